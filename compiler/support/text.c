@@ -1,0 +1,94 @@
+#include "support/text.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static char *extend(struct text *text, size_t count) {
+    if (text->length + count >= text->capacity) {
+        text->capacity = 2 * text->length + count + 16;
+        char *larger = arena_alloc(text->arena, text->capacity);
+        text->data = memcpy(larger, text_string(text), text->length);
+    }
+    text->length += count;
+    text->data[text->length] = '\0';
+    return text->data + text->length - count;
+}
+
+void text_add_bytes(struct text *text, const char *bytes, size_t count) {
+    memcpy(extend(text, count), bytes, count);
+}
+
+void text_add(struct text *text, const char *string) {
+    text_add_bytes(text, string, strlen(string));
+}
+
+void text_repeat(struct text *text, char c, size_t count) {
+    memset(extend(text, count), c, count);
+}
+
+void text_printf(struct text *text, const char *format, ...) {
+    va_list args, again;
+    va_start(args, format);
+    va_copy(again, args);
+    size_t count = (size_t)vsnprintf(NULL, 0, format, again);
+    vsnprintf(extend(text, count), count + 1, format, args);
+    va_end(again);
+    va_end(args);
+}
+
+void text_add_code_point(struct text *text, uint32_t code_point) {
+    static const unsigned char lead[] = {0, 0xC0, 0xE0, 0xF0};
+    int extra = (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);
+    char *bytes = extend(text, (size_t)extra + 1);
+    for (int i = extra; i > 0; i--, code_point >>= 6)
+        bytes[i] = (char)(0x80 | (code_point & 0x3F));
+    bytes[0] = (char)(lead[extra] | code_point);
+}
+
+void text_add_json(struct text *text, const char *bytes, size_t count) {
+    text_add(text, "\"");
+    for (const char *end = bytes + count; bytes < end;) {
+        uint32_t c = next_code_point(&bytes);
+        if (c == '"' || c == '\\')
+            text_printf(text, "\\%c", (char)c);
+        else if (c < 0x20 || c == 0x7F || (c >= 0xD800 && c < 0xE000))
+            text_printf(text, "\\u%04x", c);
+        else
+            text_add_code_point(text, c);
+    }
+    text_add(text, "\"");
+}
+
+const char *text_string(const struct text *text) {
+    return text->data ? text->data : "";
+}
+
+uint32_t next_code_point(const char **cursor) {
+    uint32_t c = (unsigned char)*(*cursor)++;
+    int extra = (c >= 0xC0) + (c >= 0xE0) + (c >= 0xF0);
+    if (extra)
+        c &= 0x3Fu >> extra;
+    for (; extra && (**cursor & 0xC0) == 0x80; extra--)
+        c = c << 6 | (uint32_t)(*(*cursor)++ & 0x3F);
+    return c;
+}
+
+size_t count_code_points(const char *bytes, size_t count) {
+    size_t code_points = 0;
+    for (size_t i = 0; i < count; i++)
+        code_points += (bytes[i] & 0xC0) != 0x80;
+    return code_points;
+}
+
+bool equal(const char *a, const char *b) {
+    return strcmp(a, b) == 0;
+}
+
+bool starts_with(const char *string, const char *prefix) {
+    return strncmp(string, prefix, strlen(prefix)) == 0;
+}
+
+bool ends_with(const char *string, const char *suffix) {
+    size_t length = strlen(string), suffix_length = strlen(suffix);
+    return length >= suffix_length && equal(string + length - suffix_length, suffix);
+}
