@@ -1,6 +1,9 @@
 #include "support/text.h"
 
+#include <ctype.h>
+#include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static char *extend(struct text *text, size_t count) {
@@ -59,6 +62,26 @@ void text_add_json(struct text *text, const char *bytes, size_t count) {
     text_add(text, "\"");
 }
 
+void text_add_real(struct text *text, double real, bool is_single) {
+    if (!isfinite(real)) {
+        text_add(text, isnan(real) ? "nan" : real < 0 ? "-inf" : "inf");
+        return;
+    }
+    char digits[32];
+    int decimals = 0;
+    for (;; decimals++) {
+        snprintf(digits, sizeof digits, "%.*e", decimals, real);
+        if (is_single ? strtof(digits, NULL) == (float)real : strtod(digits, NULL) == real)
+            break;
+    }
+    int exponent = (int)strtol(strchr(digits, 'e') + 1, NULL, 10);
+    if (exponent < -4 || exponent >= 16)
+        text_add(text, digits);
+    else
+        text_printf(text, "%.*f", decimals > exponent ? decimals - exponent : 1,
+                    strtod(digits, NULL));
+}
+
 const char *text_string(const struct text *text) {
     return text->data ? text->data : "";
 }
@@ -91,4 +114,15 @@ bool starts_with(const char *string, const char *prefix) {
 bool ends_with(const char *string, const char *suffix) {
     size_t length = strlen(string), suffix_length = strlen(suffix);
     return length >= suffix_length && equal(string + length - suffix_length, suffix);
+}
+
+bool equal_loosely(const char *a, const char *b) {
+    for (;; a++, b++) {
+        a += strspn(a, "-_");
+        b += strspn(b, "-_");
+        if (tolower((unsigned char)*a) != tolower((unsigned char)*b))
+            return false;
+        if (!*a)
+            return true;
+    }
 }

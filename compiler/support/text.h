@@ -20,6 +20,8 @@ void text_printf(struct text *text, const char *format, ...) __attribute__((form
 void text_add_code_point(struct text *text, uint32_t code_point);
 /* Adds a JSON string, quotes included. */
 void text_add_json(struct text *text, const char *bytes, size_t count);
+/* The fewest digits that read back as the same double, or float, laid out as Python does. */
+void text_add_real(struct text *text, double real, bool is_single);
 /* Ends with a NUL, and is never null. */
 const char *text_string(const struct text *text);
 
@@ -30,3 +32,5 @@ size_t count_code_points(const char *bytes, size_t count);
 bool equal(const char *a, const char *b);
 bool starts_with(const char *string, const char *prefix);
 bool ends_with(const char *string, const char *suffix);
+/* Equal but for letter case, '-' and '_'. */
+bool equal_loosely(const char *a, const char *b);

@@ -6,10 +6,10 @@
 
 #include <string.h>
 
-static size_t indentation_before(struct span token) {
+static size_t indentation_before(const struct parser *parser, struct span token) {
     const char *text = token.source->text;
     size_t start = token.source->line_starts.items[span_line(token) - 1], column = 0;
-    for (size_t i = start; i < token.begin; i++)
+    for (size_t i = start > parser->start ? start : parser->start; i < token.begin; i++)
         column = text[i] == '\f' ? 0 : text[i] == '\t' ? column / 8 * 8 + 8 : column + 1;
     return column;
 }
@@ -19,7 +19,7 @@ static size_t current_indentation(const struct parser *parser) {
 }
 
 int layout_line_start(struct parser *parser, struct span first_token) {
-    size_t column = indentation_before(first_token);
+    size_t column = indentation_before(parser, first_token);
     bool opens_block = parser->wants_indent;
     parser->wants_indent = false;
     if (column > current_indentation(parser)) {

@@ -129,15 +129,15 @@ struct value *make_macro(struct parser *parser, struct span whole, struct span t
 
 static bool parse(struct parser *parser, size_t offset, int start_token) {
     parser->arena = parser->diag->arena;
-    parser->fed = offset;
+    parser->start = parser->fed = offset;
     parser->offset = (uint32_t)offset;
     parser->pending_token = start_token;
     return run_parser(parser);
 }
 
-bool parse_statements(struct diag *diag, const struct source *source, statement_list *statements) {
+bool parse_statements(struct diag *diag, const struct source *source, size_t offset, statement_list *statements) {
     struct parser parser = {.diag = diag, .source = source, .statements = statements};
-    return parse(&parser, 0, TOKEN_START_FILE);
+    return parse(&parser, offset, TOKEN_START_FILE);
 }
 
 struct value *parse_value(struct diag *diag, const struct source *source, size_t offset) {

@@ -30,9 +30,12 @@ struct source *source_read(struct diag *diag, const char *path, struct span incl
 struct source *source_from_text(struct diag *diag, const char *name, const char *text,
                                 size_t length, struct span included_from);
 
+/* Both start at byte `offset` of the source. */
+
 /* Appends the statements that are well formed, and returns whether all were. */
-bool parse_statements(struct diag *diag, const struct source *source, statement_list *statements);
-/* Parses the source, from byte `offset` on, as one value. Null after an error. */
+bool parse_statements(struct diag *diag, const struct source *source, size_t offset,
+                      statement_list *statements);
+/* Null after an error. */
 struct value *parse_value(struct diag *diag, const struct source *source, size_t offset);
 
 void print_statements_json(struct text *out, const statement_list *statements);

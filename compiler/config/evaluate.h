@@ -1,0 +1,25 @@
+/* evaluate.h: calls configurables as gin would, and checks each argument against its row. */
+#pragma once
+
+#include "config/object.h"
+
+struct evaluator {
+    struct config *config;
+    struct map objects; /* by configurable and scope */
+    struct object *current;
+    int depth;
+};
+
+struct evaluator *evaluator_create(struct config *config);
+/* Null after an error. `span` is the place that asks for the call. */
+struct value *evaluate_call(struct evaluator *evaluator, const char *scope,
+                            const struct configurable *configurable, struct span span);
+/* The object that `written`, a macro or a call, led to when it was evaluated in `scope`. */
+struct object *find_called(const struct evaluator *evaluator, const char *scope,
+                           const struct value *written);
+/* Warns of each binding that no call has used. False if one of them is from the command line. */
+bool report_unused_bindings(const struct evaluator *evaluator);
+
+/* Decides whether command-line text is a string. Any other value is returned as it is. Null, after
+ * an error, if an earlier use decided otherwise. */
+struct value *settle_raw(struct diag *diag, struct value *value, bool as_string);
