@@ -1,0 +1,138 @@
+/* The CPU as a device. One team of threads works through everything that is queued. */
+#include "devices/cpu.h"
+
+#include <stdlib.h>
+
+static struct cpu *as_cpu(struct device *device) {
+    return (struct cpu *)device;
+}
+
+static struct device *open_cpu(const struct ginc_program *program, struct device_needs needs,
+                               struct error *error) {
+    struct cpu *cpu = allocate(1, sizeof *cpu);
+    cpu->device = (struct device){&ginc_cpu, program};
+    if (!cpu_map_memory(cpu, needs, error)) {
+        free(cpu);
+        return NULL;
+    }
+    cpu->team = team_create(needs.threads);
+    cpu->lazy_tables = allocate(program->update.call_count, sizeof(struct lazy_rows *));
+    for (size_t i = 0; needs.gradient_slots && i < program->update.call_count; i++)
+        if (program->update.calls[i].kernel == &ginc_map_rows)
+            cpu->lazy_tables[i] =
+                lazy_rows_create(program, &program->update.calls[i], cpu->weights, cpu->state);
+    return &cpu->device;
+}
+
+static void close_cpu(struct device *device) {
+    struct cpu *cpu = as_cpu(device);
+    for (size_t i = 0; i < device->program->update.call_count; i++)
+        if (cpu->lazy_tables[i])
+            lazy_rows_destroy(cpu->lazy_tables[i]);
+    free(cpu->lazy_tables);
+    free(cpu->queue.items);
+    team_destroy(cpu->team);
+    cpu_unmap_memory(cpu);
+    free(cpu);
+}
+
+/* Brings up to date the embedding rows that the feed reads; with no feed, all of them. */
+static void catch_up(struct cpu *cpu, struct worker *worker, const struct request *request) {
+    const struct feed *feed = request->feed;
+    for (size_t i = 0; i < cpu->device.program->update.call_count; i++)
+        if (cpu->lazy_tables[i])
+            lazy_rows_catch_up(cpu->lazy_tables[i], worker, feed ? feed->distinct_tokens : NULL,
+                               feed ? feed->counts[GINC_DISTINCT_TOKENS] : 0);
+}
+
+static void run_init(struct cpu *cpu, struct worker *worker, const struct request *request) {
+    (void)request;
+    cpu_walk(cpu, worker, &cpu->device.program->init, &(struct feed){0}, 0);
+}
+
+static void run_forward(struct cpu *cpu, struct worker *worker, const struct request *request) {
+    catch_up(cpu, worker, request);
+    cpu_walk(cpu, worker, &cpu->device.program->forward, request->feed, 0);
+}
+
+static void run_gradient(struct cpu *cpu, struct worker *worker, const struct request *request) {
+    catch_up(cpu, worker, request);
+    cpu_walk(cpu, worker, &cpu->device.program->gradient, request->feed, request->slot);
+}
+
+static void run_update(struct cpu *cpu, struct worker *worker, const struct request *request) {
+    cpu_walk(cpu, worker, &cpu->device.program->update, request->feed, 0);
+}
+
+static void enqueue(struct device *device, struct request request) {
+    APPEND(as_cpu(device)->queue, request);
+}
+
+static void queue_init(struct device *device) {
+    enqueue(device, (struct request){.run = run_init});
+}
+
+static void queue_forward(struct device *device, const struct feed *feed) {
+    enqueue(device, (struct request){.run = run_forward, .feed = feed});
+}
+
+static void queue_gradient(struct device *device, const struct feed *feed, size_t slot) {
+    enqueue(device, (struct request){.run = run_gradient, .feed = feed, .slot = slot});
+}
+
+static void queue_addition(struct device *device, const struct feed *feed, size_t into,
+                           size_t from) {
+    enqueue(device, (struct request){cpu_add_gradients, feed, .slot = into, .other_slot = from});
+}
+
+static void queue_norm(struct device *device, const struct feed *feed, float *norm) {
+    enqueue(device, (struct request){.run = cpu_gradient_norm, .feed = feed, .norm = norm});
+}
+
+static void queue_update(struct device *device, const struct feed *feed) {
+    as_cpu(device)->has_waiting_rows = true;
+    enqueue(device, (struct request){.run = run_update, .feed = feed});
+}
+
+static void run_queue(struct worker *worker, void *context) {
+    struct cpu *cpu = context;
+    for (size_t i = 0; i < cpu->queue.count; i++)
+        cpu->queue.items[i].run(cpu, worker, &cpu->queue.items[i]);
+}
+
+static void drain(struct cpu *cpu) {
+    if (cpu->queue.count)
+        team_run(cpu->team, run_queue, cpu);
+    cpu->queue.count = 0;
+}
+
+static bool finish(struct device *device, struct error *error) {
+    struct cpu *cpu = as_cpu(device);
+    drain(cpu);
+    const struct ginc_call *call = cpu->failed_call;
+    return !call || fail(error, "%s gave a value that is not finite, in %s%s%s", call->kernel->name,
+                         cpu->failed_tensor->name, call->source ? ", from " : "",
+                         call->source ? call->source : "");
+}
+
+static char *host_memory(struct device *device, enum ginc_place place) {
+    struct cpu *cpu = as_cpu(device);
+    if (cpu->has_waiting_rows)
+        enqueue(device, (struct request){.run = catch_up});
+    cpu->has_waiting_rows = false;
+    drain(cpu);
+    return place == GINC_WEIGHTS ? cpu->weights : place == GINC_STATE ? cpu->state : cpu->gradients;
+}
+
+const struct ginc_device ginc_cpu = {
+    .open = open_cpu,
+    .close = close_cpu,
+    .init = queue_init,
+    .forward = queue_forward,
+    .gradient = queue_gradient,
+    .add_gradients = queue_addition,
+    .gradient_norm = queue_norm,
+    .update = queue_update,
+    .finish = finish,
+    .memory = host_memory,
+};

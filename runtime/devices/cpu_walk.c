@@ -1,0 +1,86 @@
+/* Walks an entry point's calls, sharing each among the threads. */
+#include "devices/cpu.h"
+
+#include <math.h>
+#include <string.h>
+
+struct walk {
+    struct cpu *cpu;
+    const struct ginc_entry *entry;
+    struct frame frame;
+    struct job job;
+};
+
+static void prepare_job(struct walk *walk, const struct ginc_call *call) {
+    struct job *job = &walk->job;
+    job->call = call;
+    for (size_t i = 0; i < GINC_MAX_OPERANDS && call->operands[i]; i++)
+        job->operands[i] = frame_view(&walk->frame, call->operands[i]);
+    for (size_t i = 0; i < GINC_MAX_LOOP_ARGS && call->loop_args[i]; i++)
+        job->loop_args[i] = frame_view(&walk->frame, call->loop_args[i]).data;
+    struct view result =
+        frame_view(&walk->frame, call->operands[0] ? call->operands[0] : call->loop_args[0]);
+    job->rows = result.rows;
+    job->cols = result.cols;
+}
+
+static void run_task(void *context, size_t task, struct worker *worker) {
+    const struct walk *walk = context;
+    const struct cpu *cpu = walk->cpu;
+    walk->job.call->kernel->run(&walk->job, task,
+                                cpu->workspaces + worker->index * cpu->workspace_bytes);
+}
+
+static void check_tensor(struct walk *walk, ginc_id id) {
+    const struct ginc_tensor *tensor = &walk->frame.program->tensors[id];
+    if (walk->cpu->failed_call || tensor->dtype != GINC_F32)
+        return;
+    struct view view = frame_view(&walk->frame, id);
+    bool is_finite = true;
+    for (size_t i = 0; i < view.rows * view.cols; i++)
+        is_finite &= isfinite(((const float *)view.data)[i]) != 0;
+    if (!is_finite) {
+        walk->cpu->failed_call = walk->job.call;
+        walk->cpu->failed_tensor = tensor;
+    }
+}
+
+/* Nothing is fused when results are checked, so a loop's one result is its first argument. */
+static void check_results(void *context, size_t task, struct worker *worker) {
+    (void)task, (void)worker;
+    struct walk *walk = context;
+    const struct ginc_call *call = walk->job.call;
+    for (size_t i = 0; i < call->kernel->result_count; i++)
+        check_tensor(walk, call->operands[i]);
+    if (call->loop)
+        check_tensor(walk, call->loop_args[0]);
+}
+
+static void copy_output(void *context, size_t kind, struct worker *worker) {
+    (void)worker;
+    const struct walk *walk = context;
+    float *to = walk->frame.feed->outputs[kind];
+    if (to && walk->entry->outputs[kind]) {
+        struct view view = frame_view(&walk->frame, walk->entry->outputs[kind]);
+        memcpy(to, view.data, view.rows * view.cols * sizeof(float));
+    }
+}
+
+void cpu_walk(struct cpu *cpu, struct worker *worker, const struct ginc_entry *entry,
+              const struct feed *feed, size_t slot) {
+    struct walk walk = {cpu, entry, cpu_frame(cpu, entry, feed, slot), {.threads = worker->count}};
+    for (size_t i = 0; i < entry->call_count; i++) {
+        const struct ginc_call *call = &entry->calls[i];
+        prepare_job(&walk, call);
+        if (call->kernel == &ginc_map_rows) {
+            lazy_rows_update(cpu->lazy_tables[i], worker, walk.job.loop_args, feed->distinct_tokens,
+                             feed->counts[GINC_DISTINCT_TOKENS]);
+            continue;
+        }
+        call->kernel->cut(&walk.job);
+        share_tasks(worker, walk.job.row_parts * walk.job.col_parts, run_task, &walk);
+        if (walk.frame.program->settings.check_every_result)
+            share_tasks(worker, 1, check_results, &walk);
+    }
+    share_tasks(worker, GINC_OUTPUT_KINDS, copy_output, &walk);
+}

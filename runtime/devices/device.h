@@ -1,0 +1,48 @@
+/* device.h: where a program's entry points run. A device holds the weights, the optimizer's state,
+ * and a few numbered slots for gradients.
+ *
+ * Work is queued, and is only known to be done when `finish` returns. Until then, whatever a queued
+ * request points to must stay as it is. */
+#pragma once
+
+#include "ginc/program.h"
+#include "support/error.h"
+
+/* What an entry point reads: one microbatch, or the scalars of an update. */
+struct feed {
+    size_t counts[GINC_COUNT_KINDS];
+    const void *inputs[GINC_INPUT_KINDS];
+    const int32_t *distinct_tokens;
+    float *outputs[GINC_OUTPUT_KINDS]; /* where to copy those that are wanted */
+};
+
+struct device_needs {
+    size_t threads;
+    size_t gradient_slots; /* 0 if the device will not train */
+};
+
+struct ginc_device {
+    struct device *(*open)(const struct ginc_program *program, struct device_needs needs,
+                           struct error *error);
+    void (*close)(struct device *device);
+
+    void (*init)(struct device *device);
+    void (*forward)(struct device *device, const struct feed *feed);
+    void (*gradient)(struct device *device, const struct feed *feed, size_t slot);
+    void (*add_gradients)(struct device *device, const struct feed *feed, size_t into, size_t from);
+    /* Finds the norm of slot 0, which the feed's GINC_GRADIENT_NORM may point to. */
+    void (*gradient_norm)(struct device *device, const struct feed *feed, float *norm);
+    /* Applies slot 0. */
+    void (*update)(struct device *device, const struct feed *feed);
+    /* Fails only under check_every_result. */
+    bool (*finish)(struct device *device, struct error *error);
+
+    /* The weights, the state or slot 0, up to date and in the host's memory, to read or to change. */
+    char *(*memory)(struct device *device, enum ginc_place place);
+};
+
+/* Each kind of device has this as its first member. */
+struct device {
+    const struct ginc_device *ops;
+    const struct ginc_program *program;
+};

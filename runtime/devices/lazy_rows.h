@@ -1,0 +1,26 @@
+/* lazy_rows.h: the optimizer's update for an embedding table, of which a batch reads few rows.
+ *
+ * A dense optimizer moves every row at every step, and streaming the table through memory each time
+ * can cost more than the model does. But a row that a batch does not read has a zero gradient, so
+ * its update can wait. The last steps' scalars are kept, and a row's missed updates are applied back
+ * to back, in cache, before it is next read. The arithmetic, and so every bit, is the dense one's.
+ * Each step also brings one slice of the table up to date, which bounds the wait. */
+#pragma once
+
+#include "devices/device.h"
+#include "devices/team.h"
+#include "kernels/kernel.h"
+
+struct lazy_rows;
+
+/* `call` is a call of ginc_map_rows. */
+struct lazy_rows *lazy_rows_create(const struct ginc_program *program, const struct ginc_call *call,
+                                   char *weights, char *state);
+void lazy_rows_destroy(struct lazy_rows *table);
+
+/* Every worker calls these. `rows` may be null, for the whole table. */
+void lazy_rows_catch_up(struct lazy_rows *table, struct worker *worker, const int32_t *rows,
+                        size_t count);
+/* `args` are the loop's. The gradient has one row for each of `rows`. */
+void lazy_rows_update(struct lazy_rows *table, struct worker *worker, void *const *args,
+                      const int32_t *rows, size_t count);

@@ -1,0 +1,208 @@
+/* program.h: the boundary between generated code and the runtime. An emitted program is constant
+ * data, a few loop functions, and a `main` that hands one `struct ginc_program` to ginc_main.
+ *
+ * C emitted by one release must build against every later one. So members and enumerators are only
+ * ever added, and zero always means what it meant before. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* ---- Tensors: matrices in row order ---- */
+
+/* How many rows a tensor has: a constant, or a number that each batch brings, which may be zero. */
+enum ginc_count {
+    GINC_FIXED,
+    GINC_EXAMPLES,
+    GINC_TOKENS,
+    GINC_DISTINCT_TOKENS, /* the different token ids in the whole batch, in rising order */
+    GINC_COUNT_KINDS,
+};
+
+enum ginc_dtype { GINC_F32, GINC_I32 };
+
+/* What a tensor's offset counts from. */
+enum ginc_place {
+    GINC_SCRATCH,   /* the region for its count; unless that is GINC_FIXED, in bytes per row */
+    GINC_WEIGHTS,   /* bytes */
+    GINC_GRADIENTS, /* bytes */
+    GINC_STATE,     /* the optimizer's, in bytes */
+    GINC_INPUT,     /* an enum ginc_input */
+    GINC_KEY,       /* the offset is the value: a random key, as one GINC_I32 */
+};
+
+/* Each is one column. Indexes count from the start of the microbatch. */
+enum ginc_input {
+    GINC_TOKEN_IDS,
+    GINC_TOKEN_SLOTS, /* each token's place among the distinct tokens */
+    GINC_TOKEN_TYPES,
+    GINC_TOKEN_POSITIONS,
+    GINC_TOKEN_EXAMPLES, /* the example that each token belongs to */
+    GINC_TOKEN_KEYS,     /* random, from the seed, step, example and position */
+    GINC_FIRST_TOKENS,   /* each example's first token */
+    GINC_EXAMPLE_KEYS,
+    GINC_LABELS,
+    GINC_LOSS_WEIGHTS, /* each loss's share in the loss of the whole batch */
+    /* Single floats, for the update. */
+    GINC_UPDATES_DONE,
+    GINC_WARMUP_STEPS,
+    GINC_TOTAL_STEPS,
+    GINC_GRADIENT_NORM,
+    GINC_INPUT_KINDS,
+};
+
+enum ginc_output { GINC_LOSSES, GINC_LOGITS, GINC_LEARNING_RATE, GINC_OUTPUT_KINDS };
+
+struct ginc_tensor {
+    const char *name;
+    enum ginc_place place;
+    size_t offset;
+    enum ginc_count count;
+    size_t rows; /* if the count is GINC_FIXED */
+    size_t cols;
+    enum ginc_dtype dtype;
+};
+
+/* An index into the program's tensors. Index 0 stands for none. */
+typedef uint32_t ginc_id;
+
+/* ---- Calls ---- */
+
+/* Rows [top, bottom) and columns [left, right). */
+struct ginc_block {
+    size_t top, bottom, left, right;
+};
+
+/* Generated code: works out one block of a group of light ops. */
+typedef void ginc_loop(void *const *args, const struct ginc_block *block);
+
+/* Each kernel reads the few that concern it. */
+struct ginc_options {
+    bool transpose_a, transpose_b;
+    bool is_causal;
+    uint32_t heads;
+    float epsilon;
+    float dropout;
+};
+
+enum { GINC_MAX_OPERANDS = 12, GINC_MAX_LOOP_ARGS = 16 };
+
+struct ginc_call {
+    const struct ginc_kernel *kernel;
+    ginc_id operands[GINC_MAX_OPERANDS]; /* results first */
+    ginc_loop *loop;                     /* the kernel runs it on each block that it finishes */
+    ginc_id loop_args[GINC_MAX_LOOP_ARGS];
+    struct ginc_options options;
+    const char *source; /* the gin line; only under -O0 and -g */
+};
+
+/* Each kernel sets its results; none adds to them. */
+extern const struct ginc_kernel
+    ginc_map,             /* the loop alone, over its first argument's shape */
+    ginc_map_rows,        /* an update loop whose gradient has rows for the distinct tokens only */
+    ginc_matmul,          /* c; a, b */
+    ginc_matmul_openblas, /* likewise */
+    ginc_gather,          /* rows; table, indexes */
+    ginc_scatter,         /* table; rows, indexes. Rows with one index are added in order. */
+    ginc_sum_rows,        /* sum; x */
+    ginc_layer_norm,      /* y, moments; x, scale, shift */
+    ginc_layer_norm_grad, /* dx; dy, x, moments, scale */
+    ginc_layer_norm_scale_grad, /* dscale; dy, x, moments */
+    ginc_attention,      /* y; q, k, v, q's examples, k's examples, q's positions, q's keys, key */
+    ginc_attention_grad, /* dq, dk, dv; dy, then ginc_attention's inputs */
+    ginc_cross_entropy;  /* losses, log of each row's sum of exponentials; logits, labels */
+
+struct ginc_entry {
+    const struct ginc_call *calls;
+    size_t call_count;
+    size_t scratch[GINC_COUNT_KINDS]; /* each region's size, in the unit of its offsets */
+    ginc_id outputs[GINC_OUTPUT_KINDS];
+};
+
+struct ginc_weight {
+    ginc_id value, gradient;
+    bool is_vector; /* stored with one dimension */
+};
+
+/* ---- Settings ---- */
+
+/* A column of a data file, found by its usual names if both members are zero. */
+struct ginc_column {
+    const char *name;
+    size_t number; /* counts from 1 */
+};
+
+enum ginc_header { GINC_DETECT_HEADER, GINC_HAS_HEADER, GINC_NO_HEADER };
+
+struct ginc_dataset {
+    const char *name; /* of an evaluation set, or null */
+    const char *path;
+    const char *format; /* null to detect it */
+    struct ginc_column text[2], label;
+    enum ginc_header header;
+    bool shuffle;
+};
+
+extern const struct ginc_tokenizer_kind ginc_wordpiece, ginc_bytes;
+
+struct ginc_tokenizer {
+    const struct ginc_tokenizer_kind *kind;
+    const char *vocabulary; /* each token is followed by a line feed */
+    bool do_lower_case;
+};
+
+extern const struct ginc_task_kind ginc_text_classification;
+
+struct ginc_task {
+    const struct ginc_task_kind *kind;
+    size_t text_count; /* in each example: 1, or 2 for pairs */
+    const char *const *labels;
+    size_t label_count;
+};
+
+extern const struct ginc_strategy ginc_one_device;
+extern const struct ginc_device ginc_cpu;
+
+struct ginc_settings {
+    const char *model_dir;
+    size_t batch_size, eval_batch_size, num_microbatches, max_length;
+    bool has_num_steps; /* otherwise the run lasts num_epochs */
+    size_t num_steps;
+    double num_epochs;
+    size_t warmup_steps;
+    double warmup_ratio;
+    uint64_t seed;
+    size_t log_steps;
+    size_t eval_steps;       /* 0 for each epoch */
+    size_t max_eval_batches; /* 0 for all */
+    bool check_every_result; /* -O0 */
+};
+
+struct ginc_program {
+    const struct ginc_tensor *tensors;
+    const struct ginc_weight *weights;
+    size_t weight_count;
+    size_t weight_bytes, gradient_bytes, state_bytes;
+    size_t max_counts[GINC_COUNT_KINDS];
+
+    struct ginc_entry init;     /* sets the weights and the optimizer's state */
+    struct ginc_entry forward;  /* without dropout */
+    struct ginc_entry gradient; /* of one microbatch */
+    struct ginc_entry update;
+
+    const struct ginc_strategy *strategy;
+    const struct ginc_device *device;
+    struct ginc_settings settings;
+    struct ginc_task task;
+    struct ginc_tokenizer tokenizer;
+    struct ginc_dataset train_data; /* its path is null if there is none */
+    const struct ginc_dataset *eval_data;
+    size_t eval_data_count;
+
+    const char *config;       /* the operative gin config */
+    const char *model_config; /* config.json, as transformers reads it */
+    const char *ginc_version, *c_compiler, *march;
+};
+
+int ginc_main(const struct ginc_program *program, int argc, char **argv);

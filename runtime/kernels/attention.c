@@ -1,0 +1,224 @@
+/* Attention over examples laid end to end. Queries may be any rising subset of the tokens.
+ *
+ * One head of one example is worked through in blocks of queries. Scores are held transposed, with
+ * a row for each key and a lane for each query, so the softmax needs no sum across lanes. Nothing is
+ * kept for the backward pass, which works the probabilities out again. */
+#include "kernels/elementary.h"
+#include "kernels/kernel.h"
+#include "kernels/tile.h"
+
+enum { QUERY_BLOCK = 64 };
+enum input { Q, K, V, QUERY_EXAMPLES, KEY_EXAMPLES, QUERY_POSITIONS, QUERY_KEYS, OP_KEY };
+enum { FORWARD_INPUTS = 1, BACKWARD_INPUTS = 4 }; /* where they start among the operands */
+
+struct block {
+    const struct view *inputs;
+    struct ginc_options options;
+    size_t head, head_size;
+    size_t first_query, queries, first_key, keys;
+    size_t seen_keys; /* those that some query of the block may look at */
+    size_t stride;    /* of the workspace's matrices */
+    float *transposed, *probabilities, *dropped, *slopes;
+};
+
+static size_t first_row_of(struct view examples, size_t example) {
+    const int32_t *owners = examples.data;
+    size_t low = 0, high = examples.rows;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if ((size_t)owners[middle] < example)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static float *head_at(const struct block *block, struct view view, size_t row) {
+    return row_of(view, row) + block->head * block->head_size;
+}
+
+/* to[key, query] = the dot product of that key's row and that query's. */
+static void dot_products(const struct block *block, float *to, struct view by_key,
+                         struct view by_query) {
+    transpose_block(block->transposed, block->stride, head_at(block, by_query, block->first_query),
+                    by_query.cols, block->queries, block->head_size);
+    multiply_in_place(&(struct product){block->seen_keys, block->stride, block->head_size,
+                                        head_at(block, by_key, block->first_key), by_key.cols, 1,
+                                        block->transposed, block->stride, to, block->stride, false});
+}
+
+/* Sets each query's row to the sum over keys of weights[key, query] times the key's row. */
+static void sum_over_keys(const struct block *block, struct view by_query, const float *weights,
+                          struct view by_key) {
+    multiply_in_place(&(struct product){
+        block->queries, block->head_size, block->seen_keys, weights, 1, block->stride,
+        head_at(block, by_key, block->first_key), by_key.cols,
+        head_at(block, by_query, block->first_query), by_query.cols, false});
+}
+
+/* Adds to each key's row the sum over queries of weights[key, query] times the query's row. */
+static void add_over_queries(const struct block *block, struct view by_key, const float *weights,
+                             struct view by_query) {
+    multiply_in_place(&(struct product){
+        block->seen_keys, block->head_size, block->queries, weights, block->stride, 1,
+        head_at(block, by_query, block->first_query), by_query.cols,
+        head_at(block, by_key, block->first_key), by_key.cols, true});
+}
+
+INLINE vec_bits per_query(const struct block *block, enum input input, size_t lane) {
+    return (vec_bits)vec_load_some(row_of(block->inputs[input], block->first_query + lane),
+                                   (ptrdiff_t)(block->queries - lane));
+}
+
+static float score_scale(const struct block *block) {
+    return 1 / sqrtf((float)block->head_size);
+}
+
+/* Sets `probabilities`, and `dropped` to the same after dropout, for one vector of queries. */
+static void softmax(const struct block *block, size_t lane) {
+    float *scores = block->probabilities + lane, *dropped = block->dropped + lane;
+    size_t stride = block->stride, keys = block->seen_keys;
+    if (block->options.is_causal) {
+        vec_mask positions = (vec_mask)per_query(block, QUERY_POSITIONS, lane);
+        for (size_t j = 0; j < keys; j++)
+            vec_store(scores + j * stride, vec_select(positions < (int32_t)j, vec_splat(-INFINITY),
+                                                      vec_load(scores + j * stride)));
+    }
+    vec top = vec_load(scores), total = {0}, scale = vec_splat(score_scale(block));
+    for (size_t j = 1; j < keys; j++)
+        top = vec_max(vec_load(scores + j * stride), top);
+    for (size_t j = 0; j < keys; j++) {
+        vec e = vec_exp((vec_load(scores + j * stride) - top) * scale);
+        vec_store(scores + j * stride, e);
+        total += e;
+    }
+
+    const uint32_t golden = 0x9E3779B9;
+    float rate = block->options.dropout, boost = 1 / (1 - rate);
+    uint32_t threshold = (uint32_t)((double)rate * 0x1p32);
+    uint32_t key = *(const uint32_t *)block->inputs[OP_KEY].data + (uint32_t)block->head * golden;
+    vec_bits counter = vec_mix(per_query(block, QUERY_KEYS, lane) ^ key);
+    vec inverse = 1 / total;
+    for (size_t j = 0; j < keys; j++, counter += golden) {
+        vec p = vec_load(scores + j * stride) * inverse;
+        vec_store(scores + j * stride, p);
+        if (threshold)
+            p = vec_select(vec_mix(counter) < threshold, (vec){0}, p * boost);
+        vec_store(dropped + j * stride, p);
+    }
+}
+
+/* Turns the gradient of `dropped`, in `slopes`, into that of the dot products. */
+static void softmax_grad(const struct block *block, size_t lane) {
+    const float *probabilities = block->probabilities + lane, *dropped = block->dropped + lane;
+    float *slopes = block->slopes + lane;
+    size_t end = block->seen_keys * block->stride, stride = block->stride;
+    vec total = {0}, scale = vec_splat(score_scale(block));
+    for (size_t j = 0; j < end; j += stride)
+        total = vec_fma(vec_load(dropped + j), vec_load(slopes + j), total);
+    for (size_t j = 0; j < end; j += stride) {
+        vec own = vec_load(dropped + j) * vec_load(slopes + j);
+        vec_store(slopes + j, vec_fma(vec_load(probabilities + j), -total, own) * scale);
+    }
+}
+
+static void find_probabilities(const struct block *block) {
+    dot_products(block, block->probabilities, block->inputs[K], block->inputs[Q]);
+    for (size_t lane = 0; lane < block->queries; lane += LANES)
+        softmax(block, lane);
+}
+
+static void forward_block(const struct job *job, const struct block *block) {
+    find_probabilities(block);
+    sum_over_keys(block, job->operands[0], block->dropped, block->inputs[V]);
+}
+
+static void backward_block(const struct job *job, const struct block *block) {
+    struct view dq = job->operands[0], dk = job->operands[1], dv = job->operands[2];
+    struct view dy = job->operands[3];
+    find_probabilities(block);
+    dot_products(block, block->slopes, block->inputs[V], dy);
+    for (size_t lane = 0; lane < block->queries; lane += LANES)
+        softmax_grad(block, lane);
+    add_over_queries(block, dv, block->dropped, dy);
+    add_over_queries(block, dk, block->slopes, block->inputs[Q]);
+    sum_over_keys(block, dq, block->slopes, block->inputs[K]);
+}
+
+static void cut_examples(struct job *job, const struct view *inputs) {
+    struct view owners = inputs[KEY_EXAMPLES];
+    job->row_parts = owners.rows ? (size_t)((const int32_t *)owners.data)[owners.rows - 1] + 1 : 0;
+    /* With examples enough to go round, a task takes all the heads of one, which share rows. */
+    job->col_parts = job->row_parts >= 8 * job->threads ? 1 : job->call->options.heads;
+}
+
+static void run_heads(const struct job *job, size_t task, float *workspace, bool is_backward) {
+    const struct view *inputs = job->operands + (is_backward ? BACKWARD_INPUTS : FORWARD_INPUTS);
+    struct block block = {.inputs = inputs, .options = job->call->options};
+    size_t example = task / job->col_parts, heads = block.options.heads / job->col_parts;
+    size_t first_head = task % job->col_parts * heads;
+    size_t begin = first_row_of(inputs[QUERY_EXAMPLES], example);
+    size_t end = first_row_of(inputs[QUERY_EXAMPLES], example + 1);
+    const int32_t *positions = inputs[QUERY_POSITIONS].data;
+    block.head_size = job->cols / block.options.heads;
+    block.first_key = first_row_of(inputs[KEY_EXAMPLES], example);
+    block.keys = first_row_of(inputs[KEY_EXAMPLES], example + 1) - block.first_key;
+
+    block.head = first_head;
+    for (size_t result = 1; is_backward && result <= 2; result++)
+        for (size_t j = 0; j < block.keys; j++)
+            memset(head_at(&block, job->operands[result], block.first_key + j), 0,
+                   heads * block.head_size * sizeof(float));
+
+    for (; block.head < first_head + heads; block.head++) {
+        for (block.first_query = begin; block.first_query < end; block.first_query += QUERY_BLOCK) {
+            block.queries = min_size(QUERY_BLOCK, end - block.first_query);
+            block.seen_keys = block.options.is_causal
+                                  ? (size_t)positions[block.first_query + block.queries - 1] + 1
+                                  : block.keys;
+            block.stride = round_up(block.queries, LANES);
+            block.transposed = workspace;
+            block.probabilities = block.transposed + block.head_size * block.stride;
+            block.dropped = block.probabilities + block.seen_keys * block.stride;
+            block.slopes = block.dropped + block.seen_keys * block.stride;
+            (is_backward ? backward_block : forward_block)(job, &block);
+        }
+    }
+}
+
+static size_t attention_workspace(const struct job *job, size_t max_length) {
+    return (job->cols / job->call->options.heads + 3 * max_length) * QUERY_BLOCK * sizeof(float);
+}
+
+static void cut_forward(struct job *job) {
+    cut_examples(job, job->operands + FORWARD_INPUTS);
+}
+
+static void run_forward(const struct job *job, size_t task, void *workspace) {
+    run_heads(job, task, workspace, false);
+}
+
+const struct ginc_kernel ginc_attention = {
+    .name = "attention",
+    .result_count = 1,
+    .cut = cut_forward,
+    .run = run_forward,
+    .workspace_bytes = attention_workspace,
+};
+
+static void cut_backward(struct job *job) {
+    cut_examples(job, job->operands + BACKWARD_INPUTS);
+}
+
+static void run_backward(const struct job *job, size_t task, void *workspace) {
+    run_heads(job, task, workspace, true);
+}
+
+const struct ginc_kernel ginc_attention_grad = {
+    .name = "attention_grad",
+    .result_count = 3,
+    .cut = cut_backward,
+    .run = run_backward,
+    .workspace_bytes = attention_workspace,
+};

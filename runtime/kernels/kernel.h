@@ -1,0 +1,85 @@
+/* kernel.h: how the CPU runs one call. A kernel cuts its results into tasks, and any thread may run
+ * any task. No sum ever spans two tasks, so the cut does not show in the results.
+ *
+ * A kernel may read, but never uses, up to KERNEL_SLACK bytes past the end of a tensor. */
+#pragma once
+
+#include "ginc/program.h"
+
+enum { KERNEL_SLACK = 64 };
+
+struct view {
+    void *data;
+    size_t rows, cols;
+};
+
+/* A call with its tensors found. Each thread makes its own copy. */
+struct job {
+    const struct ginc_call *call;
+    struct view operands[GINC_MAX_OPERANDS];
+    void *loop_args[GINC_MAX_LOOP_ARGS];
+    size_t rows, cols; /* of the first result */
+    size_t threads;
+    size_t row_parts, col_parts; /* the cut: there are row_parts * col_parts tasks */
+};
+
+struct ginc_kernel {
+    const char *name;
+    size_t result_count;
+    void (*cut)(struct job *job);
+    /* `workspace` is the thread's own, and starts on a cache line. */
+    void (*run)(const struct job *job, size_t task, void *workspace);
+    /* For a job of the largest size, whose data are null. May be null, for none. */
+    size_t (*workspace_bytes)(const struct job *job, size_t max_length);
+};
+
+static inline size_t min_size(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+static inline size_t max_size(size_t a, size_t b) {
+    return a > b ? a : b;
+}
+
+static inline size_t divide_up(size_t n, size_t divisor) {
+    return (n + divisor - 1) / divisor;
+}
+
+static inline size_t round_up(size_t n, size_t unit) {
+    return divide_up(n, unit) * unit;
+}
+
+/* Where part `index` of `parts` even ones starts. Each starts at a multiple of `unit`. */
+static inline size_t part_start(size_t total, size_t unit, size_t parts, size_t index) {
+    return min_size(divide_up(total, unit) * index / parts * unit, total);
+}
+
+static inline struct ginc_block task_block(const struct job *job, size_t task, size_t row_unit,
+                                           size_t col_unit) {
+    size_t row = task / job->col_parts, col = task % job->col_parts;
+    return (struct ginc_block){
+        part_start(job->rows, row_unit, job->row_parts, row),
+        part_start(job->rows, row_unit, job->row_parts, row + 1),
+        part_start(job->cols, col_unit, job->col_parts, col),
+        part_start(job->cols, col_unit, job->col_parts, col + 1),
+    };
+}
+
+static inline float *row_of(struct view view, size_t row) {
+    return (float *)view.data + row * view.cols;
+}
+
+static inline void finish_block(const struct job *job, struct ginc_block block) {
+    if (job->call->loop)
+        job->call->loop(job->loop_args, &block);
+}
+
+/* How many tasks are worth making of so many rows of light work. */
+size_t count_row_tasks(size_t rows, size_t cols, size_t threads);
+void cut_by_rows(struct job *job);
+/* Calls `set_row` for each of the task's rows, and the call's loop while they are still in cache. */
+void run_by_rows(const struct job *job, size_t task, void (*set_row)(const struct job *, size_t));
+
+/* For the sum and the norm of gradients. */
+void add_floats(float *sum, const float *term, size_t count);
+float sum_of_squares(const float *row, size_t count);

@@ -1,0 +1,82 @@
+/* Kernels that move or map whole rows, and the row-wise cut that others share. */
+#include "kernels/kernel.h"
+#include "kernels/vector.h"
+
+/* Below this many floats, handing work to another thread costs more than it saves. */
+enum { SMALLEST_TASK = 2048, TASKS_PER_THREAD = 4 };
+
+size_t count_row_tasks(size_t rows, size_t cols, size_t threads) {
+    size_t tasks = min_size(divide_up(rows * cols, SMALLEST_TASK), threads * TASKS_PER_THREAD);
+    return min_size(tasks > threads ? tasks / threads * threads : tasks, rows);
+}
+
+void cut_by_rows(struct job *job) {
+    job->row_parts = count_row_tasks(job->rows, job->cols, job->threads);
+    job->col_parts = 1;
+}
+
+void run_by_rows(const struct job *job, size_t task, void (*set_row)(const struct job *, size_t)) {
+    struct ginc_block block = task_block(job, task, 1, 1);
+    size_t end = block.bottom, step = divide_up(SMALLEST_TASK, job->cols);
+    for (; block.top < end; block.top = block.bottom) {
+        block.bottom = min_size(block.top + step, end);
+        for (size_t row = block.top; row < block.bottom; row++)
+            set_row(job, row);
+        finish_block(job, block);
+    }
+}
+
+void add_floats(float *sum, const float *term, size_t count) {
+    for (ptrdiff_t j = 0, n = (ptrdiff_t)count; j < n; j += LANES)
+        vec_store_some(sum + j, vec_load_some(sum + j, n - j) + vec_load_some(term + j, n - j),
+                       n - j);
+}
+
+float sum_of_squares(const float *row, size_t count) {
+    struct row_sum sum = {0};
+    ptrdiff_t cols = (ptrdiff_t)count;
+    FOR_EACH_VECTOR (j, p, cols) {
+        vec x = vec_load_some(row + j, cols - j);
+        sum.part[p] = vec_fma(x, x, sum.part[p]);
+    }
+    return row_sum_total(&sum);
+}
+
+static void run_map(const struct job *job, size_t task, void *workspace) {
+    (void)workspace;
+    finish_block(job, task_block(job, task, 1, 1));
+}
+
+const struct ginc_kernel ginc_map = {.name = "map", .cut = cut_by_rows, .run = run_map};
+
+/* It needs memory of past steps, so the device runs it: see devices/lazy_rows.h. */
+const struct ginc_kernel ginc_map_rows = {.name = "map_rows"};
+
+static void gather_row(const struct job *job, size_t row) {
+    const int32_t *indexes = job->operands[2].data;
+    memcpy(row_of(job->operands[0], row), row_of(job->operands[1], (size_t)indexes[row]),
+           job->cols * sizeof(float));
+}
+
+static void run_gather(const struct job *job, size_t task, void *workspace) {
+    (void)workspace;
+    run_by_rows(job, task, gather_row);
+}
+
+const struct ginc_kernel ginc_gather = {
+    .name = "gather", .result_count = 1, .cut = cut_by_rows, .run = run_gather};
+
+static void run_scatter(const struct job *job, size_t task, void *workspace) {
+    (void)workspace;
+    struct view table = job->operands[0], rows = job->operands[1];
+    const int32_t *indexes = job->operands[2].data;
+    struct ginc_block block = task_block(job, task, 1, 1);
+    memset(row_of(table, block.top), 0, (block.bottom - block.top) * table.cols * sizeof(float));
+    for (size_t i = 0; i < rows.rows; i++)
+        if ((size_t)indexes[i] >= block.top && (size_t)indexes[i] < block.bottom)
+            add_floats(row_of(table, (size_t)indexes[i]), row_of(rows, i), table.cols);
+    finish_block(job, block);
+}
+
+const struct ginc_kernel ginc_scatter = {
+    .name = "scatter", .result_count = 1, .cut = cut_by_rows, .run = run_scatter};

@@ -1,0 +1,34 @@
+/* tile.h: the register tile behind every matrix product, and the packing that feeds it. Each element
+ * of the result is one chain of fused multiply-adds along the depth, in order. */
+#pragma once
+
+#include "kernels/vector.h"
+
+#include <stdbool.h>
+
+enum { TILE_ROWS = 6, TILE_COLS = TILE_VECTORS * LANES };
+
+/* c[rows, cols] = a[rows, depth] b[depth, cols]. Strides count floats. Rows of `b` are read in whole
+ * vectors, so memory just past them must be readable. */
+struct product {
+    size_t rows, cols, depth;
+    const float *a;
+    size_t a_row_stride, a_depth_stride;
+    const float *b;
+    size_t b_stride;
+    float *c;
+    size_t c_stride;
+    bool adds; /* each chain goes on from what c holds, as if the depth had not been cut */
+};
+
+/* At most TILE_ROWS by TILE_COLS. */
+void multiply_tile(const struct product *product);
+/* Any size, with no packing: for operands that are in cache. */
+void multiply_in_place(const struct product *product);
+
+/* Both write `to` in whole vectors, with zeros past the end of each row. `rows` and `cols` are those
+ * of `from`. */
+void copy_block(float *to, size_t to_stride, const float *from, size_t from_stride, size_t rows,
+                size_t cols);
+void transpose_block(float *to, size_t to_stride, const float *from, size_t from_stride,
+                     size_t rows, size_t cols);

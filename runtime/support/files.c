@@ -1,0 +1,131 @@
+#include "support/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <sha2.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+char *join_path(const char *folder, const char *name) {
+    if (!folder || !*folder || name[0] == '/')
+        return format_string("%s", name);
+    return format_string("%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", name);
+}
+
+bool path_exists(const char *folder, const char *name) {
+    char *path = join_path(folder, name);
+    bool exists = access(path, F_OK) == 0;
+    free(path);
+    return exists;
+}
+
+bool make_folders(const char *path, struct error *error) {
+    char *prefix = format_string("%s/", path);
+    bool ok = true;
+    for (char *slash = prefix; ok && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        ok = mkdir(prefix, 0777) == 0 || errno == EEXIST ||
+             fail_errno(error, "create the folder", prefix);
+        *slash = '/';
+    }
+    free(prefix);
+    return ok;
+}
+
+bool read_whole_file(const char *path, size_t max_bytes, byte_array *contents,
+                     struct error *error) {
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return fail_errno(error, "read", path);
+    char block[1 << 14];
+    size_t count;
+    do {
+        count = fread(block, 1, sizeof block, file);
+        append_bytes(contents, block, count);
+    } while (count == sizeof block && contents->count <= max_bytes);
+    bool ok = !ferror(file) || fail_errno(error, "read", path);
+    fclose(file);
+    return ok && (contents->count <= max_bytes ||
+                  fail(error, "'%s' is larger than the limit of %zu MiB", path, max_bytes >> 20));
+}
+
+json_t *read_json_file(const char *folder, const char *name, struct error *error) {
+    char *path = join_path(folder, name);
+    byte_array text = {0};
+    json_t *json = NULL;
+    if (read_whole_file(path, 256 << 20, &text, error)) {
+        /* Hugging Face writes integers such as 1e30 out in full. */
+        json_error_t problem;
+        json = json_loadb(text.items, text.count, JSON_DECODE_INT_AS_REAL, &problem);
+        if (!json)
+            fail(error, "%s:%d: not valid JSON: %s", path, problem.line, problem.text);
+    }
+    free(text.items);
+    free(path);
+    return json;
+}
+
+bool new_file_open(struct new_file *file, const char *folder, const char *name,
+                   struct error *error) {
+    file->path = join_path(folder, name);
+    file->temporary = format_string("%s.partial", file->path);
+    file->stream = fopen(file->temporary, "wbe");
+    if (file->stream)
+        return true;
+    fail_errno(error, "write", file->path);
+    free(file->path);
+    free(file->temporary);
+    return false;
+}
+
+bool rename_durably(const char *from, const char *to, struct error *error) {
+    if (rename(from, to) != 0)
+        return fail_errno(error, "write", to);
+    char *copy = format_string("%s", to);
+    int folder = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool ok = folder < 0 || fsync(folder) == 0 || errno == EINVAL || fail_errno(error, "write", to);
+    if (folder >= 0)
+        close(folder);
+    free(copy);
+    return ok;
+}
+
+bool new_file_commit(struct new_file *file, struct error *error) {
+    bool ok = (!ferror(file->stream) && !fflush(file->stream) && !fsync(fileno(file->stream))) ||
+              fail_errno(error, "write", file->path);
+    if (fclose(file->stream) != 0 && ok)
+        ok = fail_errno(error, "write", file->path);
+    ok = ok && rename_durably(file->temporary, file->path, error);
+    if (!ok)
+        unlink(file->temporary);
+    free(file->path);
+    free(file->temporary);
+    return ok;
+}
+
+bool write_text_file(const char *folder, const char *name, const char *text, struct error *error) {
+    struct new_file file;
+    if (!new_file_open(&file, folder, name, error))
+        return false;
+    fputs(text, file.stream);
+    return new_file_commit(&file, error);
+}
+
+bool write_json_file(const char *folder, const char *name, json_t *json, struct error *error) {
+    struct new_file file;
+    bool ok = new_file_open(&file, folder, name, error);
+    if (ok) {
+        json_dumpf(json, file.stream, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+        fputc('\n', file.stream);
+        ok = new_file_commit(&file, error);
+    }
+    json_decref(json);
+    return ok;
+}
+
+bool sha256_of_file(const char *path, char text[SHA256_TEXT_BYTES], struct error *error) {
+    return SHA256File(path, text) || fail_errno(error, "read", path);
+}

@@ -1,0 +1,11 @@
+/* machine.h: what this machine, or the container that we run in, has to offer. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* The cores in the affinity mask, or fewer under a CPU quota. */
+size_t machine_cores(void);
+size_t machine_memory_bytes(void);
+/* Whether the CPU has the instructions of a --march level. */
+bool machine_supports(const char *march);
