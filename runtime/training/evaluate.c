@@ -1,0 +1,109 @@
+#include "support/files.h"
+#include "tasks/task.h"
+#include "training/session.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+bool load_eval_sets(struct session *session, struct eval_sets *sets) {
+    sets->examples = allocate(sets->count, sizeof *sets->examples);
+    for (size_t i = 0; i < sets->count; i++)
+        if (!load_examples(session, &sets->datasets[i], &sets->examples[i]))
+            return false;
+    return true;
+}
+
+void eval_sets_free(struct eval_sets *sets) {
+    for (size_t i = 0; sets->examples && i < sets->count; i++)
+        examples_free(&sets->examples[i]);
+    free(sets->examples);
+}
+
+bool run_forward(struct session *session, const struct examples *examples, size_t first,
+                 size_t count) {
+    struct batch *batch = session->eval_batch;
+    struct device *device = session->device;
+    for (size_t i = 0; i < count; i++)
+        batch->chosen[i] = first + i;
+    batch_fill(batch, examples, count, 0);
+    for (size_t i = 0; i < batch->microbatch_count; i++)
+        if (batch->microbatches[i].counts[GINC_EXAMPLES])
+            device->ops->forward(device, &batch->microbatches[i]);
+    if (!device->ops->finish(device, &session->error))
+        return false;
+    for (size_t i = 0; i < count * batch->logit_count; i++)
+        if (!isfinite(batch->logits[i]))
+            return fail(&session->error, "the model's output is not finite");
+    return true;
+}
+
+static json_t *evaluate_set(struct session *session, const struct examples *examples) {
+    const struct ginc_settings *settings = &session->program->settings;
+    const struct ginc_task *task = &session->program->task;
+    const struct batch *batch = session->eval_batch;
+    size_t total = examples->list.count, size = settings->eval_batch_size;
+    if (settings->max_eval_batches && settings->max_eval_batches * size < total)
+        total = settings->max_eval_batches * size;
+
+    void *scores = task->kind->begin_scoring(task);
+    double loss = 0;
+    bool ok = true;
+    for (size_t first = 0; ok && first < total; first += size) {
+        ok = run_forward(session, examples, first, total - first < size ? total - first : size);
+        for (size_t i = 0; i < batch->examples; i++) {
+            loss += batch->losses[i];
+            task->kind->score(scores, &examples->list.items[first + i],
+                              batch->logits + i * batch->logit_count);
+        }
+    }
+    json_t *metrics = json_object();
+    json_object_set_new(metrics, "eval_loss", json_real(loss / (double)total));
+    json_object_set_new(metrics, "eval_examples", json_integer((json_int_t)total));
+    task->kind->end_scoring(scores, metrics);
+    if (ok)
+        return metrics;
+    json_decref(metrics);
+    return NULL;
+}
+
+json_t *evaluate(struct session *session, const struct eval_sets *sets) {
+    json_t *all = json_object();
+    for (size_t i = 0; i < sets->count; i++) {
+        json_t *metrics = evaluate_set(session, &sets->examples[i]), *value;
+        if (!metrics) {
+            json_decref(all);
+            return NULL;
+        }
+        const char *key;
+        json_object_foreach(metrics, key, value) {
+            char *name = join_path(sets->datasets[i].name, key);
+            json_object_set(all, name, value);
+            free(name);
+        }
+        json_decref(metrics);
+    }
+    return all;
+}
+
+struct ginc_dataset dataset_for_file(const struct ginc_program *program, const char *path) {
+    struct ginc_dataset dataset =
+        program->eval_data_count ? program->eval_data[0] : program->train_data;
+    dataset.name = NULL;
+    dataset.path = path;
+    return dataset;
+}
+
+bool eval_command(struct session *session) {
+    const struct ginc_program *program = session->program;
+    struct ginc_dataset file = dataset_for_file(program, session->options.file);
+    struct eval_sets sets = {program->eval_data, NULL, program->eval_data_count};
+    if (file.path)
+        sets = (struct eval_sets){&file, NULL, 1};
+    if (sets.count == 0)
+        return fail(&session->error, "there is no train.eval_data, so name a file to evaluate on");
+    json_t *metrics = NULL;
+    if (session_open(session, false) && load_export(session) && load_eval_sets(session, &sets))
+        metrics = evaluate(session, &sets);
+    eval_sets_free(&sets);
+    return metrics && print_json(session, metrics);
+}

@@ -1,0 +1,131 @@
+/* The command line of every emitted program. */
+#include "support/machine.h"
+#include "training/session.h"
+
+#include <getopt.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { EXIT_USAGE = 2, MAX_THREADS = 4096 };
+
+static bool config_command(struct session *session) {
+    fputs(session->program->config, stdout);
+    return true;
+}
+
+static const struct command {
+    const char *name, *operand, *doc;
+    bool (*run)(struct session *session);
+} commands[] = {
+    {"train", "", "Train, evaluate and export. This is the default.", train},
+    {"eval", "[FILE]", "Print the metrics of the trained model.", eval_command},
+    {"predict", "[FILE]", "Print a prediction for each row, or line of standard input.",
+     predict_command},
+    {"config", "", "Print the gin config that this program was compiled from.", config_command},
+    {0},
+};
+
+static void print_help(const struct ginc_program *program, const char *name) {
+    printf("Usage: %s [COMMAND] [FILE] [options]\n\n", name);
+    for (const struct command *command = commands; command->name; command++)
+        printf("  %-8s%-9s%s\n", command->name, command->operand, command->doc);
+    printf("\n"
+           "  --model_dir=DIR  The run's folder.\n"
+           "  --data_dir=DIR   The base for the config's relative data paths.\n"
+           "  --threads=N      By default, one for each available core.\n"
+           "  --overwrite      Discard the run in the folder, and start again.\n"
+           "\n"
+           "No option changes the arithmetic. Compiled by ginc %s for %s.\n",
+           program->ginc_version, program->march);
+}
+
+static bool parse_count(const char *text, size_t most, size_t *count) {
+    char *end;
+    *count = strtoul(text, &end, 10);
+    return *text >= '0' && *text <= '9' && !*end && *count >= 1 && *count <= most;
+}
+
+static size_t default_threads(void) {
+    const char *wanted = getenv("OMP_NUM_THREADS");
+    size_t threads;
+    return wanted && parse_count(wanted, MAX_THREADS, &threads) ? threads : machine_cores();
+}
+
+static bool apply_option(struct session *session, int letter, const char *argument) {
+    struct options *options = &session->options;
+    switch (letter) {
+    case 'm':
+        options->model_dir = optarg;
+        return *optarg || fail(&session->error, "--model_dir needs a folder");
+    case 'd':
+        options->data_dir = optarg;
+        return true;
+    case 't':
+        return parse_count(optarg, MAX_THREADS, &options->threads) ||
+               fail(&session->error, "--threads needs a number from 1 to %d, not '%s'", MAX_THREADS,
+                    optarg);
+    case 'o':
+        options->overwrite = true;
+        return true;
+    case ':':
+        return fail(&session->error, "%s needs a value", argument);
+    default:
+        if (!strncmp(argument, "--gin", 5))
+            return fail(&session->error, "a program is one experiment; give %s to ginc, and compile "
+                                         "again", argument);
+        return fail(&session->error, "unknown option '%s'", argument);
+    }
+}
+
+/* Null after an error. */
+static const struct command *parse_command_line(struct session *session, int argc, char **argv) {
+    static const struct option known[] = {
+        {"model_dir", required_argument, NULL, 'm'}, {"data_dir", required_argument, NULL, 'd'},
+        {"threads", required_argument, NULL, 't'},   {"overwrite", no_argument, NULL, 'o'},
+        {"help", no_argument, NULL, 'h'},            {0},
+    };
+    struct options *options = &session->options;
+    for (int letter; (letter = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
+        if (letter == 'h') {
+            print_help(session->program, options->name);
+            exit(0);
+        }
+        if (!apply_option(session, letter, argv[optind - 1]))
+            return NULL;
+    }
+    options->command = optind < argc ? argv[optind++] : "train";
+    const struct command *command = commands;
+    while (command->name && strcmp(command->name, options->command) != 0)
+        command++;
+    if (command->name && *command->operand && optind < argc)
+        options->file = argv[optind++];
+    if (!command->name)
+        fail(&session->error, "unknown command '%s'", options->command);
+    else if (optind < argc)
+        fail(&session->error, "unexpected argument '%s'", argv[optind]);
+    else if (options->overwrite && command->run != train)
+        fail(&session->error, "--overwrite goes only with training");
+    else
+        return command;
+    return NULL;
+}
+
+int ginc_main(const struct ginc_program *program, int argc, char **argv) {
+    struct session session = {
+        .program = program,
+        .options = {argv[0], .model_dir = program->settings.model_dir, .threads = default_threads()},
+    };
+    signal(SIGXFSZ, SIG_IGN); /* so that a file size limit is an error like a full disk */
+    const struct command *command = parse_command_line(&session, argc, argv);
+    if (!command) {
+        say("%s: error: %s (see --help)", argv[0], session.error.text);
+        return EXIT_USAGE;
+    }
+    bool ok = command->run(&session) &&
+              (fflush(stdout) == 0 || fail_errno(&session.error, "write", "standard output"));
+    if (!ok)
+        say("%s: error: %s", argv[0], session.error.text);
+    session_close(&session);
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}

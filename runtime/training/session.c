@@ -1,0 +1,57 @@
+#include "training/session.h"
+
+#include "strategies/strategy.h"
+#include "support/machine.h"
+
+#include <stdlib.h>
+
+bool session_open(struct session *session, bool trains) {
+    const struct ginc_program *program = session->program;
+    if (!machine_supports(program->march))
+        return fail(&session->error,
+                    "this CPU lacks the instructions of %s, which the program was compiled for; "
+                    "compile it here, or with a lower --march",
+                    program->march);
+    struct device_needs needs = {session->options.threads,
+                                 trains ? program->strategy->gradient_slots(&program->settings) : 0};
+    session->maker.program = program;
+    session->maker.tokenizer = program->tokenizer.kind->open(&program->tokenizer, &session->error);
+    if (session->maker.tokenizer)
+        session->device = program->device->open(program, needs, &session->error);
+    if (!session->device)
+        return false;
+    /* Results do not depend on how evaluation is batched, so it need not outgrow a microbatch. */
+    session->eval_batch =
+        batch_create(program, session->maker.tokenizer->vocabulary_size,
+                     program->settings.eval_batch_size,
+                     (program->settings.eval_batch_size + program->max_counts[GINC_EXAMPLES] - 1) /
+                         program->max_counts[GINC_EXAMPLES]);
+    return true;
+}
+
+void session_close(struct session *session) {
+    if (session->eval_batch)
+        batch_destroy(session->eval_batch);
+    if (session->device)
+        session->device->ops->close(session->device);
+    if (session->maker.tokenizer)
+        session->maker.tokenizer->kind->close(session->maker.tokenizer);
+    free(session->maker.texts[0].items);
+    free(session->maker.texts[1].items);
+}
+
+bool load_examples(struct session *session, const struct ginc_dataset *dataset,
+                   struct examples *examples) {
+    const char *data_dir = dataset->path == session->options.file ? NULL : session->options.data_dir;
+    if (!read_examples(&session->maker, dataset, data_dir, examples, &session->error))
+        return false;
+    say("%s: %zu rows, %zu tokens; %zu rows cut to %zu tokens", dataset->path, examples->list.count,
+        examples->tokens.count, examples->truncated, session->program->settings.max_length);
+    return true;
+}
+
+bool print_json(struct session *session, json_t *json) {
+    json_dumpf(json, stdout, JSON_REAL_PRECISION(METRIC_DIGITS));
+    json_decref(json);
+    return putchar('\n') != EOF || fail_errno(&session->error, "write", "standard output");
+}
