@@ -11,16 +11,16 @@ static size_t region_rows(enum ginc_count kind, const size_t *counts) {
     return kind == GINC_FIXED ? 1 : round_up(counts[kind], ROWS_PER_LINE);
 }
 
-static size_t scratch_bytes(const struct ginc_program *program, const struct ginc_entry *entry) {
+static size_t scratch_bytes(const struct ginc_entry *entry) {
     size_t bytes = 0;
     for (enum ginc_count kind = 0; kind < GINC_COUNT_KINDS; kind++)
-        bytes += entry->scratch[kind] * region_rows(kind, program->max_counts);
+        bytes += entry->scratch[kind] * region_rows(kind, entry->max_counts);
     return bytes;
 }
 
-static size_t max_rows(const struct ginc_program *program, ginc_id id) {
+static size_t max_rows(const struct ginc_program *program, const struct ginc_entry *entry, ginc_id id) {
     const struct ginc_tensor *tensor = &program->tensors[id];
-    return tensor->count == GINC_FIXED ? tensor->rows : program->max_counts[tensor->count];
+    return tensor->count == GINC_FIXED ? tensor->rows : entry->max_counts[tensor->count];
 }
 
 static size_t workspace_bytes(const struct ginc_program *program, const struct ginc_entry *entry) {
@@ -29,7 +29,7 @@ static size_t workspace_bytes(const struct ginc_program *program, const struct g
          call++) {
         if (!call->kernel->workspace_bytes)
             continue;
-        struct job job = {.call = call, .rows = max_rows(program, call->operands[0])};
+        struct job job = {.call = call, .rows = max_rows(program, entry, call->operands[0])};
         job.cols = program->tensors[call->operands[0]].cols;
         bytes = max_size(bytes, call->kernel->workspace_bytes(&job, program->settings.max_length));
     }
@@ -43,12 +43,12 @@ bool cpu_map_memory(struct cpu *cpu, struct device_needs needs, struct error *er
     bool trains = needs.gradient_slots > 0;
     size_t scratch = 0, gradient_rows = 0;
     for (size_t i = 0; i < (trains ? 4 : 1); i++) {
-        scratch = max_size(scratch, scratch_bytes(program, entries[i]));
+        scratch = max_size(scratch, scratch_bytes(entries[i]));
         cpu->workspace_bytes = max_size(cpu->workspace_bytes, workspace_bytes(program, entries[i]));
     }
     cpu->workspace_bytes = round_up(cpu->workspace_bytes + KERNEL_SLACK, PAGE);
     for (size_t i = 0; trains && i < program->weight_count; i++)
-        gradient_rows += max_rows(program, program->weights[i].gradient);
+        gradient_rows += max_rows(program, &program->gradient, program->weights[i].gradient);
 
     char *row_squares;
     const struct {

@@ -20,12 +20,9 @@ bool session_open(struct session *session, bool trains) {
         session->device = program->device->open(program, needs, &session->error);
     if (!session->device)
         return false;
-    /* Results do not depend on how evaluation is batched, so it need not outgrow a microbatch. */
     session->eval_batch =
         batch_create(program, session->maker.tokenizer->vocabulary_size,
-                     program->settings.eval_batch_size,
-                     (program->settings.eval_batch_size + program->max_counts[GINC_EXAMPLES] - 1) /
-                         program->max_counts[GINC_EXAMPLES]);
+                     program->settings.eval_batch_size, program->settings.num_microbatches);
     return true;
 }
 

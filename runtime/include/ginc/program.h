@@ -116,6 +116,7 @@ extern const struct ginc_kernel
 struct ginc_entry {
     const struct ginc_call *calls;
     size_t call_count;
+    size_t max_counts[GINC_COUNT_KINDS];
     size_t scratch[GINC_COUNT_KINDS]; /* each region's size, in the unit of its offsets */
     ginc_id outputs[GINC_OUTPUT_KINDS];
 };
@@ -184,9 +185,8 @@ struct ginc_program {
     const struct ginc_weight *weights;
     size_t weight_count;
     size_t weight_bytes, gradient_bytes, state_bytes;
-    size_t max_counts[GINC_COUNT_KINDS];
 
-    struct ginc_entry init;     /* sets the weights and the optimizer's state */
+    struct ginc_entry init;     /* sets the weights; the optimizer starts from zeros */
     struct ginc_entry forward;  /* without dropout */
     struct ginc_entry gradient; /* of one microbatch */
     struct ginc_entry update;

@@ -1,0 +1,218 @@
+/* Ops that call the runtime: the op named x calls ginc_x, with its results and then its inputs. */
+#include "graph/ops.h"
+
+static bool mismatch(struct graph *g, const struct node *y, size_t first, size_t second) {
+    return diag_error(g->diag, y->span, "%s cannot take %s with %s", y->op->name,
+                      shape_text(g->arena, y->in[first]->shape),
+                      shape_text(g->arena, y->in[second]->shape));
+}
+
+static struct shape with_cols(struct shape shape, size_t cols) {
+    shape.cols = cols;
+    return shape;
+}
+
+static struct shape one_row(size_t cols) {
+    return (struct shape){GINC_FIXED, 1, cols};
+}
+
+static double row_count(struct shape shape, const double *counts) {
+    return shape.count == GINC_FIXED ? (double)shape.rows : counts[shape.count];
+}
+
+static bool like_first_input(struct graph *g, struct node *y) {
+    (void)g;
+    y->shape = y->in[0]->shape;
+    return true;
+}
+
+static bool like_one_row(struct graph *g, struct node *y) {
+    (void)g;
+    y->shape = one_row(y->in[0]->shape.cols);
+    return true;
+}
+
+/* A dimension, as the rows of a shape. */
+static struct shape dimension(struct shape shape, bool is_columns) {
+    return is_columns ? (struct shape){GINC_FIXED, shape.cols, 1} : shape;
+}
+
+static bool infer_matmul(struct graph *g, struct node *y) {
+    struct shape a = y->in[0]->shape, b = y->in[1]->shape;
+    bool flips_a = y->options.transpose_a, flips_b = y->options.transpose_b;
+    struct shape across = dimension(b, !flips_b);
+    if (!same_rows(dimension(a, !flips_a), dimension(b, flips_b)) || across.count != GINC_FIXED)
+        return mismatch(g, y, 0, 1);
+    y->shape = with_cols(dimension(a, flips_a), across.rows);
+    return true;
+}
+
+static void matmul_gradient(struct graph *g, struct node *y, struct node *dy, struct node **dx) {
+    struct node *a = y->in[0], *b = y->in[1];
+    bool flips_a = y->options.transpose_a, flips_b = y->options.transpose_b;
+    dx[1] = flips_b ? matmul(g, dy, true, a, flips_a) : matmul(g, a, !flips_a, dy, false);
+    dx[0] = flips_a ? matmul(g, b, flips_b, dy, true) : matmul(g, dy, false, b, !flips_b);
+}
+
+static double matmul_flops(const struct node *y, const double *counts) {
+    struct shape a = y->in[0]->shape;
+    return 2 * row_count(a, counts) * (double)a.cols * (double)y->shape.cols;
+}
+
+const struct op op_matmul = {
+    "matmul", OP_KERNEL, matmul_gradient, .infer = infer_matmul, .row_inputs = 1 << 0,
+    .takes_epilogue = true, .splits_columns = true, .flops = matmul_flops};
+
+struct node *matmul(struct graph *g, struct node *a, bool transpose_a, struct node *b,
+                    bool transpose_b) {
+    struct ginc_options options = {.transpose_a = transpose_a, .transpose_b = transpose_b};
+    return graph_add(g, (struct node){&op_matmul, {a, b}, .options = options});
+}
+
+static bool infer_gather(struct graph *g, struct node *y) {
+    y->shape = with_cols(y->in[1]->shape, y->in[0]->shape.cols);
+    y->dtype = y->in[0]->dtype;
+    return y->in[1]->dtype == GINC_I32 || mismatch(g, y, 0, 1);
+}
+
+static void gather_gradient(struct graph *g, struct node *y, struct node *dy, struct node **dx) {
+    dx[0] = scatter(g, dy, y->in[1], y->in[0]->shape);
+}
+
+const struct op op_gather = {"gather", OP_KERNEL, gather_gradient, .infer = infer_gather,
+                             .row_inputs = 1 << 1, .takes_epilogue = true};
+
+struct node *gather(struct graph *g, struct node *table, struct node *indexes) {
+    return graph_add(g, (struct node){&op_gather, .in = {table, indexes}});
+}
+
+static bool infer_scatter(struct graph *g, struct node *y) {
+    return same_rows(y->in[0]->shape, y->in[1]->shape) || mismatch(g, y, 0, 1);
+}
+
+const struct op op_scatter = {"scatter", OP_KERNEL, .infer = infer_scatter, .takes_epilogue = true};
+
+struct node *scatter(struct graph *g, struct node *rows, struct node *indexes, struct shape table) {
+    return graph_add(g, (struct node){&op_scatter, {rows, indexes}, .shape = table});
+}
+
+static const struct op op_sum_rows = {"sum_rows", OP_KERNEL, .infer = like_one_row};
+
+struct node *sum_rows(struct graph *g, struct node *x) {
+    return graph_add(g, (struct node){&op_sum_rows, .in = {x}});
+}
+
+static bool infer_layer_norm(struct graph *g, struct node *y) {
+    y->shape = y->in[0]->shape;
+    graph_add_extra(g, y, "moments", with_cols(y->shape, 2));
+    for (size_t i = 1; i <= 2; i++)
+        if (!same_shape(y->in[i]->shape, one_row(y->shape.cols)))
+            return mismatch(g, y, 0, i);
+    return true;
+}
+
+static const struct op op_layer_norm_grad = {"layer_norm_grad", OP_KERNEL,
+                                             .infer = like_first_input, .takes_epilogue = true};
+static const struct op op_layer_norm_scale_grad = {"layer_norm_scale_grad", OP_KERNEL,
+                                                   .infer = like_one_row};
+
+static void layer_norm_gradient(struct graph *g, struct node *y, struct node *dy,
+                                struct node **dx) {
+    struct node *x = y->in[0], *moments = y->extras[0];
+    dx[0] = graph_add(g, (struct node){&op_layer_norm_grad, .in = {dy, x, moments, y->in[1]}});
+    dx[1] = graph_add(g, (struct node){&op_layer_norm_scale_grad, .in = {dy, x, moments}});
+    dx[2] = sum_rows(g, dy);
+}
+
+static const struct op op_layer_norm = {"layer_norm", OP_KERNEL, layer_norm_gradient,
+                                        .infer = infer_layer_norm, .row_inputs = 1 << 0,
+                                        .takes_epilogue = true};
+
+struct node *layer_norm(struct graph *g, struct node *x, struct node *scale, struct node *shift,
+                        double epsilon) {
+    return graph_add(g, (struct node){&op_layer_norm, {x, scale, shift},
+                                      .options = {.epsilon = (float)epsilon}});
+}
+
+enum { Q, K, V, QUERY_EXAMPLES, KEY_EXAMPLES, QUERY_POSITIONS, QUERY_KEYS, ATTENTION_INPUTS = 8 };
+
+static bool infer_attention(struct graph *g, struct node *y) {
+    y->shape = y->in[Q]->shape;
+    if (!same_shape(y->in[K]->shape, y->in[V]->shape))
+        return mismatch(g, y, K, V);
+    if (y->in[K]->shape.cols != y->shape.cols)
+        return mismatch(g, y, Q, K);
+    return y->shape.cols % y->options.heads == 0 ||
+           diag_error(g->diag, y->span, "%u heads do not divide a width of %zu", y->options.heads,
+                      y->shape.cols);
+}
+
+static bool infer_attention_grad(struct graph *g, struct node *y) {
+    y->shape = y->in[1 + Q]->shape;
+    graph_add_extra(g, y, "dk", y->in[1 + K]->shape);
+    graph_add_extra(g, y, "dv", y->in[1 + V]->shape);
+    return true;
+}
+
+/* Two products, taking every example to be of the mean length. */
+static double attention_flops(const struct node *y, const double *counts) {
+    double length = counts[GINC_TOKENS] / counts[GINC_EXAMPLES];
+    return 4 * row_count(y->shape, counts) * length * (double)y->shape.cols;
+}
+
+static double attention_grad_flops(const struct node *y, const double *counts) {
+    return 2 * attention_flops(y, counts);
+}
+
+static const struct op op_attention_grad = {"attention_grad", OP_KERNEL,
+                                            .infer = infer_attention_grad,
+                                            .flops = attention_grad_flops};
+
+static void attention_gradient(struct graph *g, struct node *y, struct node *dy, struct node **dx) {
+    struct node grad = {&op_attention_grad, {dy}, .options = y->options};
+    for (size_t i = 0; i < ATTENTION_INPUTS; i++)
+        grad.in[1 + i] = y->in[i];
+    dx[Q] = graph_add(g, grad);
+    dx[K] = dx[Q]->extras[0];
+    dx[V] = dx[Q]->extras[1];
+}
+
+static const struct op op_attention = {
+    "attention", OP_KERNEL, attention_gradient, .infer = infer_attention,
+    .row_inputs = 1 << Q | 1 << QUERY_EXAMPLES | 1 << QUERY_POSITIONS | 1 << QUERY_KEYS,
+    .flops = attention_flops};
+
+struct node *attention(struct graph *g, struct node *q, struct node *k, struct node *v,
+                       struct node *key, struct ginc_options options) {
+    struct node *examples = input(g, GINC_TOKEN_EXAMPLES);
+    struct node *positions = input(g, GINC_TOKEN_POSITIONS), *row_keys = input(g, GINC_TOKEN_KEYS);
+    return graph_add(g, (struct node){&op_attention,
+                                      {q, k, v, examples, examples, positions, row_keys, key},
+                                      .options = options});
+}
+
+static bool infer_cross_entropy(struct graph *g, struct node *y) {
+    y->shape = with_cols(y->in[0]->shape, 1);
+    graph_add_extra(g, y, "log_sum", y->shape);
+    return same_shape(y->in[1]->shape, y->shape) || mismatch(g, y, 0, 1);
+}
+
+static void cross_entropy_gradient(struct graph *g, struct node *y, struct node *dy,
+                                   struct node **dx) {
+    struct node *logits = y->in[0];
+    struct node *probabilities = exponential(g, subtract(g, logits, y->extras[0]));
+    dx[0] = multiply(g, dy, subtract(g, probabilities, one_hot(g, y->in[1], logits->shape.cols)));
+}
+
+static const struct op op_cross_entropy = {"cross_entropy", OP_KERNEL, cross_entropy_gradient,
+                                           .infer = infer_cross_entropy,
+                                           .row_inputs = 1 << 0 | 1 << 1};
+
+struct node *cross_entropy(struct graph *g, struct node *logits, struct node *labels) {
+    return graph_add(g, (struct node){&op_cross_entropy, .in = {logits, labels}});
+}
+
+const struct op *const kernel_ops[] = {
+    &op_matmul, &op_gather, &op_scatter, &op_sum_rows, &op_layer_norm, &op_layer_norm_grad,
+    &op_layer_norm_scale_grad, &op_attention, &op_attention_grad, &op_cross_entropy, NULL,
+};

@@ -1,0 +1,49 @@
+/* ops.h: the ops, and the functions that add them to a graph. */
+#pragma once
+
+#include "graph/graph.h"
+
+/* Each ends with null. */
+extern const struct op *const light_ops[], *const kernel_ops[];
+
+/* light_ops.c */
+struct node *copy(struct graph *g, struct node *x, struct shape shape); /* broadcasts to `shape` */
+struct node *add(struct graph *g, struct node *a, struct node *b);
+struct node *subtract(struct graph *g, struct node *a, struct node *b);
+struct node *multiply(struct graph *g, struct node *a, struct node *b);
+struct node *divide(struct graph *g, struct node *a, struct node *b);
+struct node *multiply_add(struct graph *g, struct node *a, struct node *b, struct node *c);
+struct node *scale(struct graph *g, struct node *x, double factor);
+struct node *square_root(struct graph *g, struct node *x);
+struct node *exponential(struct graph *g, struct node *x);
+struct node *exp_minus_one(struct graph *g, struct node *x);
+struct node *logarithm(struct graph *g, struct node *x);
+struct node *hyperbolic_tangent(struct graph *g, struct node *x);
+struct node *gelu(struct graph *g, struct node *x);
+/* a < b ? yes : no */
+struct node *where_less(struct graph *g, struct node *a, struct node *b, struct node *yes,
+                        struct node *no);
+struct node *maximum(struct graph *g, struct node *a, struct node *b);
+/* Zero wherever |x| < `tiny`. */
+struct node *flush_tiny(struct graph *g, struct node *x, double tiny);
+struct node *one_hot(struct graph *g, struct node *labels, size_t cols);
+/* 0 with probability `rate`, else 1 / (1 - rate): a function of the two keys and the column. */
+struct node *dropout_mask(struct graph *g, struct node *row_keys, struct node *key, size_t cols,
+                          double rate);
+struct node *random_normal(struct graph *g, struct node *key, struct shape shape);
+
+/* kernel_ops.c */
+extern const struct op op_matmul, op_gather, op_scatter;
+
+struct node *matmul(struct graph *g, struct node *a, bool transpose_a, struct node *b,
+                    bool transpose_b);
+struct node *gather(struct graph *g, struct node *table, struct node *indexes);
+struct node *scatter(struct graph *g, struct node *rows, struct node *indexes, struct shape table);
+struct node *sum_rows(struct graph *g, struct node *x);
+struct node *layer_norm(struct graph *g, struct node *x, struct node *scale, struct node *shift,
+                        double epsilon);
+/* Each token attends to those of its own example. `key` is for dropout. */
+struct node *attention(struct graph *g, struct node *q, struct node *k, struct node *v,
+                       struct node *key, struct ginc_options options);
+/* One loss for each row. */
+struct node *cross_entropy(struct graph *g, struct node *logits, struct node *labels);

@@ -1,0 +1,23 @@
+/* passes.h: from a model's forward graph to the graph of its gradients. */
+#pragma once
+
+#include "graph/graph.h"
+#include "support/text.h"
+
+/* Returns a graph that computes only the rows that its outputs read. Wherever some rows are picked
+ * from the tokens, that choice moves up through row-wise ops for as long as nothing needs the rest.
+ * Such indexes must rise. */
+struct graph *prune_rows(const struct graph *g);
+
+/* Appends the backward pass, given the gradient `dy` of `y`. Returns the gradients, by id, of the
+ * nodes made so far; null for those that do not lie between a weight and `y`. */
+struct node **differentiate(struct graph *g, struct node *y, struct node *dy);
+
+/* Stores each weight's gradient. With `allows_row_lists`, a table that is only looked up by token id
+ * keeps just the rows of the batch's tokens. */
+void store_gradients(struct graph *g, struct node *const *gradients, bool allows_row_lists);
+
+void print_graph(struct text *out, const char *title, const struct graph *g);
+void print_graph_dot(struct text *out, const struct graph *g);
+/* Of matrix products, for a batch with these counts. */
+double count_flops(const struct graph *g, const double *counts);

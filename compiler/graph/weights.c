@@ -1,0 +1,52 @@
+#include "graph/weights.h"
+
+#include "graph/ops.h"
+#include "support/random.h"
+
+struct weights *weights_create(struct arena *arena) {
+    struct weights *weights = NEW(arena, struct weights);
+    weights->by_name.arena = arena;
+    return weights;
+}
+
+struct node *weight(struct graph *g, struct weight_spec spec) {
+    void **slot = map_slot(&g->weights->by_name, spec.name);
+    if (!*slot) {
+        struct shape shape = {GINC_FIXED, spec.rows, spec.cols};
+        struct weight weight = {
+            spec,
+            g->span,
+            {spec.name, GINC_WEIGHTS, .shape = shape},
+            {arena_printf(g->arena, "%s.grad", spec.name), GINC_GRADIENTS, .shape = shape},
+        };
+        *slot = arena_copy(g->arena, &weight, sizeof weight);
+        PUSH(g->arena, g->weights->list, *slot);
+    }
+    return leaf(g, &((struct weight *)*slot)->value);
+}
+
+struct storage *add_state(struct graph *g, const struct weight *weight, const char *name) {
+    struct storage *state = NEW(g->arena, struct storage);
+    *state = (struct storage){arena_printf(g->arena, "%s.%s", weight->spec.name, name), GINC_STATE,
+                              .shape = weight->value.shape};
+    PUSH(g->arena, g->weights->state, state);
+    return state;
+}
+
+struct graph *build_init_graph(struct diag *diag, struct weights *weights, uint64_t seed) {
+    struct graph *g = graph_create(diag, weights, false);
+    for (size_t i = 0; i < weights->list.count; i++) {
+        struct weight *weight = weights->list.items[i];
+        struct weight_spec spec = weight->spec;
+        set_scope(g, "%s.init", spec.name);
+        g->span = weight->span;
+        struct node *value = constant(g, spec.mean);
+        if (spec.deviation) {
+            struct node *noise = random_normal(g, key(g, spec.name, seed_key(seed, FOR_WEIGHTS)),
+                                               weight->value.shape);
+            value = multiply_add(g, noise, constant(g, spec.deviation), value);
+        }
+        graph_store(g, &weight->value, value);
+    }
+    return g;
+}

@@ -1,0 +1,30 @@
+/* weights.h: the model's weights, which all of a program's graphs share by name. */
+#pragma once
+
+#include "graph/graph.h"
+
+struct weight_spec {
+    const char *name;
+    size_t rows, cols;
+    bool is_vector; /* a bias or a norm's scale: one row, and never decayed */
+    double mean, deviation;
+};
+
+struct weight {
+    struct weight_spec spec;
+    struct span span;
+    struct storage value, gradient;
+};
+
+struct weights {
+    LIST(struct weight *) list; /* in the order first used */
+    struct map by_name;
+    LIST(struct storage *) state; /* the optimizer's */
+};
+
+struct weights *weights_create(struct arena *arena);
+struct node *weight(struct graph *g, struct weight_spec spec);
+/* Optimizer state with the weight's shape, which starts at zero. */
+struct storage *add_state(struct graph *g, const struct weight *weight, const char *name);
+/* The graph that gives every weight its first values. Each depends on its name and the seed. */
+struct graph *build_init_graph(struct diag *diag, struct weights *weights, uint64_t seed);

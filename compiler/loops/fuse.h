@@ -1,0 +1,26 @@
+/* fuse.h: cuts a graph into groups, each of which becomes one call: a kernel, light ops of one shape,
+ * or a kernel with light ops as its epilogue. A light op joins the earliest group that it can, so it
+ * meets its input while that is in cache. Fusion never changes a bit of any result. */
+#pragma once
+
+#include "graph/graph.h"
+
+struct group {
+    struct node *kernel; /* may be null */
+    node_list members;   /* the light ops, in order */
+    size_t index;
+};
+
+struct schedule {
+    const struct graph *graph;
+    LIST(struct group *) groups; /* in the order to run them */
+    /* By node id. */
+    struct group **group_of; /* null for leaves, constants and what is recomputed where it is read */
+    size_t *uses;            /* by live nodes; being an output or stored counts as one */
+};
+
+struct schedule fuse(const struct graph *g, bool is_enabled);
+
+/* Whether anything outside the node's own group reads it. */
+bool is_needed_outside(const struct schedule *schedule, const struct node *node);
+bool is_recomputed(const struct schedule *schedule, const struct node *node);

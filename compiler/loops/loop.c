@@ -1,0 +1,155 @@
+#include "loops/loop.h"
+
+#include "support/text.h"
+
+#include <string.h>
+
+enum { MOST_OPS_IN_A_NAME = 3 };
+
+struct known {
+    const struct node *node;
+    struct scalar *scalar;
+};
+
+struct builder {
+    const struct schedule *schedule;
+    const struct group *group;
+    struct arena *arena;
+    struct shape shape;
+    struct built_loop built;
+    LIST(struct known) known;
+    LIST(const char *) ops;
+};
+
+/* The last part of a name, such as "bias"; or the last two, for "query.grad". */
+static const char *short_name(const char *name) {
+    const char *end = name + strlen(name) - (ends_with(name, ".grad") ? strlen(".grad") : 0);
+    while (end > name && end[-1] != '.')
+        end--;
+    return end;
+}
+
+static enum access access_for(struct shape tensor, struct shape loop) {
+    bool by_row = same_rows(tensor, loop), by_column = tensor.cols == loop.cols;
+    if (by_row && by_column)
+        return ACCESS_EACH;
+    if (by_row && !has_one_row(loop))
+        return ACCESS_BY_ROW;
+    return by_column && loop.cols > 1 ? ACCESS_BY_COLUMN : ACCESS_SINGLE;
+}
+
+static size_t add_arg(struct builder *builder, struct node *node) {
+    struct loop_arg arg = {short_name(node->home ? node->home->name : node->name), node->shape,
+                           access_for(node->shape, builder->shape),
+                           .type = node->dtype == GINC_F32 ? SCALAR_FLOAT : SCALAR_BITS};
+    PUSH(builder->arena, builder->built.loop->args, arg);
+    PUSH(builder->arena, builder->built.args, node);
+    return builder->built.args.count - 1;
+}
+
+static struct scalar *load(struct builder *builder, struct node *node) {
+    const struct built_loop *built = &builder->built;
+    bool is_kernel = node == builder->group->kernel;
+    size_t index = 0;
+    for (; index < built->args.count; index++) {
+        const struct node *arg = built->args.items[index];
+        if ((is_kernel && arg == built->kernel_target) || (node->home && arg->home == node->home))
+            break;
+    }
+    if (index == built->args.count)
+        add_arg(builder, node);
+    struct loop_arg *arg = &built->loop->args.items[index];
+    return arg->loaded =
+               s_argument(&built->loop->body, index, arg->type, is_kernel ? node->op->name : NULL);
+}
+
+static void note_op(struct builder *builder, const struct op *op) {
+    for (size_t i = 0; i < builder->ops.count; i++)
+        if (builder->ops.items[i] == op->name)
+            return;
+    PUSH(builder->arena, builder->ops, op->name);
+}
+
+static struct scalar *value_of(struct builder *builder, struct node *node) {
+    struct body *body = &builder->built.loop->body;
+    if (node->op->kind == OP_CONSTANT)
+        return s_real(body, (float)node->constant);
+    for (size_t i = 0; i < builder->known.count; i++)
+        if (builder->known.items[i].node == node)
+            return builder->known.items[i].scalar;
+    struct scalar *scalar;
+    if (is_recomputed(builder->schedule, node) ||
+        (node->op->kind == OP_LIGHT && builder->schedule->group_of[node->id] == builder->group)) {
+        struct scalar *inputs[MAX_INPUTS] = {0};
+        for (size_t i = 0; i < MAX_INPUTS && node->in[i]; i++)
+            inputs[i] = value_of(builder, node->in[i]);
+        note_op(builder, node->op);
+        scalar = node->op->express(body, node, inputs);
+        bool has_own_name = !equal(short_name(node->name), node->op->name);
+        if (!scalar->name && scalar->primitive != PRIM_ARGUMENT && (has_own_name || node->op->is_recomputed))
+            scalar->name = short_name(node->name);
+    } else {
+        scalar = load(builder, node);
+    }
+    PUSH(builder->arena, builder->known, (struct known){node, scalar});
+    return scalar;
+}
+
+static void describe(struct builder *builder) {
+    struct loop *loop = builder->built.loop;
+    struct text list = {.arena = builder->arena}, name = {.arena = builder->arena};
+    for (size_t i = 0; i < builder->ops.count; i++) {
+        text_printf(&list, "%s%s", i ? ", " : "", builder->ops.items[i]);
+        text_printf(&name, "%s%s", i ? "_" : "", builder->ops.items[i]);
+    }
+    loop->ops = list.data;
+    loop->name = arena_printf(
+        builder->arena, "%s_%zu",
+        builder->ops.count <= MOST_OPS_IN_A_NAME ? name.data : short_name(loop->scope), loop->cols);
+}
+
+struct built_loop build_loop(const struct schedule *schedule, const struct group *group) {
+    struct arena *arena = schedule->graph->arena;
+    const struct node *first = group->members.items[0], *kernel = group->kernel;
+    struct loop *loop = NEW(arena, struct loop);
+    *loop = (struct loop){
+        .scope = first->scope,
+        .span = first->span,
+        .cols = first->shape.cols,
+        .takes_whole_rows = !kernel || !kernel->op->splits_columns,
+        .body = {.arena = arena},
+    };
+    struct builder builder = {schedule, group, arena, first->shape, .built = {.loop = loop}};
+    for (size_t i = 0; i < group->members.count; i++)
+        if (is_needed_outside(schedule, group->members.items[i]))
+            add_arg(&builder, group->members.items[i]);
+    size_t result_count = builder.built.args.count;
+    if (kernel && !is_needed_outside(schedule, kernel))
+        builder.built.kernel_target = builder.built.args.items[0];
+
+    struct scalar **results = NEW_ARRAY(arena, struct scalar *, result_count);
+    for (size_t i = 0; i < result_count; i++) {
+        results[i] = value_of(&builder, builder.built.args.items[i]);
+        loop->args.items[i].stored = results[i];
+    }
+    order_body(&loop->body, results, result_count);
+    describe(&builder);
+    return builder.built;
+}
+
+const char *loop_signature(struct arena *arena, const struct loop *loop) {
+    struct text out = {.arena = arena};
+    text_printf(&out, "%zu %d", loop->cols, loop->takes_whole_rows);
+    for (size_t i = 0; i < loop->args.count; i++) {
+        const struct loop_arg *arg = &loop->args.items[i];
+        text_printf(&out, "|%d %d %zu", arg->access, arg->type, arg->stored ? arg->stored->id + 1 : 0);
+    }
+    for (size_t i = 0; i < loop->body.scalars.count; i++) {
+        const struct scalar *scalar = loop->body.scalars.items[i];
+        text_printf(&out, ";%d %d %x %s", scalar->primitive, scalar->type, scalar->bits,
+                    scalar->callee ? scalar->callee->name : "");
+        for (size_t j = 0; j < MAX_SCALAR_INPUTS && scalar->in[j]; j++)
+            text_printf(&out, " %zu", scalar->in[j]->id);
+    }
+    return out.data;
+}

@@ -1,0 +1,38 @@
+/* loop.h: the light ops of one group, as a function of a block of elements. It names no tensor, so
+ * equal groups, such as those of each layer, share one. */
+#pragma once
+
+#include "loops/fuse.h"
+
+/* Which element of a tensor goes with element (row, column) of the loop. */
+enum access { ACCESS_SINGLE, ACCESS_BY_ROW, ACCESS_BY_COLUMN, ACCESS_EACH };
+
+struct loop_arg {
+    const char *name;
+    struct shape shape; /* of the first user's tensor; for comments */
+    enum access access;
+    enum scalar_type type;
+    struct scalar *loaded, *stored; /* either may be null; all loads come before any store */
+};
+
+struct loop {
+    const char *name;
+    const char *ops;   /* such as "add, gelu" */
+    const char *scope; /* of its first user */
+    struct span span;
+    size_t cols;
+    bool takes_whole_rows;
+    LIST(struct loop_arg) args; /* results first */
+    struct body body;
+    size_t users;
+};
+
+struct built_loop {
+    struct loop *loop;
+    node_list args;
+    struct node *kernel_target; /* the result that the kernel can write into, saving a tensor */
+};
+
+struct built_loop build_loop(const struct schedule *schedule, const struct group *group);
+/* Equal for loops that do the same. */
+const char *loop_signature(struct arena *arena, const struct loop *loop);

@@ -1,0 +1,151 @@
+/* From graphs to the loop program: fuses each graph, and turns each group into a call. */
+#include "loops/program.h"
+#include "support/text.h"
+
+#include <string.h>
+
+enum { CACHE_LINE = 64 };
+
+const char *const entry_names[ENTRY_KINDS] = {"init", "forward", "gradient", "update"};
+
+struct lowerer {
+    const struct lowering *lowering;
+    struct arena *arena;
+    struct loop_program *program;
+    struct map ids_by_storage, loops_by_signature;
+    ginc_id *ids; /* by node, in the graph at hand */
+    const char *prefix;
+};
+
+static ginc_id add_tensor(struct lowerer *lowerer, const char *name, enum ginc_place place,
+                          size_t offset, struct shape shape, enum ginc_dtype dtype) {
+    struct ginc_tensor tensor = {name, place, offset, shape.count, shape.rows, shape.cols, dtype};
+    PUSH(lowerer->arena, lowerer->program->tensors, tensor);
+    return (ginc_id)lowerer->program->tensors.count - 1;
+}
+
+static struct shape stored_shape(const struct storage *storage) {
+    return storage->holds_distinct_rows
+               ? (struct shape){GINC_DISTINCT_TOKENS, .cols = storage->shape.cols}
+               : storage->shape;
+}
+
+static ginc_id storage_id(struct lowerer *lowerer, const struct storage *storage) {
+    void **slot = map_slot(&lowerer->ids_by_storage, storage->name);
+    if (!*slot) {
+        ginc_id id = add_tensor(lowerer, storage->name, storage->place, storage->offset,
+                                stored_shape(storage), storage->dtype);
+        *slot = arena_copy(lowerer->arena, &id, sizeof id);
+    }
+    return *(ginc_id *)*slot;
+}
+
+static ginc_id lay_out(struct lowerer *lowerer, struct storage *storage, size_t *end) {
+    size_t rows = storage->holds_distinct_rows
+                      ? lowerer->lowering->max_counts[ENTRY_GRADIENT][GINC_DISTINCT_TOKENS]
+                      : storage->shape.rows;
+    storage->offset = *end;
+    *end += (rows * storage->shape.cols * sizeof(float) + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+    return storage_id(lowerer, storage);
+}
+
+static void lay_out_weights(struct lowerer *lowerer, const struct weights *weights) {
+    struct loop_program *program = lowerer->program;
+    for (size_t i = 0; i < weights->list.count; i++) {
+        struct weight *weight = weights->list.items[i];
+        ginc_id value = lay_out(lowerer, &weight->value, &program->weight_bytes);
+        PUSH(lowerer->arena, program->weights, (struct ginc_weight){value, 0, weight->spec.is_vector});
+    }
+    /* Row lists go last, since a batch seldom fills them. */
+    for (int lists = 0; lists <= 1; lists++)
+        for (size_t i = 0; i < weights->list.count; i++)
+            if (weights->list.items[i]->gradient.holds_distinct_rows == lists)
+                program->weights.items[i].gradient =
+                    lay_out(lowerer, &weights->list.items[i]->gradient, &program->gradient_bytes);
+    for (size_t i = 0; i < weights->state.count; i++)
+        lay_out(lowerer, weights->state.items[i], &program->state_bytes);
+}
+
+static ginc_id node_id(struct lowerer *lowerer, const struct node *node) {
+    if (node->home)
+        return storage_id(lowerer, node->home);
+    ginc_id *id = &lowerer->ids[node->id];
+    if (!*id)
+        *id = add_tensor(lowerer, arena_printf(lowerer->arena, "%s%s", lowerer->prefix, node->name),
+                         GINC_SCRATCH, 0, node->shape, node->dtype);
+    return *id;
+}
+
+static const struct loop *share_loop(struct lowerer *lowerer, struct loop *loop) {
+    void **slot = map_slot(&lowerer->loops_by_signature, loop_signature(lowerer->arena, loop));
+    if (!*slot) {
+        *slot = loop;
+        PUSH(lowerer->arena, lowerer->program->loops, loop);
+    }
+    ((struct loop *)*slot)->users++;
+    return *slot;
+}
+
+static void add_kernel(struct lowerer *lowerer, struct call *call, const struct node *kernel,
+                       const struct node *target) {
+    call->kernel = equal(kernel->op->name, "matmul") ? lowerer->lowering->matmul_kernel
+                                                     : kernel->op->name;
+    call->options = kernel->options;
+    ginc_id *next = call->operands;
+    *next++ = node_id(lowerer, target ? target : kernel);
+    for (size_t i = 0; i < MAX_EXTRAS && kernel->extras[i]; i++)
+        *next++ = node_id(lowerer, kernel->extras[i]);
+    call->result_count = (size_t)(next - call->operands);
+    for (size_t i = 0; i < MAX_INPUTS && kernel->in[i]; i++)
+        *next++ = node_id(lowerer, kernel->in[i]);
+}
+
+static struct call lower_group(struct lowerer *lowerer, const struct schedule *schedule,
+                               const struct group *group) {
+    const struct node *first = group->kernel ? group->kernel : group->members.items[0];
+    struct call call = {.kernel = "map", .scope = first->scope, .span = first->span};
+    struct built_loop built = {0};
+    if (group->members.count) {
+        built = build_loop(schedule, group);
+        call.loop = share_loop(lowerer, built.loop);
+    }
+    for (size_t i = 0; i < built.args.count; i++) {
+        const struct node *arg = built.args.items[i];
+        call.loop_args[i] = node_id(lowerer, arg);
+        if (arg->op->kind == OP_LEAF && arg->home->holds_distinct_rows)
+            call.kernel = "map_rows";
+    }
+    if (group->kernel)
+        add_kernel(lowerer, &call, group->kernel, built.kernel_target);
+    return call;
+}
+
+static void lower_entry(struct lowerer *lowerer, enum entry_kind kind) {
+    const struct graph *g = lowerer->lowering->graphs[kind];
+    struct entry *entry = &lowerer->program->entries[kind];
+    struct schedule schedule = fuse(g, lowerer->lowering->fuses);
+    ginc_id first = (ginc_id)lowerer->program->tensors.count;
+    lowerer->ids = NEW_ARRAY(lowerer->arena, ginc_id, g->nodes.count);
+    lowerer->prefix = kind == ENTRY_FORWARD ? "eval." : "";
+    memcpy(entry->max_counts, lowerer->lowering->max_counts[kind], sizeof entry->max_counts);
+    for (size_t i = 0; i < schedule.groups.count; i++) {
+        struct call call = lower_group(lowerer, &schedule, schedule.groups.items[i]);
+        PUSH(lowerer->arena, entry->calls, call);
+    }
+    for (size_t i = 0; i < GINC_OUTPUT_KINDS; i++)
+        if (g->outputs[i])
+            entry->outputs[i] = node_id(lowerer, g->outputs[i]);
+    plan_memory(lowerer->arena, lowerer->program, entry, first);
+}
+
+struct loop_program *lower(const struct lowering *lowering) {
+    const struct graph *any = lowering->graphs[ENTRY_INIT];
+    struct map empty = {.arena = any->arena};
+    struct lowerer lowerer = {lowering, any->arena, NEW(any->arena, struct loop_program),
+                              .ids_by_storage = empty, .loops_by_signature = empty};
+    PUSH(any->arena, lowerer.program->tensors, (struct ginc_tensor){0});
+    lay_out_weights(&lowerer, any->weights);
+    for (enum entry_kind kind = 0; kind < ENTRY_KINDS; kind++)
+        lower_entry(&lowerer, kind);
+    return lowerer.program;
+}

@@ -1,0 +1,114 @@
+/* The memory plan. Tensors with the same count of rows share a region, in which offsets are bytes per
+ * row, so one plan fits every batch tightly. Within a region, each takes the hole that fits best. */
+#include "loops/program.h"
+
+#include <string.h>
+
+enum { CACHE_LINE = 64, ARGUMENT_PLACES = GINC_MAX_OPERANDS + GINC_MAX_LOOP_ARGS };
+
+struct hole {
+    size_t begin, end;
+};
+
+struct region {
+    LIST(struct hole) holes; /* in rising order, and never touching */
+    size_t size;
+};
+
+static size_t size_in_region(const struct ginc_tensor *tensor) {
+    size_t row_bytes = tensor->cols * sizeof(float);
+    return tensor->count != GINC_FIXED
+               ? row_bytes
+               : (tensor->rows * row_bytes + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+}
+
+static void remove_hole(struct region *region, struct hole *hole) {
+    memmove(hole, hole + 1, (size_t)(region->holes.items + --region->holes.count - hole) * sizeof *hole);
+}
+
+static size_t take(struct region *region, size_t size) {
+    struct hole *best = NULL, *hole = NULL;
+    for (size_t i = 0; i < region->holes.count; i++) {
+        hole = &region->holes.items[i];
+        size_t room = hole->end - hole->begin;
+        if (room >= size && (!best || room < best->end - best->begin))
+            best = hole;
+    }
+    if (!best && hole && hole->end == region->size) {
+        best = hole;
+        best->end = region->size = best->begin + size;
+    }
+    if (!best)
+        return (region->size += size) - size;
+    size_t offset = best->begin;
+    best->begin += size;
+    if (best->begin == best->end)
+        remove_hole(region, best);
+    return offset;
+}
+
+static void give_back(struct arena *arena, struct region *region, struct hole freed) {
+    size_t i = region->holes.count;
+    PUSH(arena, region->holes, freed);
+    struct hole *holes = region->holes.items;
+    for (; i && holes[i - 1].begin > freed.begin; i--)
+        holes[i] = holes[i - 1];
+    holes[i] = freed;
+    if (i + 1 < region->holes.count && holes[i + 1].begin == holes[i].end) {
+        holes[i].end = holes[i + 1].end;
+        remove_hole(region, &holes[i + 1]);
+    }
+    if (i && holes[i - 1].end == holes[i].begin) {
+        holes[i - 1].end = holes[i].end;
+        remove_hole(region, &holes[i]);
+    }
+}
+
+static ginc_id argument(const struct call *call, size_t place) {
+    return place < GINC_MAX_OPERANDS ? call->operands[place]
+                                     : call->loop_args[place - GINC_MAX_OPERANDS];
+}
+
+void plan_memory(struct arena *arena, struct loop_program *program, struct entry *entry,
+                 ginc_id first) {
+    struct life {
+        size_t last_call;
+        bool is_placed;
+    } *lives = NEW_ARRAY(arena, struct life, program->tensors.count - first);
+    for (size_t c = 0; c < entry->calls.count; c++)
+        for (size_t place = 0; place < ARGUMENT_PLACES; place++)
+            if (argument(&entry->calls.items[c], place) >= first)
+                lives[argument(&entry->calls.items[c], place) - first].last_call = c;
+    for (size_t i = 0; i < GINC_OUTPUT_KINDS; i++)
+        if (entry->outputs[i] >= first)
+            lives[entry->outputs[i] - first].last_call = SIZE_MAX;
+
+    struct region regions[GINC_COUNT_KINDS] = {0};
+    for (size_t c = 0; c < entry->calls.count; c++) {
+        /* All of a call's tensors are placed before any is freed, so results never overlap inputs. */
+        for (size_t turn = 0; turn < 2 * (size_t)ARGUMENT_PLACES; turn++) {
+            ginc_id id = argument(&entry->calls.items[c], turn % ARGUMENT_PLACES);
+            struct ginc_tensor *tensor = &program->tensors.items[id];
+            if (id < first || tensor->place != GINC_SCRATCH)
+                continue;
+            struct life *life = &lives[id - first];
+            if (turn < ARGUMENT_PLACES && !life->is_placed) {
+                tensor->offset = take(&regions[tensor->count], size_in_region(tensor));
+                life->is_placed = true;
+            } else if (turn >= ARGUMENT_PLACES && life->is_placed && life->last_call == c) {
+                give_back(arena, &regions[tensor->count],
+                          (struct hole){tensor->offset, tensor->offset + size_in_region(tensor)});
+                life->is_placed = false;
+            }
+        }
+    }
+    for (size_t kind = 0; kind < GINC_COUNT_KINDS; kind++)
+        entry->scratch[kind] = regions[kind].size;
+}
+
+double scratch_bytes(const struct entry *entry) {
+    double bytes = (double)entry->scratch[GINC_FIXED];
+    for (size_t kind = GINC_FIXED + 1; kind < GINC_COUNT_KINDS; kind++)
+        bytes += (double)entry->scratch[kind] * (double)entry->max_counts[kind];
+    return bytes;
+}
