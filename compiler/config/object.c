@@ -23,6 +23,10 @@ int64_t arg_int(const struct object *object, const char *name) {
     return arg_is_none(object, name) ? 0 : arg(object, name)->integer;
 }
 
+size_t arg_size(const struct object *object, const char *name) {
+    return (size_t)arg_int(object, name);
+}
+
 double arg_real(const struct object *object, const char *name) {
     return arg_is_none(object, name) ? 0 : value_as_double(arg(object, name));
 }

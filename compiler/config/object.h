@@ -27,6 +27,7 @@ struct value *arg(const struct object *object, const char *name);
 bool arg_is_none(const struct object *object, const char *name);
 /* None reads as 0 or null. */
 int64_t arg_int(const struct object *object, const char *name);
+size_t arg_size(const struct object *object, const char *name);
 double arg_real(const struct object *object, const char *name);
 const char *arg_string(const struct object *object, const char *name);
 struct object *arg_object(const struct object *object, const char *name);

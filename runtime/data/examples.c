@@ -5,13 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool check_text_count(const struct ginc_program *program, const struct row_reader *reader,
-                      struct error *error) {
+bool check_text_count(const struct ginc_task *task, const struct row *row, struct error *error) {
     const char *kinds[] = {NULL, "single texts", "pairs of texts"};
-    return reader->columns.text_count == program->task.text_count ||
-           fail(error, "%s: this file has %s, but the model was compiled for %s; see Dataset.text",
-                reader->input->name, kinds[reader->columns.text_count],
-                kinds[program->task.text_count]);
+    size_t count = row->text[1] ? 2 : 1;
+    return count == task->text_count ||
+           fail(error, "%s: this file has %s, but the model takes %s; see Dataset.text", row->path, kinds[count], kinds[task->text_count]);
 }
 
 /* Hugging Face's "longest first": the shorter text keeps all it has, up to half of the room. */
@@ -28,7 +26,7 @@ bool add_example(struct example_maker *maker, const struct row *row, struct exam
     const struct ginc_task *task = &maker->program->task;
     struct tokenizer *tokenizer = maker->tokenizer;
     struct example example = {.start = examples->tokens.count};
-    if (row->label && !task->kind->read_label(task, row, &example.label, error))
+    if (!check_text_count(task, row, error) || (row->label && !task->kind->read_label(task, row, &example.label, error)))
         return false;
 
     token_list *texts = maker->texts;
@@ -58,7 +56,7 @@ bool read_examples(struct example_maker *maker, const struct ginc_dataset *datas
     struct row_reader *reader = rows_open(dataset, data_dir, true, error);
     if (!reader)
         return false;
-    bool ok = check_text_count(maker->program, reader, error);
+    bool ok = true;
     struct row row;
     for (enum read_result result; ok && (result = rows_next(reader, &row, error)) != READ_ENDED;)
         ok = result == READ_OK && add_example(maker, &row, examples, error);

@@ -22,9 +22,8 @@ struct example_maker {
     token_list texts[2];
 };
 
-/* Fails if the reader has pairs where the program wants single texts, or the reverse. */
-bool check_text_count(const struct ginc_program *program, const struct row_reader *reader,
-                      struct error *error);
+/* Fails if the row is a pair where the task wants single texts, or the reverse. */
+bool check_text_count(const struct ginc_task *task, const struct row *row, struct error *error);
 bool add_example(struct example_maker *maker, const struct row *row, struct examples *examples,
                  struct error *error);
 bool read_examples(struct example_maker *maker, const struct ginc_dataset *dataset,

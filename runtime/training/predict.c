@@ -43,7 +43,7 @@ bool predict_command(struct session *session) {
                                     : rows_open_stdin(program->task.text_count, &session->error);
     if (!reader)
         return false;
-    bool ok = check_text_count(program, reader, &session->error) && predict_rows(session, reader);
+    bool ok = predict_rows(session, reader);
     rows_close(reader);
     return ok;
 }

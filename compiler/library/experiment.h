@@ -1,0 +1,36 @@
+/* experiment.h: an evaluated config with everything settled, and the graphs that follow from it. */
+#pragma once
+
+#include "config/evaluate.h"
+#include "loops/program.h"
+
+struct data_source {
+    struct ginc_dataset settings;
+    struct span span;
+};
+
+struct experiment {
+    struct diag *diag;
+    struct arena *arena;
+    struct evaluator *evaluator;
+    struct object *train;
+    const char *data_dir; /* where to find data while compiling; may be null */
+
+    /* The program's parts. Those that are pointers there are the runtime's names here. */
+    struct ginc_settings settings;
+    struct data_source train_data;
+    LIST(struct data_source) eval_data;
+    struct ginc_task task;
+    struct ginc_tokenizer tokenizer;
+    const char *tokenizer_name, *strategy_name, *device_name, *matmul_kernel;
+    size_t vocabulary_size;
+    int32_t padding_id;
+};
+
+/* `default_model_dir` is used if the config names none. Null after an error. */
+struct experiment *prepare_experiment(struct evaluator *evaluator, struct object *train,
+                                      const char *data_dir, const char *default_model_dir);
+/* Fills in the graphs and their largest counts. False after an error. */
+bool build_graphs(const struct experiment *experiment, bool optimizes, struct lowering *lowering);
+/* config.json, as transformers reads it. */
+const char *describe_model(const struct experiment *experiment);

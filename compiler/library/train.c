@@ -1,0 +1,126 @@
+/* The root of every config, and the order in which its parts are settled. */
+#include "library/library.h"
+
+const struct configurable train = {
+    .name = "train",
+    .other_module = "__main__",
+    .type = TYPE_EXPERIMENT,
+    .doc = "The experiment. Everything else is reached from here.",
+    .params =
+        (const struct param[]){
+            {"model", TYPE_MODEL, NULL, .doc = "The network, such as `@Bert()`."},
+            {"task", TYPE_TASK, NULL, .doc = "The head, loss and metrics."},
+            {"train_data", TYPE_DATASET | TYPE_NONE, "None", .path_scope = "train",
+             .doc = "A path stands for `@train/Dataset()` with that path."},
+            {"eval_data", TYPE_DATASET | TYPE_OR_DICT | TYPE_NONE, "None", .path_scope = "eval",
+             .doc = "A path stands for `@eval/Dataset()`. A dict names several sets, whose metrics "
+                    "then start with `name/`."},
+            {"tokenizer", TYPE_TOKENIZER, "@Bytes()", .doc = "How text becomes token ids."},
+            {"model_dir", TYPE_STRING | TYPE_NONE, "None", .fallback_macro = "MODEL_DIR",
+             .doc = "The run's folder: `%MODEL_DIR` if that is defined, else `runs/` and the last "
+                    "gin file's stem."},
+            {"batch_size", TYPE_INT, "32", "[1, 1e6]", .doc = "Examples in each update."},
+            {"eval_batch_size", TYPE_INT | TYPE_NONE, "None", "[1, 1e6]",
+             .doc = "None is `batch_size`. It does not change any prediction."},
+            {"num_microbatches", TYPE_INT, "1", "[1, 1e6]",
+             .doc = "Each batch is run in this many parts, which takes less memory."},
+            {"max_length", TYPE_INT, "128", "[3, 1e6]",
+             .doc = "Longer examples are cut to this many tokens, special ones included."},
+            {"num_epochs", TYPE_FLOAT | TYPE_NONE, "3", "[0, 1e9]",
+             .doc = "Passes over the training data."},
+            {"num_steps", TYPE_INT | TYPE_NONE, "None", "[0, 1e15]",
+             .doc = "Updates to make. It wins over `num_epochs`."},
+            {"optimizer", TYPE_OPTIMIZER, "@AdamW()", .doc = "The update rule."},
+            {"learning_rate", TYPE_FLOAT, "5e-5", "[0, 1e30]", .doc = "The schedule's peak."},
+            {"schedule", TYPE_SCHEDULE, "@PolynomialDecay()",
+             .doc = "How the learning rate changes over the run."},
+            {"max_grad_norm", TYPE_FLOAT | TYPE_NONE, "1.0", "[0, 1e30]",
+             .doc = "A gradient with a larger norm is scaled down to it. None or 0 turns this off."},
+            {"seed", TYPE_INT, "0", .doc = "Decides the first weights, the order and dropout."},
+            {"log_steps", TYPE_INT, "100", "[1, inf)",
+             .doc = "Updates between logs. The logged loss is their mean."},
+            {"evaluation", TYPE_EVALUATION, "@Evaluation()", .doc = "When and how much to evaluate."},
+            {"strategy", TYPE_STRATEGY, "'auto'",
+             .doc = "Where to train. `'auto'` is settled when compiling."},
+            {0},
+        },
+};
+
+const struct configurable evaluation = {
+    .name = "Evaluation",
+    .type = TYPE_EVALUATION,
+    .doc = "Evaluation during training, and once at its end. It never changes the weights.",
+    .params =
+        (const struct param[]){
+            {"every_steps", TYPE_INT | TYPE_NONE, "None", "[1, inf)",
+             .doc = "Updates between evaluations. None is each epoch."},
+            {"max_batches", TYPE_INT | TYPE_NONE, "None", "[1, 1e12]",
+             .doc = "Evaluate on the first so many batches only."},
+            {0},
+        },
+};
+
+static bool check_sizes(struct experiment *experiment) {
+    const struct ginc_settings *settings = &experiment->settings;
+    const struct object *root = experiment->train;
+    if (settings->num_microbatches > settings->batch_size)
+        return diag_error(experiment->diag, arg_span(root, "num_microbatches"),
+                          "train.num_microbatches is more than the %zu examples of a batch",
+                          settings->batch_size);
+    if (!settings->has_num_steps && arg_is_none(root, "num_epochs"))
+        return diag_error_hint(experiment->diag, arg_span(root, "num_epochs"),
+                               "set train.num_epochs or train.num_steps",
+                               "this run never ends, but its schedule needs an end");
+    bool is_eval_larger = settings->eval_batch_size > settings->batch_size;
+    size_t examples = is_eval_larger ? settings->eval_batch_size : settings->batch_size;
+    return examples * settings->max_length <= INT32_MAX ||
+           diag_error(experiment->diag,
+                      arg_span(root, is_eval_larger ? "eval_batch_size" : "batch_size"),
+                      "a batch of %zu examples of %zu tokens is past the limit of 2^31 tokens",
+                      examples, settings->max_length);
+}
+
+static bool prepare_settings(struct experiment *experiment, const char *default_model_dir) {
+    struct object *root = experiment->train;
+    if (arg_is_none(root, "model_dir"))
+        infer_arg(root, "model_dir", value_string(experiment->arena, default_model_dir, root->span));
+    if (arg_is_none(root, "eval_batch_size"))
+        infer_arg(root, "eval_batch_size", arg(root, "batch_size"));
+    const struct object *plan = arg_object(root, "evaluation");
+    experiment->settings = (struct ginc_settings){
+        .model_dir = arg_string(root, "model_dir"),
+        .batch_size = arg_size(root, "batch_size"),
+        .eval_batch_size = arg_size(root, "eval_batch_size"),
+        .num_microbatches = arg_size(root, "num_microbatches"),
+        .max_length = arg_size(root, "max_length"),
+        .has_num_steps = !arg_is_none(root, "num_steps"),
+        .num_steps = arg_size(root, "num_steps"),
+        .num_epochs = arg_real(root, "num_epochs"),
+        .seed = (uint64_t)arg_int(root, "seed"),
+        .log_steps = arg_size(root, "log_steps"),
+        .eval_steps = arg_size(plan, "every_steps"),
+        .max_eval_batches = arg_size(plan, "max_batches"),
+    };
+    if (!*experiment->settings.model_dir)
+        return diag_error(experiment->diag, arg_span(root, "model_dir"), "train.model_dir is empty");
+    return check_sizes(experiment);
+}
+
+struct experiment *prepare_experiment(struct evaluator *evaluator, struct object *root,
+                                      const char *data_dir, const char *default_model_dir) {
+    struct diag *diag = evaluator->config->diag;
+    struct experiment *experiment = NEW(diag->arena, struct experiment);
+    *experiment = (struct experiment){diag, diag->arena, evaluator, root, .data_dir = data_dir};
+    struct object *tokenizer = arg_object(root, "tokenizer"), *model = arg_object(root, "model");
+    struct object *task = arg_object(root, "task"), *schedule = arg_object(root, "schedule");
+    struct object *strategy = arg_object(root, "strategy");
+
+    /* These go on after an error wherever they can, so that one run reports as much as possible. */
+    bool ok = prepare_settings(experiment, default_model_dir);
+    ok &= HOOKS(schedule, schedule)->prepare(experiment, schedule);
+    ok &= HOOKS(target, strategy)->prepare(experiment, strategy);
+    ok &= HOOKS(tokenizer, tokenizer)->prepare(experiment, tokenizer);
+    ok &= HOOKS(model, model)->prepare(experiment, model);
+    ok &= prepare_datasets(experiment) && HOOKS(task, task)->prepare(experiment, task);
+    return ok ? experiment : NULL;
+}

@@ -1,0 +1,117 @@
+#include "library/library.h"
+#include "printer/c_text.h"
+
+#include <inttypes.h>
+
+/* Members that are zero are left out. */
+static void add_size(struct text *out, const char *name, size_t value) {
+    if (value)
+        text_printf(out, "        .%s = %zuu,\n", name, value);
+}
+
+static void add_real(struct text *out, const char *name, double value) {
+    if (value) {
+        text_printf(out, "        .%s = ", name);
+        text_add_real(out, value, false);
+        text_add(out, ",\n");
+    }
+}
+
+static void add_flag(struct text *out, const char *name, bool value) {
+    if (value)
+        text_printf(out, "        .%s = true,\n", name);
+}
+
+static void add_string(struct text *out, const char *name, const char *value) {
+    if (value) {
+        text_printf(out, "        .%s = ", name);
+        add_c_string(out, value);
+        text_add(out, ",\n");
+    }
+}
+
+static void add_column(struct text *out, const char *name, struct ginc_column column) {
+    add_string(out, arena_printf(out->arena, "%s.name", name), column.name);
+    add_size(out, arena_printf(out->arena, "%s.number", name), column.number);
+}
+
+static void add_dataset(struct text *out, const struct ginc_dataset *data) {
+    text_add(out, "{\n");
+    add_string(out, "name", data->name);
+    add_string(out, "path", data->path);
+    add_string(out, "format", data->format);
+    add_column(out, "text[0]", data->text[0]);
+    add_column(out, "text[1]", data->text[1]);
+    add_column(out, "label", data->label);
+    if (data->header != GINC_DETECT_HEADER)
+        text_printf(out, "        .header = %s,\n",
+                    data->header == GINC_HAS_HEADER ? "GINC_HAS_HEADER" : "GINC_NO_HEADER");
+    add_flag(out, "shuffle", data->shuffle);
+    text_add(out, "    },\n");
+}
+
+static void add_training(struct text *out, const struct ginc_settings *settings,
+                         bool checks_results) {
+    text_add(out, "    .settings = {\n");
+    add_string(out, "model_dir", settings->model_dir);
+    add_size(out, "batch_size", settings->batch_size);
+    add_size(out, "eval_batch_size", settings->eval_batch_size);
+    add_size(out, "num_microbatches", settings->num_microbatches);
+    add_size(out, "max_length", settings->max_length);
+    add_flag(out, "has_num_steps", settings->has_num_steps);
+    add_size(out, "num_steps", settings->num_steps);
+    add_real(out, "num_epochs", settings->num_epochs);
+    add_size(out, "warmup_steps", settings->warmup_steps);
+    add_real(out, "warmup_ratio", settings->warmup_ratio);
+    add_size(out, "seed", settings->seed);
+    add_size(out, "log_steps", settings->log_steps);
+    add_size(out, "eval_steps", settings->eval_steps);
+    add_size(out, "max_eval_batches", settings->max_eval_batches);
+    add_flag(out, "check_every_result", checks_results);
+    text_add(out, "    },\n");
+}
+
+static void add_task(struct text *members, struct text *lists, const struct experiment *experiment) {
+    const struct ginc_task *task = &experiment->task;
+    text_add(lists, "\nstatic const char *const label_names[] = {\n");
+    for (size_t i = 0; i < task->label_count; i++) {
+        text_add(lists, "    ");
+        add_c_string(lists, task->labels[i]);
+        text_add(lists, ",\n");
+    }
+    text_add(lists, "};\n");
+    text_printf(members, "    .task = {\n        .kind = &ginc_%s,\n        .labels = label_names,\n",
+                HOOKS(task, arg_object(experiment->train, "task"))->runtime_name);
+    add_size(members, "label_count", task->label_count);
+    add_size(members, "text_count", task->text_count);
+    text_add(members, "    },\n");
+}
+
+void print_settings(struct text *members, struct text *lists, const struct experiment *experiment,
+                    bool checks_results) {
+    text_printf(members, "    .strategy = &ginc_%s,\n    .device = &ginc_%s,\n",
+                experiment->strategy_name, experiment->device_name);
+    add_training(members, &experiment->settings, checks_results);
+    add_task(members, lists, experiment);
+
+    text_printf(members, "    .tokenizer = {\n        .kind = &ginc_%s,\n", experiment->tokenizer_name);
+    if (experiment->tokenizer.vocabulary)
+        text_add(members, "        .vocabulary = vocabulary,\n");
+    add_flag(members, "do_lower_case", experiment->tokenizer.do_lower_case);
+    text_add(members, "    },\n");
+
+    if (experiment->train_data.settings.path) {
+        text_add(members, "    .train_data = ");
+        add_dataset(members, &experiment->train_data.settings);
+    }
+    if (experiment->eval_data.count == 0)
+        return;
+    text_add(lists, "\nstatic const struct ginc_dataset eval_sets[] = {\n");
+    for (size_t i = 0; i < experiment->eval_data.count; i++) {
+        text_add(lists, "    ");
+        add_dataset(lists, &experiment->eval_data.items[i].settings);
+    }
+    text_add(lists, "};\n");
+    text_printf(members, "    .eval_data = eval_sets,\n    .eval_data_count = %zu,\n",
+                experiment->eval_data.count);
+}

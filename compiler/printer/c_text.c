@@ -1,0 +1,149 @@
+#include "printer/c_text.h"
+
+#include "support/embedded.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <utf8proc.h>
+
+enum { LINE_WIDTH = 100 };
+
+void add_template(struct text *out, const char *template_name, const char *const *fields) {
+    const char *rest = embedded_text(embedded_templates, template_name);
+    for (const char *mark; (mark = strstr(rest, "${"));) {
+        text_add_bytes(out, rest, (size_t)(mark - rest));
+        size_t length = strcspn(mark + 2, "}");
+        const char *const *field = fields;
+        while (*field && (strlen(*field) != length || memcmp(*field, mark + 2, length) != 0))
+            field += 2;
+        if (!*field) {
+            fprintf(stderr, "ginc: internal error: nothing fills %.*s\n", (int)length + 3, mark);
+            abort();
+        }
+        text_add(out, field[1]);
+        rest = mark + length + 3;
+    }
+    text_add(out, rest);
+}
+
+/* The length of the character at `text` if it is one that an editor shows plainly; else 0. */
+static size_t visible_length(const char *text) {
+    utf8proc_int32_t c;
+    utf8proc_ssize_t length = utf8proc_iterate((const utf8proc_uint8_t *)text, -1, &c);
+    if (length <= 0)
+        return 0;
+    utf8proc_category_t category = utf8proc_category(c);
+    return c == ' ' || (category != UTF8PROC_CATEGORY_CN && category < UTF8PROC_CATEGORY_ZS)
+               ? (size_t)length
+               : 0;
+}
+
+/* Adds one character of a string literal, and returns what follows it. */
+static const char *add_escaped(struct text *out, const char *text) {
+    size_t length = visible_length(text);
+    bool could_end_trigraph = *text == '?' && out->length && out->data[out->length - 1] == '?';
+    if (*text == '"' || *text == '\\' || could_end_trigraph)
+        text_printf(out, "\\%c", *text);
+    else if (*text == '\n')
+        text_add(out, "\\n");
+    else if (length)
+        text_add_bytes(out, text, length);
+    else
+        text_printf(out, "\\%03o", (unsigned char)*text);
+    return text + (length ? length : 1);
+}
+
+void add_c_string(struct text *out, const char *text) {
+    text_add(out, text ? "\"" : "NULL");
+    if (!text)
+        return;
+    while (*text)
+        text = add_escaped(out, text);
+    text_add(out, "\"");
+}
+
+const char *c_long_string(struct arena *arena, const char *text, bool breaks_at_line_ends) {
+    struct text out = {.arena = arena};
+    text_add(&out, "    \"");
+    for (size_t line_start = 0; *text;) {
+        bool ends_line = *text == '\n';
+        text = add_escaped(&out, text);
+        size_t width = out.length - line_start;
+        if (*text && (width > LINE_WIDTH - 5 ||
+                      (ends_line && (breaks_at_line_ends || width > LINE_WIDTH - 20)))) {
+            line_start = out.length + 2;
+            text_add(&out, "\"\n    \"");
+        }
+    }
+    text_add(&out, "\"");
+    return out.data;
+}
+
+void add_comment_text(struct text *out, const char *text, size_t length) {
+    for (const char *end = text + length; text < end;) {
+        size_t size = visible_length(text);
+        char last = out->length ? out->data[out->length - 1] : ' ';
+        /* A space keeps these from closing or opening a comment, or making a trigraph. */
+        if ((last == '*' && *text == '/') || (last == '/' && *text == '*') ||
+            (last == '?' && *text == '?'))
+            text_add(out, " ");
+        text_add_bytes(out, size ? text : " ", size ? size : 1);
+        text += size ? size : 1;
+    }
+}
+
+const char *place_text(struct arena *arena, struct span span) {
+    if (!span.source)
+        return NULL;
+    return span.source->is_command_line
+               ? "the command line"
+               : arena_printf(arena, "%s:%zu", span.source->name, span_line(span));
+}
+
+struct namer namer_create(struct arena *arena, const struct namer *outer) {
+    static const char *const reserved[] = {
+        "auto", "bool", "break", "case", "char", "const", "continue", "default", "do", "double",
+        "else", "enum", "extern", "false", "float", "for", "goto", "if", "inline", "int", "long",
+        "register", "restrict", "return", "short", "signed", "sizeof", "static", "struct", "switch",
+        "true", "typedef", "union", "unsigned", "void", "volatile", "while", "as_bits", "as_float",
+        "fabsf", "fmaf", "sqrtf", "main", "program", "tensors", "weights", "config", "model_config",
+        "vocabulary"};
+    struct namer namer = {{.arena = arena}, outer};
+    for (size_t i = 0; !outer && i < COUNT_OF(reserved); i++)
+        namer_take(&namer, reserved[i]);
+    return namer;
+}
+
+bool is_name_taken(const struct namer *namer, const char *name) {
+    return namer && (map_get(&namer->taken, name) || is_name_taken(namer->outer, name));
+}
+
+const char *namer_take(struct namer *namer, const char *wanted) {
+    struct arena *arena = namer->taken.arena;
+    char *stem = arena_printf(arena, "%s%s", isalpha((unsigned char)*wanted) ? "" : "t_", wanted);
+    for (char *c = stem; *c; c++)
+        *c = isalnum((unsigned char)*c) ? *c : '_';
+    const char *name = stem;
+    for (int number = 2; is_name_taken(namer, name); number++)
+        name = arena_printf(arena, "%s_%d", stem, number);
+    *map_slot(&namer->taken, name) = stem;
+    return name;
+}
+
+void add_wrapped(struct text *out, const char *words, const char *next_line_prefix) {
+    size_t line_start = out->length;
+    while (line_start && out->data[line_start - 1] != '\n')
+        line_start--;
+    for (bool is_first = true; *words; is_first = false) {
+        size_t length = strcspn(words, " ");
+        if (!is_first && out->length - line_start + length + 1 > LINE_WIDTH) {
+            line_start = out->length + 1;
+            text_printf(out, "\n%s", next_line_prefix);
+        } else if (!is_first) {
+            text_add(out, " ");
+        }
+        text_add_bytes(out, words, length);
+        words += length + (words[length] == ' ');
+    }
+}

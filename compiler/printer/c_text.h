@@ -1,0 +1,41 @@
+/* c_text.h: the pieces of C text that the printer's files share. Users' text enters C through these
+ * alone, so it stays text. */
+#pragma once
+
+#include "loops/program.h"
+#include "support/text.h"
+
+/* Copies a template, with each ${name} replaced. `fields` is name, value, name, value, ..., null. */
+void add_template(struct text *out, const char *template_name, const char *const *fields);
+
+/* A string literal, or NULL. */
+void add_c_string(struct text *out, const char *text);
+/* Indented literals, one after another, none much longer than a line. */
+const char *c_long_string(struct arena *arena, const char *text, bool breaks_at_line_ends);
+/* Safe inside a block comment. */
+void add_comment_text(struct text *out, const char *text, size_t length);
+/* "file:line", or null if there is no place. */
+const char *place_text(struct arena *arena, struct span span);
+
+/* Hands out identifiers that differ from each other, from C's words and from the outer scope's. */
+struct namer {
+    struct map taken;
+    const struct namer *outer;
+};
+
+struct namer namer_create(struct arena *arena, const struct namer *outer);
+bool is_name_taken(const struct namer *namer, const char *name);
+const char *namer_take(struct namer *namer, const char *wanted);
+
+/* Adds `words`, which are separated by single spaces, breaking lines to fit 100 columns. */
+void add_wrapped(struct text *out, const char *words, const char *next_line_prefix);
+
+/* c_loops.c */
+void print_routines(struct text *out, const struct loop_program *program, struct namer *namer);
+void print_loop(struct text *out, const struct loop *loop, const char *name,
+                const struct namer *routines);
+
+/* c_settings.c: members of struct ginc_program, and the arrays that they point to. */
+struct experiment;
+void print_settings(struct text *members, struct text *lists, const struct experiment *experiment,
+                    bool checks_results);
