@@ -3,8 +3,8 @@
 
 #include "config/evaluate.h"
 
-/* Returns the value with command-line text settled, or null after an error. A string that stands for
- * an object passes as a string. */
+/* Returns the value with command-line text settled, or null after an error. A string that stands
+ * for an object passes as a string. */
 struct value *check_argument(const struct config *config, const struct object *object,
                              const struct param *param, struct value *value);
 /* The configurable that a string such as 'adamw' stands for, or null. */

@@ -2,7 +2,7 @@
 #include "config/config.h"
 
 #include "config/names.h"
-#include "support/limits.h"
+#include "support/config_limits.h"
 #include "support/suggest.h"
 
 #include <string.h>
@@ -59,7 +59,8 @@ bool config_spend(struct config *config, size_t steps, struct span span) {
     bool was_within = config->steps <= MAX_EVALUATION_STEPS;
     config->steps += steps;
     if (was_within && config->steps > MAX_EVALUATION_STEPS)
-        diag_error(config->diag, span, "this config passes the limit of %d million evaluation steps",
+        diag_error(config->diag, span,
+                   "this config passes the limit of %d million evaluation steps",
                    MAX_EVALUATION_STEPS / 1000000);
     return config->steps <= MAX_EVALUATION_STEPS;
 }

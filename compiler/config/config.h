@@ -1,6 +1,6 @@
 /* config.h: resolves statements into bindings. Files and flags are read in order, includes are
- * followed, selectors are looked up, and a later binding replaces an earlier one. Errors are counted
- * in `diag`, and reading goes on. Everything lives in the diag's arena. */
+ * followed, selectors are looked up, and a later binding replaces an earlier one. Errors are
+ * counted in `diag`, and reading goes on. Everything lives in the diag's arena. */
 #pragma once
 
 #include "config/schema.h"

@@ -2,7 +2,7 @@
 
 #include "config/check.h"
 #include "config/names.h"
-#include "support/limits.h"
+#include "support/config_limits.h"
 
 #include <string.h>
 

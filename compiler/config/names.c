@@ -27,7 +27,8 @@ static bool is_known_module(configurable_table table, const char *module) {
 static bool enable_feature(struct names *names, const struct statement *import) {
     struct diag *diag = names->config->diag;
     if (!equal(import->module, DYNAMIC_REGISTRATION))
-        return diag_error(diag, import->span, "the only feature of __gin__ is dynamic_registration");
+        return diag_error(diag, import->span,
+                          "the only feature of __gin__ is dynamic_registration");
     if (import->alias)
         return diag_error(diag, import->span, "dynamic_registration takes no alias");
     if (names->has_imports)

@@ -127,7 +127,8 @@ static void add_value(struct pretty *pretty, const struct value *value, size_t i
         add_repr(pretty->out, value, pretty->style);
 }
 
-void add_pretty(struct text *out, const struct value *value, size_t width, struct repr_style style) {
+void add_pretty(struct text *out, const struct value *value, size_t width,
+                struct repr_style style) {
     struct pretty pretty = {out, {.arena = out->arena}, width, style};
     add_value(&pretty, value, 0, 0, true);
 }

@@ -1,4 +1,5 @@
-/* --diff: compares what two configs evaluate to, so spelling, order, macros and includes drop out. */
+/* --diff: compares what two configs evaluate to, so spelling, order, macros and includes drop out.
+ */
 #include "config/print.h"
 #include "config/repr.h"
 

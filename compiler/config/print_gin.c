@@ -6,7 +6,7 @@
 #include <string.h>
 #include <utf8proc.h>
 
-enum { LINE_WIDTH = 80, CONTINUATION = 4 };
+enum { GIN_WIDTH = 80, CONTINUATION = 4 };
 
 struct line {
     const struct param *param;
@@ -175,10 +175,10 @@ static void print_binding(struct printer *printer, const char *key,
     struct text *out = printer->out, value = {.arena = printer->arena};
     if (printer->show_provenance)
         print_provenance(printer, argument);
-    add_pretty(&value, argument->written, LINE_WIDTH - CONTINUATION, printer->style);
+    add_pretty(&value, argument->written, GIN_WIDTH - CONTINUATION, printer->style);
     size_t columns =
         count_code_points(key, strlen(key)) + count_code_points(value.data, value.length);
-    if (columns <= LINE_WIDTH && !strchr(value.data, '\n')) {
+    if (columns <= GIN_WIDTH && !strchr(value.data, '\n')) {
         text_printf(out, "%s = %s\n", key, value.data);
         return;
     }
@@ -194,7 +194,7 @@ static void print_binding(struct printer *printer, const char *key,
 
 static void print_heading(struct printer *printer, const char *title) {
     text_printf(printer->out, "# %s:\n# ", title);
-    text_repeat(printer->out, '=', LINE_WIDTH - 2);
+    text_repeat(printer->out, '=', GIN_WIDTH - 2);
     text_add(printer->out, "\n");
 }
 

@@ -1,8 +1,8 @@
 /* Applies the statements of files, includes and command-line flags, in order. */
 #include "config/config.h"
 #include "config/names.h"
+#include "support/config_limits.h"
 #include "support/embedded.h"
-#include "support/limits.h"
 #include "support/suggest.h"
 
 #include <stdlib.h>
@@ -223,7 +223,8 @@ static bool parse_flag_key(struct diag *diag, const struct source *source, size_
     const char *text = arena_printf(diag->arena, "%.*s=0", (int)equals, source->text);
     struct diag quiet = diag_create(diag->arena, NULL);
     if (strchr(text, '\n') ||
-        !parse_statements(&quiet, source_create(diag->arena, "", text, strlen(text)), offset, statements) ||
+        !parse_statements(&quiet, source_create(diag->arena, "", text, strlen(text)), offset,
+                          statements) ||
         statements->count != 1 || statements->items[0].kind != STATEMENT_BINDING)
         return false;
     statements->items[0].span.source = statements->items[0].key_span.source = source;

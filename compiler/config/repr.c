@@ -45,7 +45,8 @@ static int compare_values(const struct value *a, const struct value *b) {
     if (a->kind == VALUE_INT && b->kind == VALUE_INT)
         return (a->integer > b->integer) - (a->integer < b->integer);
     if (value_is_number(a) && value_is_number(b))
-        return (value_as_double(a) > value_as_double(b)) - (value_as_double(a) < value_as_double(b));
+        return (value_as_double(a) > value_as_double(b)) -
+               (value_as_double(a) < value_as_double(b));
     if (a->kind != b->kind)
         return strcmp(python_type(a), python_type(b));
     if (a->kind == VALUE_STRING || a->kind == VALUE_BYTES) {

@@ -19,7 +19,8 @@ static struct node *undo_broadcast(struct graph *g, struct node *gradient, struc
         gradient = sum_rows(g, gradient);
     if (gradient->shape.cols == shape.cols)
         return gradient;
-    struct node *ones = copy(g, constant(g, 1), (struct shape){GINC_FIXED, gradient->shape.cols, 1});
+    struct node *ones =
+        copy(g, constant(g, 1), (struct shape){GINC_FIXED, gradient->shape.cols, 1});
     return matmul(g, gradient, false, ones, false);
 }
 

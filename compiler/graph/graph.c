@@ -13,8 +13,8 @@ const struct op op_extra = {.name = "extra", .kind = OP_EXTRA};
 static const struct shape single = {GINC_FIXED, 1, 1};
 
 struct graph *graph_create(struct diag *diag, struct weights *weights, bool is_training) {
-    struct graph g = {diag, diag->arena, weights, is_training, .leaves = {.arena = diag->arena},
-                      .scope = ""};
+    struct graph g = {
+        diag, diag->arena, weights, is_training, .leaves = {.arena = diag->arena}, .scope = ""};
     return arena_copy(diag->arena, &g, sizeof g);
 }
 
@@ -36,8 +36,9 @@ const char *shape_text(struct arena *arena, struct shape shape) {
         [GINC_TOKENS] = "tokens",
         [GINC_DISTINCT_TOKENS] = "distinct tokens",
     };
-    return shape.count == GINC_FIXED ? arena_printf(arena, "[%zu, %zu]", shape.rows, shape.cols)
-                                     : arena_printf(arena, "[%s, %zu]", counts[shape.count], shape.cols);
+    return shape.count == GINC_FIXED
+               ? arena_printf(arena, "[%zu, %zu]", shape.rows, shape.cols)
+               : arena_printf(arena, "[%s, %zu]", counts[shape.count], shape.cols);
 }
 
 /* The result takes the largest of its inputs' shapes, and of any that it was given. */
@@ -144,7 +145,10 @@ struct node *input(struct graph *g, enum ginc_input which) {
         [GINC_TOTAL_STEPS] = {"total_steps", GINC_FIXED, GINC_F32},
         [GINC_GRADIENT_NORM] = {"gradient_norm", GINC_FIXED, GINC_F32},
     };
-    struct storage storage = {inputs[which].name, GINC_INPUT, which, {inputs[which].count, 1, 1},
+    struct storage storage = {inputs[which].name,
+                              GINC_INPUT,
+                              which,
+                              {inputs[which].count, 1, 1},
                               .dtype = inputs[which].dtype};
     return leaf(g, arena_copy(g->arena, &storage, sizeof storage));
 }

@@ -1,5 +1,6 @@
 /* graph.h: a flat graph of matrices. Nodes are listed in the order made, which is also an order in
- * which they can be computed. What outlives one run of a graph, such as a weight, is a `storage`. */
+ * which they can be computed. What outlives one run of a graph, such as a weight, is a `storage`.
+ */
 #pragma once
 
 #include "ginc/program.h"

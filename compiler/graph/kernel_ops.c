@@ -59,9 +59,14 @@ static double matmul_flops(const struct node *y, const double *counts) {
     return 2 * row_count(a, counts) * (double)a.cols * (double)y->shape.cols;
 }
 
-const struct op op_matmul = {
-    "matmul", OP_KERNEL, matmul_gradient, .infer = infer_matmul, .row_inputs = 1 << 0,
-    .takes_epilogue = true, .splits_columns = true, .flops = matmul_flops};
+const struct op op_matmul = {"matmul",
+                             OP_KERNEL,
+                             matmul_gradient,
+                             .infer = infer_matmul,
+                             .row_inputs = 1 << 0,
+                             .takes_epilogue = true,
+                             .splits_columns = true,
+                             .flops = matmul_flops};
 
 struct node *matmul(struct graph *g, struct node *a, bool transpose_a, struct node *b,
                     bool transpose_b) {
@@ -79,8 +84,12 @@ static void gather_gradient(struct graph *g, struct node *y, struct node *dy, st
     dx[0] = scatter(g, dy, y->in[1], y->in[0]->shape);
 }
 
-const struct op op_gather = {"gather", OP_KERNEL, gather_gradient, .infer = infer_gather,
-                             .row_inputs = 1 << 1, .takes_epilogue = true};
+const struct op op_gather = {"gather",
+                             OP_KERNEL,
+                             gather_gradient,
+                             .infer = infer_gather,
+                             .row_inputs = 1 << 1,
+                             .takes_epilogue = true};
 
 struct node *gather(struct graph *g, struct node *table, struct node *indexes) {
     return graph_add(g, (struct node){&op_gather, .in = {table, indexes}});
@@ -124,14 +133,15 @@ static void layer_norm_gradient(struct graph *g, struct node *y, struct node *dy
     dx[2] = sum_rows(g, dy);
 }
 
-static const struct op op_layer_norm = {"layer_norm", OP_KERNEL, layer_norm_gradient,
-                                        .infer = infer_layer_norm, .row_inputs = 1 << 0,
-                                        .takes_epilogue = true};
+static const struct op op_layer_norm = {"layer_norm",         OP_KERNEL,
+                                        layer_norm_gradient,  .infer = infer_layer_norm,
+                                        .row_inputs = 1 << 0, .takes_epilogue = true};
 
 struct node *layer_norm(struct graph *g, struct node *x, struct node *scale, struct node *shift,
                         double epsilon) {
-    return graph_add(g, (struct node){&op_layer_norm, {x, scale, shift},
-                                      .options = {.epsilon = (float)epsilon}});
+    return graph_add(
+        g,
+        (struct node){&op_layer_norm, {x, scale, shift}, .options = {.epsilon = (float)epsilon}});
 }
 
 enum { Q, K, V, QUERY_EXAMPLES, KEY_EXAMPLES, QUERY_POSITIONS, QUERY_KEYS, ATTENTION_INPUTS = 8 };
@@ -164,9 +174,8 @@ static double attention_grad_flops(const struct node *y, const double *counts) {
     return 2 * attention_flops(y, counts);
 }
 
-static const struct op op_attention_grad = {"attention_grad", OP_KERNEL,
-                                            .infer = infer_attention_grad,
-                                            .flops = attention_grad_flops};
+static const struct op op_attention_grad = {
+    "attention_grad", OP_KERNEL, .infer = infer_attention_grad, .flops = attention_grad_flops};
 
 static void attention_gradient(struct graph *g, struct node *y, struct node *dy, struct node **dx) {
     struct node grad = {&op_attention_grad, {dy}, .options = y->options};
@@ -177,10 +186,13 @@ static void attention_gradient(struct graph *g, struct node *y, struct node *dy,
     dx[V] = dx[Q]->extras[1];
 }
 
-static const struct op op_attention = {
-    "attention", OP_KERNEL, attention_gradient, .infer = infer_attention,
-    .row_inputs = 1 << Q | 1 << QUERY_EXAMPLES | 1 << QUERY_POSITIONS | 1 << QUERY_KEYS,
-    .flops = attention_flops};
+static const struct op op_attention = {"attention",
+                                       OP_KERNEL,
+                                       attention_gradient,
+                                       .infer = infer_attention,
+                                       .row_inputs = 1 << Q | 1 << QUERY_EXAMPLES |
+                                                     1 << QUERY_POSITIONS | 1 << QUERY_KEYS,
+                                       .flops = attention_flops};
 
 struct node *attention(struct graph *g, struct node *q, struct node *k, struct node *v,
                        struct node *key, struct ginc_options options) {
@@ -213,6 +225,15 @@ struct node *cross_entropy(struct graph *g, struct node *logits, struct node *la
 }
 
 const struct op *const kernel_ops[] = {
-    &op_matmul, &op_gather, &op_scatter, &op_sum_rows, &op_layer_norm, &op_layer_norm_grad,
-    &op_layer_norm_scale_grad, &op_attention, &op_attention_grad, &op_cross_entropy, NULL,
+    &op_matmul,
+    &op_gather,
+    &op_scatter,
+    &op_sum_rows,
+    &op_layer_norm,
+    &op_layer_norm_grad,
+    &op_layer_norm_scale_grad,
+    &op_attention,
+    &op_attention_grad,
+    &op_cross_entropy,
+    NULL,
 };

@@ -52,7 +52,8 @@ GRADIENT(subtract_gradient) {
     dx[1] = scale(g, dy, -1);
 }
 
-static const struct op op_subtract = {"subtract", OP_LIGHT, subtract_gradient, .express = express_subtract};
+static const struct op op_subtract = {"subtract", OP_LIGHT, subtract_gradient,
+                                      .express = express_subtract};
 
 struct node *subtract(struct graph *g, struct node *a, struct node *b) {
     return apply(g, &op_subtract, a, b);
@@ -67,7 +68,8 @@ GRADIENT(multiply_gradient) {
     dx[1] = multiply(g, dy, y->in[0]);
 }
 
-static const struct op op_multiply = {"multiply", OP_LIGHT, multiply_gradient, .express = express_multiply};
+static const struct op op_multiply = {"multiply", OP_LIGHT, multiply_gradient,
+                                      .express = express_multiply};
 
 struct node *multiply(struct graph *g, struct node *a, struct node *b) {
     return apply(g, &op_multiply, a, b);
@@ -101,7 +103,8 @@ GRADIENT(multiply_add_gradient) {
     dx[2] = dy;
 }
 
-static const struct op op_multiply_add = {"multiply_add", OP_LIGHT, multiply_add_gradient, .express = express_multiply_add};
+static const struct op op_multiply_add = {"multiply_add", OP_LIGHT, multiply_add_gradient,
+                                          .express = express_multiply_add};
 
 struct node *multiply_add(struct graph *g, struct node *a, struct node *b, struct node *c) {
     return graph_add(g, (struct node){&op_multiply_add, .in = {a, b, c}});
@@ -208,7 +211,8 @@ GRADIENT(where_less_gradient) {
     dx[3] = where_less(g, y->in[0], y->in[1], zero, dy);
 }
 
-static const struct op op_where_less = {"where_less", OP_LIGHT, where_less_gradient, .express = express_where_less};
+static const struct op op_where_less = {"where_less", OP_LIGHT, where_less_gradient,
+                                        .express = express_where_less};
 
 struct node *where_less(struct graph *g, struct node *a, struct node *b, struct node *yes,
                         struct node *no) {
@@ -238,7 +242,8 @@ EXPRESS(express_one_hot) {
     return S(b, SELECT, S(b, EQUAL, x[0], S(b, COLUMN, NULL)), s_real(b, 1), s_real(b, 0));
 }
 
-static const struct op op_one_hot = {"one_hot", OP_LIGHT, .express = express_one_hot, .is_recomputed = true};
+static const struct op op_one_hot = {"one_hot", OP_LIGHT, .express = express_one_hot,
+                                     .is_recomputed = true};
 
 struct node *one_hot(struct graph *g, struct node *labels, size_t cols) {
     return graph_add(g, (struct node){&op_one_hot, {labels}, .shape = widened(labels, cols)});
@@ -246,15 +251,19 @@ struct node *one_hot(struct graph *g, struct node *labels, size_t cols) {
 
 EXPRESS(express_dropout_mask) {
     struct scalar *bits = CALL(b, random_bits_routine, S(b, XOR, x[0], x[1]), S(b, COLUMN, NULL));
-    struct scalar *is_dropped = S(b, LESS, s_named("draw", bits), s_bits(b, (uint32_t)(y->constant * 0x1p32)));
+    struct scalar *is_dropped =
+        S(b, LESS, s_named("draw", bits), s_bits(b, (uint32_t)(y->constant * 0x1p32)));
     return S(b, SELECT, is_dropped, s_real(b, 0), s_real(b, (float)(1 / (1 - y->constant))));
 }
 
-static const struct op op_dropout_mask = {"dropout", OP_LIGHT, .express = express_dropout_mask, .is_recomputed = true};
+static const struct op op_dropout_mask = {"dropout", OP_LIGHT, .express = express_dropout_mask,
+                                          .is_recomputed = true};
 
 struct node *dropout_mask(struct graph *g, struct node *row_keys, struct node *key, size_t cols,
                           double rate) {
-    return graph_add(g, (struct node){&op_dropout_mask, {row_keys, key}, widened(row_keys, cols), .constant = rate});
+    return graph_add(
+        g, (struct node){
+               &op_dropout_mask, {row_keys, key}, widened(row_keys, cols), .constant = rate});
 }
 
 EXPRESS(express_random_normal) {
@@ -262,14 +271,16 @@ EXPRESS(express_random_normal) {
     return CALL(b, random_normal_routine, x[0], S(b, ADD, row_start, S(b, COLUMN, NULL)));
 }
 
-static const struct op op_random_normal = {"random_normal", OP_LIGHT, .express = express_random_normal};
+static const struct op op_random_normal = {"random_normal", OP_LIGHT,
+                                           .express = express_random_normal};
 
 struct node *random_normal(struct graph *g, struct node *key, struct shape shape) {
     return graph_add(g, (struct node){&op_random_normal, {key}, .shape = shape});
 }
 
 const struct op *const light_ops[] = {
-    &op_copy, &op_add, &op_subtract, &op_multiply, &op_divide, &op_multiply_add, &op_sqrt, &op_exp,
-    &op_expm1, &op_log, &op_tanh, &op_gelu, &op_gelu_slope, &op_where_less, &op_flush_tiny,
-    &op_one_hot, &op_dropout_mask, &op_random_normal, NULL,
+    &op_copy,         &op_add,          &op_subtract,      &op_multiply,   &op_divide,
+    &op_multiply_add, &op_sqrt,         &op_exp,           &op_expm1,      &op_log,
+    &op_tanh,         &op_gelu,         &op_gelu_slope,    &op_where_less, &op_flush_tiny,
+    &op_one_hot,      &op_dropout_mask, &op_random_normal, NULL,
 };

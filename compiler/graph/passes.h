@@ -13,8 +13,8 @@ struct graph *prune_rows(const struct graph *g);
  * nodes made so far; null for those that do not lie between a weight and `y`. */
 struct node **differentiate(struct graph *g, struct node *y, struct node *dy);
 
-/* Stores each weight's gradient. With `allows_row_lists`, a table that is only looked up by token id
- * keeps just the rows of the batch's tokens. */
+/* Stores each weight's gradient. With `allows_row_lists`, a table that is only looked up by token
+ * id keeps just the rows of the batch's tokens. */
 void store_gradients(struct graph *g, struct node *const *gradients, bool allows_row_lists);
 
 void print_graph(struct text *out, const char *title, const struct graph *g);

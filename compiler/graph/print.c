@@ -6,8 +6,10 @@ static bool is_listed(const struct node *node, const bool *is_live) {
 }
 
 static void add_operation(struct text *out, const struct node *node) {
-    static const char *const places[] = {[GINC_WEIGHTS] = "weight", [GINC_GRADIENTS] = "gradient",
-                                         [GINC_STATE] = "state",    [GINC_INPUT] = "input",
+    static const char *const places[] = {[GINC_WEIGHTS] = "weight",
+                                         [GINC_GRADIENTS] = "gradient",
+                                         [GINC_STATE] = "state",
+                                         [GINC_INPUT] = "input",
                                          [GINC_KEY] = "key"};
     text_add(out, node->op->kind == OP_LEAF ? places[node->home->place] : node->op->name);
 }
@@ -55,7 +57,9 @@ void print_graph_dot(struct text *out, const struct graph *g) {
         if (!is_listed(node, is_live))
             continue;
         text_printf(out, "    n%zu [shape=%s, label=\"", id,
-                    node->home ? "note" : node->op->kind == OP_KERNEL ? "box" : "ellipse");
+                    node->home                    ? "note"
+                    : node->op->kind == OP_KERNEL ? "box"
+                                                  : "ellipse");
         add_dot_text(out, node->name);
         text_add(out, "\\n");
         add_operation(out, node);

@@ -16,7 +16,8 @@ struct pruner {
 
 static bool is_row_input(const struct node *node, size_t i) {
     bool is_row_wise = node->op->kind == OP_LIGHT || (node->op->row_inputs >> i & 1);
-    return is_row_wise && node->shape.count != GINC_FIXED && same_rows(node->in[i]->shape, node->shape);
+    return is_row_wise && node->shape.count != GINC_FIXED &&
+           same_rows(node->in[i]->shape, node->shape);
 }
 
 static bool is_pick(const struct node *node) {

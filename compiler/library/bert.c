@@ -1,7 +1,7 @@
 /* BERT, with the tensors' names and the config of transformers' BertModel. */
 #include "library/layers.h"
 #include "library/library.h"
-#include "support/limits.h"
+#include "support/config_limits.h"
 
 enum { TOKEN_TYPES = 2 };
 static const double epsilon = 1e-12;
@@ -11,7 +11,8 @@ static bool prepare_bert(struct experiment *experiment, struct object *model) {
     int errors = diag->errors;
     size_t width = arg_size(model, "hidden_size"), heads = arg_size(model, "num_heads");
     if (arg_is_none(model, "intermediate_size"))
-        infer_arg(model, "intermediate_size", value_int(diag->arena, 4 * (int64_t)width, model->span));
+        infer_arg(model, "intermediate_size",
+                  value_int(diag->arena, 4 * (int64_t)width, model->span));
     if (arg_is_none(model, "vocab_size"))
         infer_arg(model, "vocab_size",
                   value_int(diag->arena, (int64_t)experiment->vocabulary_size, model->span));
@@ -20,7 +21,8 @@ static bool prepare_bert(struct experiment *experiment, struct object *model) {
         diag_error(diag, arg_span(model, "num_layers"),
                    "Bert.num_layers is past the limit of %d layers", MAX_LAYERS);
     if (width % heads)
-        diag_error(diag, arg_span(model, arg_is_bound(model, "num_heads") ? "num_heads" : "hidden_size"),
+        diag_error(diag,
+                   arg_span(model, arg_is_bound(model, "num_heads") ? "num_heads" : "hidden_size"),
                    "Bert.num_heads, %zu, does not divide Bert.hidden_size, %zu", heads, width);
     if (experiment->settings.max_length > arg_size(model, "max_positions"))
         diag_error_hint(diag,
@@ -41,14 +43,20 @@ static struct node *embed(struct graph *g, const struct object *model) {
     size_t width = arg_size(model, "hidden_size");
     g->scope = "embeddings";
     g->span = arg_span(model, "hidden_size");
-    struct node *words = named(g, "words", embedding(g, "bert.embeddings.word_embeddings",
-        input(g, GINC_TOKEN_IDS), arg_size(model, "vocab_size"), width));
-    struct node *types = named(g, "types", embedding(g, "bert.embeddings.token_type_embeddings",
-        input(g, GINC_TOKEN_TYPES), TOKEN_TYPES, width));
-    struct node *positions = named(g, "positions", embedding(g, "bert.embeddings.position_embeddings",
-        input(g, GINC_TOKEN_POSITIONS), arg_size(model, "max_positions"), width));
+    struct node *words =
+        named(g, "words",
+              embedding(g, "bert.embeddings.word_embeddings", input(g, GINC_TOKEN_IDS),
+                        arg_size(model, "vocab_size"), width));
+    struct node *types = named(g, "types",
+                               embedding(g, "bert.embeddings.token_type_embeddings",
+                                         input(g, GINC_TOKEN_TYPES), TOKEN_TYPES, width));
+    struct node *positions =
+        named(g, "positions",
+              embedding(g, "bert.embeddings.position_embeddings", input(g, GINC_TOKEN_POSITIONS),
+                        arg_size(model, "max_positions"), width));
     struct node *sum = named(g, "sum", add(g, add(g, words, types), positions));
-    return dropout(g, normalize(g, "bert.embeddings.LayerNorm", sum, epsilon), arg_real(model, "dropout"));
+    return dropout(g, normalize(g, "bert.embeddings.LayerNorm", sum, epsilon),
+                   arg_real(model, "dropout"));
 }
 
 /* Projects `y` back to the width of `x`, adds it to `x`, and normalises. */
@@ -67,17 +75,22 @@ static struct node *encoder_layer(struct graph *g, const struct object *model, s
     g->span = arg_span(model, "num_heads");
     struct node *qkv[3];
     for (size_t i = 0; i < 3; i++)
-        qkv[i] = named(g, projections[i], dense(g, arena_printf(g->arena, "%s.attention.self.%s", path, projections[i]), x, x->shape.cols));
+        qkv[i] =
+            named(g, projections[i],
+                  dense(g, arena_printf(g->arena, "%s.attention.self.%s", path, projections[i]), x,
+                        x->shape.cols));
     struct node *context = self_attention(g, qkv[0], qkv[1], qkv[2], arg_size(model, "num_heads"),
                                           arg_real(model, "dropout"));
     x = close_block(g, model, arena_printf(g->arena, "%s.attention.output", path), x,
                     named(g, "context", context));
 
     set_scope(g, "layer_%zu.ffn", index);
-    g->span = arg_span(model, arg_is_bound(model, "intermediate_size") ? "intermediate_size" : "hidden_size");
+    g->span = arg_span(model, arg_is_bound(model, "intermediate_size") ? "intermediate_size"
+                                                                       : "hidden_size");
     struct node *up = dense(g, arena_printf(g->arena, "%s.intermediate.dense", path), x,
                             arg_size(model, "intermediate_size"));
-    return close_block(g, model, arena_printf(g->arena, "%s.output", path), x, gelu(g, named(g, "up", up)));
+    return close_block(g, model, arena_printf(g->arena, "%s.output", path), x,
+                       gelu(g, named(g, "up", up)));
 }
 
 static struct node *encode(struct graph *g, const struct object *model) {
@@ -91,7 +104,8 @@ static struct node *classify(struct graph *g, const struct object *model, struct
                              size_t class_count) {
     g->scope = "pooler";
     struct node *first = gather(g, encoded, input(g, GINC_FIRST_TOKENS));
-    struct node *pooled = hyperbolic_tangent(g, dense(g, "bert.pooler.dense", first, first->shape.cols));
+    struct node *pooled =
+        hyperbolic_tangent(g, dense(g, "bert.pooler.dense", first, first->shape.cols));
     pooled = dropout(g, pooled, arg_real(model, "dropout"));
     g->scope = "classifier";
     return dense(g, "classifier", pooled, class_count);
@@ -108,9 +122,9 @@ static void describe_bert(const struct experiment *experiment, const struct obje
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
         json_object_set_new(config, sizes[i][0], json_integer(arg_int(model, sizes[i][1])));
     double rate = arg_real(model, "dropout");
-    json_object_update_new(config, json_pack("{si si ss sf sf sf sf}", "type_vocab_size", TOKEN_TYPES,
-                                             "pad_token_id", experiment->padding_id, "hidden_act",
-                                             "gelu", "hidden_dropout_prob", rate,
+    json_object_update_new(config, json_pack("{si si ss sf sf sf sf}", "type_vocab_size",
+                                             TOKEN_TYPES, "pad_token_id", experiment->padding_id,
+                                             "hidden_act", "gelu", "hidden_dropout_prob", rate,
                                              "attention_probs_dropout_prob", rate, "layer_norm_eps",
                                              epsilon, "initializer_range", initial_deviation));
 }
@@ -123,7 +137,8 @@ const struct configurable bert = {
     .params =
         (const struct param[]){
             {"num_layers", TYPE_INT, "12", "[1, inf)", .doc = "Encoder layers, up to 4,096."},
-            {"hidden_size", TYPE_INT, "768", "[1, 1e6]", .doc = "The width of each token's vector."},
+            {"hidden_size", TYPE_INT, "768", "[1, 1e6]",
+             .doc = "The width of each token's vector."},
             {"num_heads", TYPE_INT, "12", "[1, 1e6]",
              .doc = "Attention heads, which must divide the width."},
             {"intermediate_size", TYPE_INT | TYPE_NONE, "None", "[1, 4e6]",

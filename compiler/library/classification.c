@@ -18,7 +18,8 @@ static bool add_label(struct survey *survey, const char *label) {
     void **slot = map_slot(&survey->seen, label);
     bool is_new = !*slot;
     if (is_new)
-        PUSH(survey->arena, survey->labels, *slot = arena_copy(survey->arena, label, strlen(label)));
+        PUSH(survey->arena, survey->labels,
+             *slot = arena_copy(survey->arena, label, strlen(label)));
     return is_new;
 }
 
@@ -47,7 +48,8 @@ static int compare_as_numbers(const void *a, const void *b) {
     return x != y ? (x > y) - (x < y) : compare_as_text(a, b);
 }
 
-static bool infer_labels(struct experiment *experiment, struct object *task, struct survey *survey) {
+static bool infer_labels(struct experiment *experiment, struct object *task,
+                         struct survey *survey) {
     const struct data_source *source = main_source(experiment);
     size_t count = survey->labels.count;
     if (count < 2)
@@ -61,11 +63,13 @@ static bool infer_labels(struct experiment *experiment, struct object *task, str
     bool are_numbers = true;
     for (size_t i = 0; i < count; i++)
         are_numbers &= is_integer(survey->labels.items[i]);
-    qsort(survey->labels.items, count, sizeof(char *), are_numbers ? compare_as_numbers : compare_as_text);
+    qsort(survey->labels.items, count, sizeof(char *),
+          are_numbers ? compare_as_numbers : compare_as_text);
     struct value **items = NEW_ARRAY(experiment->arena, struct value *, count);
     for (size_t i = 0; i < count; i++)
         items[i] = value_string(experiment->arena, survey->labels.items[i], source->span);
-    infer_arg(task, "labels", value_container(experiment->arena, VALUE_LIST, items, count, source->span));
+    infer_arg(task, "labels",
+              value_container(experiment->arena, VALUE_LIST, items, count, source->span));
     return true;
 }
 
@@ -78,10 +82,11 @@ static bool infer_from_data(struct experiment *experiment, struct object *task) 
         infer_arg(task, "text_pairs", value_bool(experiment->arena, survey.has_pairs, task->span));
     if (!arg_is_none(task, "labels"))
         return true;
-    return source ? infer_labels(experiment, task, &survey)
-                  : diag_error_hint(experiment->diag, task->span,
-                                    "set train.train_data, or list them in TextClassification.labels",
-                                    "there is no data to find the labels in");
+    return source
+               ? infer_labels(experiment, task, &survey)
+               : diag_error_hint(experiment->diag, task->span,
+                                 "set train.train_data, or list them in TextClassification.labels",
+                                 "there is no data to find the labels in");
 }
 
 static bool list_labels(struct experiment *experiment, const struct object *task) {
@@ -93,12 +98,13 @@ static bool list_labels(struct experiment *experiment, const struct object *task
                                 ? item->text
                                 : arena_printf(experiment->arena, "%" PRId64, item->integer);
         if (!add_label(&listed, label))
-            return diag_error(experiment->diag, item->span, "the label '%s' is listed twice", label);
+            return diag_error(experiment->diag, item->span, "the label '%s' is listed twice",
+                              label);
     }
     experiment->task.labels = listed.labels.items;
     experiment->task.label_count = listed.labels.count;
-    return labels->count >= 2 ||
-           diag_error(experiment->diag, arg_span(task, "labels"), "classification needs two labels or more");
+    return labels->count >= 2 || diag_error(experiment->diag, arg_span(task, "labels"),
+                                            "classification needs two labels or more");
 }
 
 static bool check_row(void *context, const struct row *row, struct error *error) {
@@ -114,8 +120,8 @@ static bool check_source(struct experiment *experiment, const struct data_source
         return true;
     if (!may_be_absent || path_exists(experiment->data_dir, source->settings.path))
         return scan_rows(experiment, source, check_row, &experiment->task);
-    diag_warning(experiment->diag, source->span, NULL,
-                 "'%s' is not here; the program will need it", source->settings.path);
+    diag_warning(experiment->diag, source->span, NULL, "'%s' is not here; the program will need it",
+                 source->settings.path);
     return true;
 }
 
@@ -136,7 +142,8 @@ static void build_classification(struct graph *g, const struct experiment *exper
                                  const struct object *model) {
     struct node *encoded = HOOKS(model, model)->encode(g, model);
     g->span = arg_span(experiment->train, "task");
-    struct node *logits = HOOKS(model, model)->classify(g, model, encoded, experiment->task.label_count);
+    struct node *logits =
+        HOOKS(model, model)->classify(g, model, encoded, experiment->task.label_count);
     g->outputs[GINC_LOGITS] = named(g, "logits", logits);
     g->scope = "loss";
     g->outputs[GINC_LOSSES] = cross_entropy(g, logits, input(g, GINC_LABELS));
@@ -146,12 +153,13 @@ static void describe_classification(const struct experiment *experiment, json_t 
     json_t *labels_by_id = json_object(), *ids_by_label = json_object();
     for (size_t i = 0; i < experiment->task.label_count; i++) {
         const char *label = experiment->task.labels[i];
-        json_object_set_new(labels_by_id, arena_printf(experiment->arena, "%zu", i), json_string(label));
+        json_object_set_new(labels_by_id, arena_printf(experiment->arena, "%zu", i),
+                            json_string(label));
         json_object_set_new(ids_by_label, label, json_integer((json_int_t)i));
     }
-    json_object_update_new(config, json_pack("{ss so so}", "problem_type",
-                                             "single_label_classification", "id2label",
-                                             labels_by_id, "label2id", ids_by_label));
+    json_object_update_new(config,
+                           json_pack("{ss so so}", "problem_type", "single_label_classification",
+                                     "id2label", labels_by_id, "label2id", ids_by_label));
 }
 
 const struct configurable text_classification = {

@@ -29,7 +29,8 @@ const struct configurable dataset = {
 static struct ginc_column as_column(const struct value *value) {
     if (value->kind == VALUE_STRING)
         return (struct ginc_column){.name = value->text};
-    return (struct ginc_column){.number = value->kind == VALUE_INT ? (size_t)value->integer + 1 : 0};
+    return (struct ginc_column){.number =
+                                    value->kind == VALUE_INT ? (size_t)value->integer + 1 : 0};
 }
 
 static bool prepare_source(struct experiment *experiment, const struct object *object,
@@ -73,7 +74,8 @@ bool prepare_datasets(struct experiment *experiment) {
         return add_eval_source(experiment, eval_data, NULL) && ok;
     if (eval_data->kind != VALUE_DICT)
         return ok;
-    struct value **items = sorted_dict_items(experiment->arena, eval_data); /* as config.gin has them */
+    struct value **items =
+        sorted_dict_items(experiment->arena, eval_data); /* as config.gin has them */
     for (size_t i = 0; i < eval_data->count; i += 2)
         ok &= add_eval_source(experiment, items[i + 1], items[i]->text);
     return ok;

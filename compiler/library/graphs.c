@@ -21,7 +21,8 @@ static struct graph *build_update(const struct experiment *experiment, struct we
     struct graph *g = graph_create(experiment->diag, weights, true);
     g->scope = "step";
     g->span = arg_span(root, "learning_rate");
-    struct node *rate = HOOKS(schedule, schedule)->rate(g, schedule, arg_real(root, "learning_rate"));
+    struct node *rate =
+        HOOKS(schedule, schedule)->rate(g, schedule, arg_real(root, "learning_rate"));
     g->outputs[GINC_LEARNING_RATE] = named(g, "learning_rate", rate);
     struct node *clip = NULL;
     if (arg_real(root, "max_grad_norm") > 0) {
@@ -44,7 +45,8 @@ static struct graph *build_update(const struct experiment *experiment, struct we
 static void set_counts(const struct experiment *experiment, size_t batch_size, size_t *counts) {
     const struct ginc_settings *settings = &experiment->settings;
     size_t batch_tokens = batch_size * settings->max_length;
-    counts[GINC_EXAMPLES] = (batch_size + settings->num_microbatches - 1) / settings->num_microbatches;
+    counts[GINC_EXAMPLES] =
+        (batch_size + settings->num_microbatches - 1) / settings->num_microbatches;
     counts[GINC_TOKENS] = counts[GINC_EXAMPLES] * settings->max_length;
     counts[GINC_DISTINCT_TOKENS] =
         batch_tokens < experiment->vocabulary_size ? batch_tokens : experiment->vocabulary_size;
@@ -72,8 +74,9 @@ bool build_graphs(const struct experiment *experiment, bool optimizes, struct lo
 const char *describe_model(const struct experiment *experiment) {
     const struct object *model = arg_object(experiment->train, "model");
     const struct object *task = arg_object(experiment->train, "task");
-    json_t *config = json_pack("{s[s+] ss}", "architectures", HOOKS(model, model)->transformers_prefix,
-                               HOOKS(task, task)->transformers_suffix, "dtype", "float32");
+    json_t *config =
+        json_pack("{s[s+] ss}", "architectures", HOOKS(model, model)->transformers_prefix,
+                  HOOKS(task, task)->transformers_suffix, "dtype", "float32");
     HOOKS(model, model)->describe(experiment, model, config);
     HOOKS(task, task)->describe(experiment, config);
     char *text = json_dumps(config, JSON_INDENT(2) | JSON_REAL_PRECISION(15));

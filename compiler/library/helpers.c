@@ -2,7 +2,7 @@
 #include "config/evaluate.h"
 #include "config/repr.h"
 #include "library/library.h"
-#include "support/limits.h"
+#include "support/config_limits.h"
 
 #include <string.h>
 

@@ -15,8 +15,9 @@ extern const struct configurable train, dataset, evaluation, wordpiece, bytes, b
     text_classification, adamw, polynomial_decay, one_device, cpu, sum_fn, product_fn, bool_fn,
     string_split_fn;
 
-/* A `prepare` hook checks what the parameters' types cannot, reads the files that it must, infers the
- * arguments that were left open, and fills in its part of the experiment. False after an error. */
+/* A `prepare` hook checks what the parameters' types cannot, reads the files that it must, infers
+ * the arguments that were left open, and fills in its part of the experiment. False after an error.
+ */
 
 struct tokenizer_hooks {
     bool (*prepare)(struct experiment *experiment, struct object *tokenizer);
@@ -30,7 +31,8 @@ struct model_hooks {
     struct node *(*classify)(struct graph *g, const struct object *model, struct node *encoded,
                              size_t class_count);
     const char *transformers_prefix; /* as in BertForSequenceClassification */
-    void (*describe)(const struct experiment *experiment, const struct object *model, json_t *config);
+    void (*describe)(const struct experiment *experiment, const struct object *model,
+                     json_t *config);
 };
 
 struct task_hooks {

@@ -5,7 +5,8 @@
  * bounds are far below anything that could move a weight. */
 static const double tiny_mean = 1e-30, tiny_square = 1e-37;
 
-/* ln x for 0 < x <= 1, by arithmetic alone: libm's last bit varies, and this reaches the weights. */
+/* ln x for 0 < x <= 1, by arithmetic alone: libm's last bit varies, and this reaches the weights.
+ */
 static double portable_log(double x) {
     double halvings = 0, sum = 0;
     for (; x < 0.5; x *= 2)
@@ -31,17 +32,20 @@ struct adam_scalars {
 static const void *begin_adamw(struct graph *g, const struct object *optimizer, struct node *rate) {
     struct adam_scalars *scalars = NEW(g->arena, struct adam_scalars);
     struct node *one = constant(g, 1), *downhill = scale(g, rate, -1);
-    scalars->step = named(g, "step", divide(g, downhill, bias_correction(g, arg_real(optimizer, "beta_1"))));
-    scalars->root_correction = named(g, "root_correction",
-        divide(g, one, square_root(g, bias_correction(g, arg_real(optimizer, "beta_2")))));
-    scalars->decay = named(g, "decay",
-        multiply_add(g, downhill, constant(g, arg_real(optimizer, "weight_decay")), one));
+    scalars->step =
+        named(g, "step", divide(g, downhill, bias_correction(g, arg_real(optimizer, "beta_1"))));
+    scalars->root_correction =
+        named(g, "root_correction",
+              divide(g, one, square_root(g, bias_correction(g, arg_real(optimizer, "beta_2")))));
+    scalars->decay =
+        named(g, "decay",
+              multiply_add(g, downhill, constant(g, arg_real(optimizer, "weight_decay")), one));
     return scalars;
 }
 
 /* beta * old + (1 - beta) * x */
-static struct node *running_mean(struct graph *g, struct storage *state, struct node *x, double beta,
-                                 double tiny) {
+static struct node *running_mean(struct graph *g, struct storage *state, struct node *x,
+                                 double beta, double tiny) {
     struct node *share = scale(g, x, 1 - beta), *old = leaf(g, state);
     struct node *mean = flush_tiny(g, multiply_add(g, old, constant(g, beta), share), tiny);
     graph_store(g, state, mean);

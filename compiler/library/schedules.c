@@ -24,10 +24,15 @@ static struct node *polynomial_rate(struct graph *g, const struct object *schedu
                            ? input(g, GINC_TOTAL_STEPS)
                            : constant(g, arg_real(schedule, "decay_steps"));
     struct node *steps_left = subtract(g, end, input(g, GINC_UPDATES_DONE));
-    struct node *left = named(g, "left", share(g, steps_left, subtract(g, end, input(g, GINC_WARMUP_STEPS))));
-    struct node *curve = power == 1 ? left : exponential(g, scale(g, logarithm(g, maximum(g, left, constant(g, 1e-30))), power));
+    struct node *left =
+        named(g, "left", share(g, steps_left, subtract(g, end, input(g, GINC_WARMUP_STEPS))));
+    struct node *curve =
+        power == 1
+            ? left
+            : exponential(g, scale(g, logarithm(g, maximum(g, left, constant(g, 1e-30))), power));
     struct node *floor = constant(g, end_rate);
-    struct node *falling = named(g, "falling", multiply_add(g, curve, constant(g, peak - end_rate), floor));
+    struct node *falling =
+        named(g, "falling", multiply_add(g, curve, constant(g, peak - end_rate), floor));
     return after_warmup(g, peak, where_less(g, constant(g, 0), left, falling, floor));
 }
 
@@ -46,7 +51,8 @@ const struct configurable polynomial_decay = {
              .doc = "Updates, the rise included, after which the rate is `end_lr`. None is the "
                     "whole run."},
             {"end_lr", TYPE_FLOAT, "0.0", "[0, 1e30]", .doc = "The last rate."},
-            {"power", TYPE_FLOAT, "1.0", "[0, 100]", .doc = "The fall's power; 1 is linear, 0 flat."},
+            {"power", TYPE_FLOAT, "1.0", "[0, 100]",
+             .doc = "The fall's power; 1 is linear, 0 flat."},
             {0},
         },
 };

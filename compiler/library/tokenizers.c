@@ -36,7 +36,8 @@ static bool read_vocabulary(const char *path, struct text *vocabulary, struct er
     if (result == READ_OK)
         return fail(error, "'%s' is larger than the limit of %d MiB for a vocabulary", path,
                     MAX_RECORD_BYTES >> 20);
-    return result == READ_ENDED && (vocabulary->length || fail(error, "%s: the file is empty", path));
+    return result == READ_ENDED &&
+           (vocabulary->length || fail(error, "%s: the file is empty", path));
 }
 
 /* Tokens in brackets, such as [CLS] and <S>, are no evidence. */
@@ -72,7 +73,8 @@ const struct configurable wordpiece = {
     .params =
         (const struct param[]){
             {"vocab_file", TYPE_STRING, NULL,
-             .doc = "One token on each line, with `[PAD]`, `[UNK]`, `[CLS]` and `[SEP]` among them."},
+             .doc =
+                 "One token on each line, with `[PAD]`, `[UNK]`, `[CLS]` and `[SEP]` among them."},
             {"do_lower_case", TYPE_BOOL | TYPE_NONE, "None",
              .doc = "Lower-case the text and strip its accents. None does so if the vocabulary has "
                     "no capitals."},

@@ -35,11 +35,13 @@ const struct configurable train = {
             {"schedule", TYPE_SCHEDULE, "@PolynomialDecay()",
              .doc = "How the learning rate changes over the run."},
             {"max_grad_norm", TYPE_FLOAT | TYPE_NONE, "1.0", "[0, 1e30]",
-             .doc = "A gradient with a larger norm is scaled down to it. None or 0 turns this off."},
+             .doc =
+                 "A gradient with a larger norm is scaled down to it. None or 0 turns this off."},
             {"seed", TYPE_INT, "0", .doc = "Decides the first weights, the order and dropout."},
             {"log_steps", TYPE_INT, "100", "[1, inf)",
              .doc = "Updates between logs. The logged loss is their mean."},
-            {"evaluation", TYPE_EVALUATION, "@Evaluation()", .doc = "When and how much to evaluate."},
+            {"evaluation", TYPE_EVALUATION, "@Evaluation()",
+             .doc = "When and how much to evaluate."},
             {"strategy", TYPE_STRATEGY, "'auto'",
              .doc = "Where to train. `'auto'` is settled when compiling."},
             {0},
@@ -83,7 +85,8 @@ static bool check_sizes(struct experiment *experiment) {
 static bool prepare_settings(struct experiment *experiment, const char *default_model_dir) {
     struct object *root = experiment->train;
     if (arg_is_none(root, "model_dir"))
-        infer_arg(root, "model_dir", value_string(experiment->arena, default_model_dir, root->span));
+        infer_arg(root, "model_dir",
+                  value_string(experiment->arena, default_model_dir, root->span));
     if (arg_is_none(root, "eval_batch_size"))
         infer_arg(root, "eval_batch_size", arg(root, "batch_size"));
     const struct object *plan = arg_object(root, "evaluation");
@@ -102,7 +105,8 @@ static bool prepare_settings(struct experiment *experiment, const char *default_
         .max_eval_batches = arg_size(plan, "max_batches"),
     };
     if (!*experiment->settings.model_dir)
-        return diag_error(experiment->diag, arg_span(root, "model_dir"), "train.model_dir is empty");
+        return diag_error(experiment->diag, arg_span(root, "model_dir"),
+                          "train.model_dir is empty");
     return check_sizes(experiment);
 }
 

@@ -6,7 +6,7 @@ struct fuser {
     struct schedule schedule;
     struct arena *arena;
     bool is_enabled;
-    bool *must_be_stored;        /* a kernel reads it, or it is a result */
+    bool *must_be_stored;       /* a kernel reads it, or it is a result */
     struct group **last_reader; /* of each node */
 };
 
@@ -74,7 +74,8 @@ static bool join_a_group(struct fuser *fuser, struct node *node, const node_list
     for (size_t i = 0; i < reads->count; i++)
         earliest = later(earliest, schedule->group_of[reads->items[i]->id]);
     /* A store must wait for every read of the old contents. */
-    const struct node *old = node->home ? map_get(&schedule->graph->leaves, node->home->name) : NULL;
+    const struct node *old =
+        node->home ? map_get(&schedule->graph->leaves, node->home->name) : NULL;
     if (old)
         earliest = later(earliest, fuser->last_reader[old->id]);
     if (earliest && !(old && earliest->kernel) && try_joining(fuser, earliest, node))

@@ -1,6 +1,6 @@
-/* fuse.h: cuts a graph into groups, each of which becomes one call: a kernel, light ops of one shape,
- * or a kernel with light ops as its epilogue. A light op joins the earliest group that it can, so it
- * meets its input while that is in cache. Fusion never changes a bit of any result. */
+/* fuse.h: cuts a graph into groups, each of which becomes one call: a kernel, light ops of one
+ * shape, or a kernel with light ops as its epilogue. A light op joins the earliest group that it
+ * can, so it meets its input while that is in cache. Fusion never changes a bit of any result. */
 #pragma once
 
 #include "graph/graph.h"
@@ -15,8 +15,9 @@ struct schedule {
     const struct graph *graph;
     LIST(struct group *) groups; /* in the order to run them */
     /* By node id. */
-    struct group **group_of; /* null for leaves, constants and what is recomputed where it is read */
-    size_t *uses;            /* by live nodes; being an output or stored counts as one */
+    struct group *
+        *group_of; /* null for leaves, constants and what is recomputed where it is read */
+    size_t *uses;  /* by live nodes; being an output or stored counts as one */
 };
 
 struct schedule fuse(const struct graph *g, bool is_enabled);

@@ -86,7 +86,8 @@ static struct scalar *value_of(struct builder *builder, struct node *node) {
         note_op(builder, node->op);
         scalar = node->op->express(body, node, inputs);
         bool has_own_name = !equal(short_name(node->name), node->op->name);
-        if (!scalar->name && scalar->primitive != PRIM_ARGUMENT && (has_own_name || node->op->is_recomputed))
+        if (!scalar->name && scalar->primitive != PRIM_ARGUMENT &&
+            (has_own_name || node->op->is_recomputed))
             scalar->name = short_name(node->name);
     } else {
         scalar = load(builder, node);
@@ -142,7 +143,8 @@ const char *loop_signature(struct arena *arena, const struct loop *loop) {
     text_printf(&out, "%zu %d", loop->cols, loop->takes_whole_rows);
     for (size_t i = 0; i < loop->args.count; i++) {
         const struct loop_arg *arg = &loop->args.items[i];
-        text_printf(&out, "|%d %d %zu", arg->access, arg->type, arg->stored ? arg->stored->id + 1 : 0);
+        text_printf(&out, "|%d %d %zu", arg->access, arg->type,
+                    arg->stored ? arg->stored->id + 1 : 0);
     }
     for (size_t i = 0; i < loop->body.scalars.count; i++) {
         const struct scalar *scalar = loop->body.scalars.items[i];

@@ -54,7 +54,8 @@ static void lay_out_weights(struct lowerer *lowerer, const struct weights *weigh
     for (size_t i = 0; i < weights->list.count; i++) {
         struct weight *weight = weights->list.items[i];
         ginc_id value = lay_out(lowerer, &weight->value, &program->weight_bytes);
-        PUSH(lowerer->arena, program->weights, (struct ginc_weight){value, 0, weight->spec.is_vector});
+        PUSH(lowerer->arena, program->weights,
+             (struct ginc_weight){value, 0, weight->spec.is_vector});
     }
     /* Row lists go last, since a batch seldom fills them. */
     for (int lists = 0; lists <= 1; lists++)
@@ -88,8 +89,8 @@ static const struct loop *share_loop(struct lowerer *lowerer, struct loop *loop)
 
 static void add_kernel(struct lowerer *lowerer, struct call *call, const struct node *kernel,
                        const struct node *target) {
-    call->kernel = equal(kernel->op->name, "matmul") ? lowerer->lowering->matmul_kernel
-                                                     : kernel->op->name;
+    call->kernel =
+        equal(kernel->op->name, "matmul") ? lowerer->lowering->matmul_kernel : kernel->op->name;
     call->options = kernel->options;
     ginc_id *next = call->operands;
     *next++ = node_id(lowerer, target ? target : kernel);

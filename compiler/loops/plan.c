@@ -1,5 +1,6 @@
-/* The memory plan. Tensors with the same count of rows share a region, in which offsets are bytes per
- * row, so one plan fits every batch tightly. Within a region, each takes the hole that fits best. */
+/* The memory plan. Tensors with the same count of rows share a region, in which offsets are bytes
+ * per row, so one plan fits every batch tightly. Within a region, each takes the hole that fits
+ * best. */
 #include "loops/program.h"
 
 #include <string.h>
@@ -23,7 +24,8 @@ static size_t size_in_region(const struct ginc_tensor *tensor) {
 }
 
 static void remove_hole(struct region *region, struct hole *hole) {
-    memmove(hole, hole + 1, (size_t)(region->holes.items + --region->holes.count - hole) * sizeof *hole);
+    memmove(hole, hole + 1,
+            (size_t)(region->holes.items + --region->holes.count - hole) * sizeof *hole);
 }
 
 static size_t take(struct region *region, size_t size) {
@@ -85,7 +87,8 @@ void plan_memory(struct arena *arena, struct loop_program *program, struct entry
 
     struct region regions[GINC_COUNT_KINDS] = {0};
     for (size_t c = 0; c < entry->calls.count; c++) {
-        /* All of a call's tensors are placed before any is freed, so results never overlap inputs. */
+        /* All of a call's tensors are placed before any is freed, so results never overlap inputs.
+         */
         for (size_t turn = 0; turn < 2 * (size_t)ARGUMENT_PLACES; turn++) {
             ginc_id id = argument(&entry->calls.items[c], turn % ARGUMENT_PLACES);
             struct ginc_tensor *tensor = &program->tensors.items[id];

@@ -1,5 +1,5 @@
-/* program.h: the loop program. It is struct ginc_program's tensors and entry points, with typed loops
- * where that has compiled functions. It holds no C, and knows of no device. */
+/* program.h: the loop program. It is struct ginc_program's tensors and entry points, with typed
+ * loops where that has compiled functions. It holds no C, and knows of no device. */
 #pragma once
 
 #include "graph/weights.h"
@@ -43,9 +43,9 @@ struct lowering {
 
 struct loop_program *lower(const struct lowering *lowering);
 
-/* plan.c: gives each of the entry's scratch tensors, which are those from `first` on, a fixed offset,
- * so that a step never allocates. A tensor lives from its writer to its last reader, and tensors that
- * are never alive together may share bytes. */
+/* plan.c: gives each of the entry's scratch tensors, which are those from `first` on, a fixed
+ * offset, so that a step never allocates. A tensor lives from its writer to its last reader, and
+ * tensors that are never alive together may share bytes. */
 void plan_memory(struct arena *arena, struct loop_program *program, struct entry *entry,
                  ginc_id first);
 /* The most that an entry's scratch can take. */

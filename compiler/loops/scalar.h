@@ -29,8 +29,8 @@ enum primitive {
     PRIM_XOR,
     PRIM_SHIFT_LEFT,
     PRIM_SHIFT_RIGHT,
-    PRIM_TO_FLOAT,  /* bits, read as a signed integer */
-    PRIM_AS_BITS,   /* these two keep the bit pattern */
+    PRIM_TO_FLOAT, /* bits, read as a signed integer */
+    PRIM_AS_BITS,  /* these two keep the bit pattern */
     PRIM_AS_FLOAT,
 };
 

@@ -1,5 +1,5 @@
-/* Loops and routines as C. A scalar with a name, or with several uses, gets a line of its own, in the
- * outermost loop where it can stand. The rest are written where they are used. */
+/* Loops and routines as C. A scalar with a name, or with several uses, gets a line of its own, in
+ * the outermost loop where it can stand. The rest are written where they are used. */
 #include "printer/c_text.h"
 
 #include <math.h>
@@ -54,7 +54,8 @@ struct body_printer {
 static struct body_printer body_printer_create(struct arena *arena, const struct body *body,
                                                const struct namer *outer) {
     struct text empty = {.arena = arena};
-    return (struct body_printer){arena, namer_create(arena, outer),
+    return (struct body_printer){arena,
+                                 namer_create(arena, outer),
                                  NEW_ARRAY(arena, struct term, body->scalars.count),
                                  {empty, empty, empty}};
 }
@@ -77,7 +78,8 @@ static struct term operation_term(const struct body_printer *printer, const stru
     enum primitive primitive = scalar->primitive;
     struct term term = {.needs_brackets = spellings[primitive].is_operator};
     term.level = primitive == PRIM_COLUMN ? EACH_COLUMN : primitive == PRIM_ROW ? EACH_ROW : ONCE;
-    text_printf(&out, "%s%s", scalar->callee ? scalar->callee->name : "", spellings[primitive].before);
+    text_printf(&out, "%s%s", scalar->callee ? scalar->callee->name : "",
+                spellings[primitive].before);
     for (size_t i = 0; i < MAX_SCALAR_INPUTS && scalar->in[i]; i++) {
         struct term x = printer->terms[scalar->in[i]->id];
         bool is_condition = primitive == PRIM_SELECT && i == 0;
@@ -155,8 +157,10 @@ void print_routines(struct text *out, const struct loop_program *program, struct
 }
 
 static struct term element(struct arena *arena, const char *name, enum access access) {
-    static const char *const indexes[] = {[ACCESS_SINGLE] = "0", [ACCESS_BY_ROW] = "r",
-                                          [ACCESS_BY_COLUMN] = "c", [ACCESS_EACH] = "r * COLS + c"};
+    static const char *const indexes[] = {[ACCESS_SINGLE] = "0",
+                                          [ACCESS_BY_ROW] = "r",
+                                          [ACCESS_BY_COLUMN] = "c",
+                                          [ACCESS_EACH] = "r * COLS + c"};
     return (struct term){arena_printf(arena, "%s[%s]", name, indexes[access]), false,
                          access == ACCESS_SINGLE   ? ONCE
                          : access == ACCESS_BY_ROW ? EACH_ROW
@@ -181,7 +185,7 @@ static const char *loop_comment(struct arena *arena, const struct loop *loop) {
         add_comment_text(&comment, line, length < 80 ? length : 80);
     }
     text_add(&wrapped, "/* ");
-    add_wrapped(&wrapped, comment.data, " * ");
+    text_add_wrapped(&wrapped, comment.data, " * ");
     return wrapped.data + strlen("/* ");
 }
 
@@ -197,8 +201,10 @@ void print_loop(struct text *out, const struct loop *loop, const char *name,
     struct term elements[GINC_MAX_LOOP_ARGS];
     for (size_t i = 0; i < loop->args.count; i++) {
         const struct loop_arg *arg = &loop->args.items[i];
-        const char *arg_name = namer_take(
-            &printer.namer, is_name_taken(routines, arg->name) ? arena_printf(arena, "%s_out", arg->name) : arg->name);
+        const char *arg_name =
+            namer_take(&printer.namer, is_name_taken(routines, arg->name)
+                                           ? arena_printf(arena, "%s_out", arg->name)
+                                           : arg->name);
         elements[i] = element(arena, arg_name, arg->access);
         text_printf(&args, "    %s%s *%s = args[%zu]; /* %s */\n", arg->stored ? "" : "const ",
                     type_names[arg->type], arg_name, i, shape_text(arena, arg->shape));
@@ -214,12 +220,14 @@ void print_loop(struct text *out, const struct loop *loop, const char *name,
         }
         /* Loads stand alone: under a condition or after a store, they would not vectorise. */
         printer.terms[id] = elements[scalar->bits];
-        declare(&printer, scalar, scalar->name ? scalar->name : arena_printf(arena, "%s_in", loop->args.items[scalar->bits].name));
+        declare(&printer, scalar,
+                scalar->name ? scalar->name
+                             : arena_printf(arena, "%s_in", loop->args.items[scalar->bits].name));
     }
     for (size_t i = 0; i < loop->args.count; i++)
         if (loop->args.items[i].stored)
-            text_printf(&printer.statements[EACH_COLUMN], "            %s = %s;\n", elements[i].text,
-                        printer.terms[loop->args.items[i].stored->id].text);
+            text_printf(&printer.statements[EACH_COLUMN], "            %s = %s;\n",
+                        elements[i].text, printer.terms[loop->args.items[i].stored->id].text);
 
     add_template(out, "loop.c.in",
                  (const char *[]){"comment", loop_comment(arena, loop), "name", name, "cols",

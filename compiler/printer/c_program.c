@@ -7,8 +7,8 @@
 #include <ctype.h>
 #include <string.h>
 
-static const char *const count_names[GINC_COUNT_KINDS] = {
-    "GINC_FIXED", "GINC_EXAMPLES", "GINC_TOKENS", "GINC_DISTINCT_TOKENS"};
+static const char *const count_names[GINC_COUNT_KINDS] = {"GINC_FIXED", "GINC_EXAMPLES",
+                                                          "GINC_TOKENS", "GINC_DISTINCT_TOKENS"};
 static const char *const place_names[] = {"GINC_SCRATCH", "GINC_WEIGHTS", "GINC_GRADIENTS",
                                           "GINC_STATE",   "GINC_INPUT",   "GINC_KEY"};
 static const char *const output_names[GINC_OUTPUT_KINDS] = {"GINC_LOSSES", "GINC_LOGITS",
@@ -71,11 +71,12 @@ static const char *print_weights(const struct printer *printer) {
     for (size_t i = 0; i < printer->program->weights.count; i++) {
         struct ginc_weight weight = printer->program->weights.items[i];
         text_add(&out, "    {");
-        add_wrapped(&out,
-                    arena_printf(printer->arena, "%s, %s, %s},", printer->tensor_names[weight.value],
-                                 printer->tensor_names[weight.gradient],
-                                 weight.is_vector ? "true" : "false"),
-                    "     ");
+        text_add_wrapped(&out,
+                         arena_printf(printer->arena, "%s, %s, %s},",
+                                      printer->tensor_names[weight.value],
+                                      printer->tensor_names[weight.gradient],
+                                      weight.is_vector ? "true" : "false"),
+                         "     ");
         text_add(&out, "\n");
     }
     return text_string(&out);
@@ -115,10 +116,13 @@ static void print_call_comment(struct text *out, const struct printer *printer,
     bool is_kernel = call->result_count;
     text_add(out, "    /* ");
     add_comment_text(out, result->name, strlen(result->name));
-    text_printf(out, " %s = %s%s%s",
-                shape_text(printer->arena, (struct shape){result->count, result->rows, result->cols}),
-                is_kernel ? call->kernel : "", is_kernel && call->loop ? ", " : "",
-                !call->loop ? "" : strlen(call->loop->ops) > 40 ? call->loop->name : call->loop->ops);
+    text_printf(
+        out, " %s = %s%s%s",
+        shape_text(printer->arena, (struct shape){result->count, result->rows, result->cols}),
+        is_kernel ? call->kernel : "", is_kernel && call->loop ? ", " : "",
+        !call->loop                    ? ""
+        : strlen(call->loop->ops) > 40 ? call->loop->name
+                                       : call->loop->ops);
     if (place) {
         text_add(out, "; ");
         add_comment_text(out, place, strlen(place));
@@ -138,7 +142,7 @@ static void print_call(struct text *out, const struct printer *printer, const st
     add_ids(&words, printer, ", {", call->loop_args, GINC_MAX_LOOP_ARGS);
     add_options(&words, call->options);
     text_add(out, "    ");
-    add_wrapped(out, words.data, "     ");
+    text_add_wrapped(out, words.data, "     ");
     if (place && printer->options.keeps_sources) {
         text_add(out, ",\n     .source=");
         add_c_string(out, place);
@@ -177,8 +181,12 @@ static void print_entry(struct text *calls, struct text *members, const struct p
 void print_c(struct text *out, const struct experiment *experiment,
              const struct loop_program *program, struct c_options options) {
     struct arena *arena = out->arena;
-    struct printer printer = {arena, program, options, namer_create(arena, NULL),
-                              .tensor_names = NEW_ARRAY(arena, const char *, program->tensors.count),
+    struct printer printer = {arena,
+                              program,
+                              options,
+                              namer_create(arena, NULL),
+                              .tensor_names =
+                                  NEW_ARRAY(arena, const char *, program->tensors.count),
                               .loop_names = {.arena = arena}};
     printer.globals = namer_create(arena, &printer.routines);
     struct text empty = {.arena = arena};
@@ -197,9 +205,9 @@ void print_c(struct text *out, const struct experiment *experiment,
     print_operative(&config, experiment->evaluator, experiment->train, false);
 
     const char *vocabulary = experiment->tokenizer.vocabulary;
-    const char *summary = arena_printf(arena, "%s for %s",
-                                       arg_object(experiment->train, "model")->configurable->name,
-                                       arg_object(experiment->train, "task")->configurable->name);
+    const char *summary =
+        arena_printf(arena, "%s for %s", arg_object(experiment->train, "model")->configurable->name,
+                     arg_object(experiment->train, "task")->configurable->name);
     // clang-format off
     add_template(out, "program.c.in", (const char *[]){
         "version", GINC_VERSION,

@@ -71,7 +71,8 @@ static void add_training(struct text *out, const struct ginc_settings *settings,
     text_add(out, "    },\n");
 }
 
-static void add_task(struct text *members, struct text *lists, const struct experiment *experiment) {
+static void add_task(struct text *members, struct text *lists,
+                     const struct experiment *experiment) {
     const struct ginc_task *task = &experiment->task;
     text_add(lists, "\nstatic const char *const label_names[] = {\n");
     for (size_t i = 0; i < task->label_count; i++) {
@@ -80,7 +81,8 @@ static void add_task(struct text *members, struct text *lists, const struct expe
         text_add(lists, ",\n");
     }
     text_add(lists, "};\n");
-    text_printf(members, "    .task = {\n        .kind = &ginc_%s,\n        .labels = label_names,\n",
+    text_printf(members,
+                "    .task = {\n        .kind = &ginc_%s,\n        .labels = label_names,\n",
                 HOOKS(task, arg_object(experiment->train, "task"))->runtime_name);
     add_size(members, "label_count", task->label_count);
     add_size(members, "text_count", task->text_count);
@@ -94,7 +96,8 @@ void print_settings(struct text *members, struct text *lists, const struct exper
     add_training(members, &experiment->settings, checks_results);
     add_task(members, lists, experiment);
 
-    text_printf(members, "    .tokenizer = {\n        .kind = &ginc_%s,\n", experiment->tokenizer_name);
+    text_printf(members, "    .tokenizer = {\n        .kind = &ginc_%s,\n",
+                experiment->tokenizer_name);
     if (experiment->tokenizer.vocabulary)
         text_add(members, "        .vocabulary = vocabulary,\n");
     add_flag(members, "do_lower_case", experiment->tokenizer.do_lower_case);

@@ -7,8 +7,6 @@
 #include <string.h>
 #include <utf8proc.h>
 
-enum { LINE_WIDTH = 100 };
-
 void add_template(struct text *out, const char *template_name, const char *const *fields) {
     const char *rest = embedded_text(embedded_templates, template_name);
     for (const char *mark; (mark = strstr(rest, "${"));) {
@@ -103,12 +101,13 @@ const char *place_text(struct arena *arena, struct span span) {
 
 struct namer namer_create(struct arena *arena, const struct namer *outer) {
     static const char *const reserved[] = {
-        "auto", "bool", "break", "case", "char", "const", "continue", "default", "do", "double",
-        "else", "enum", "extern", "false", "float", "for", "goto", "if", "inline", "int", "long",
-        "register", "restrict", "return", "short", "signed", "sizeof", "static", "struct", "switch",
-        "true", "typedef", "union", "unsigned", "void", "volatile", "while", "as_bits", "as_float",
-        "fabsf", "fmaf", "sqrtf", "main", "program", "tensors", "weights", "config", "model_config",
-        "vocabulary"};
+        "auto",     "bool",     "break",   "case",     "char",   "const",        "continue",
+        "default",  "do",       "double",  "else",     "enum",   "extern",       "false",
+        "float",    "for",      "goto",    "if",       "inline", "int",          "long",
+        "register", "restrict", "return",  "short",    "signed", "sizeof",       "static",
+        "struct",   "switch",   "true",    "typedef",  "union",  "unsigned",     "void",
+        "volatile", "while",    "as_bits", "as_float", "fabsf",  "fmaf",         "sqrtf",
+        "main",     "program",  "tensors", "weights",  "config", "model_config", "vocabulary"};
     struct namer namer = {{.arena = arena}, outer};
     for (size_t i = 0; !outer && i < COUNT_OF(reserved); i++)
         namer_take(&namer, reserved[i]);
@@ -129,21 +128,4 @@ const char *namer_take(struct namer *namer, const char *wanted) {
         name = arena_printf(arena, "%s_%d", stem, number);
     *map_slot(&namer->taken, name) = stem;
     return name;
-}
-
-void add_wrapped(struct text *out, const char *words, const char *next_line_prefix) {
-    size_t line_start = out->length;
-    while (line_start && out->data[line_start - 1] != '\n')
-        line_start--;
-    for (bool is_first = true; *words; is_first = false) {
-        size_t length = strcspn(words, " ");
-        if (!is_first && out->length - line_start + length + 1 > LINE_WIDTH) {
-            line_start = out->length + 1;
-            text_printf(out, "\n%s", next_line_prefix);
-        } else if (!is_first) {
-            text_add(out, " ");
-        }
-        text_add_bytes(out, words, length);
-        words += length + (words[length] == ' ');
-    }
 }

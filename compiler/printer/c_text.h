@@ -5,7 +5,8 @@
 #include "loops/program.h"
 #include "support/text.h"
 
-/* Copies a template, with each ${name} replaced. `fields` is name, value, name, value, ..., null. */
+/* Copies a template, with each ${name} replaced. `fields` is name, value, name, value, ..., null.
+ */
 void add_template(struct text *out, const char *template_name, const char *const *fields);
 
 /* A string literal, or NULL. */
@@ -26,9 +27,6 @@ struct namer {
 struct namer namer_create(struct arena *arena, const struct namer *outer);
 bool is_name_taken(const struct namer *namer, const char *name);
 const char *namer_take(struct namer *namer, const char *wanted);
-
-/* Adds `words`, which are separated by single spaces, breaking lines to fit 100 columns. */
-void add_wrapped(struct text *out, const char *words, const char *next_line_prefix);
 
 /* c_loops.c */
 void print_routines(struct text *out, const struct loop_program *program, struct namer *namer);

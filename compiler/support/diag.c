@@ -43,8 +43,8 @@ static size_t add_visible(struct text *out, const char *bytes, size_t count) {
     size_t columns = 0;
     for (size_t i = 0; i < count;) {
         utf8proc_int32_t c;
-        utf8proc_ssize_t size =
-            utf8proc_iterate((const utf8proc_uint8_t *)bytes + i, (utf8proc_ssize_t)(count - i), &c);
+        utf8proc_ssize_t size = utf8proc_iterate((const utf8proc_uint8_t *)bytes + i,
+                                                 (utf8proc_ssize_t)(count - i), &c);
         if (size > 0 && c == '\t')
             c = ' ';
         else if (size <= 0 || utf8proc_category(c) == UTF8PROC_CATEGORY_CC)

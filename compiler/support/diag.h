@@ -32,7 +32,8 @@ struct diag {
 
 struct diag diag_create(struct arena *arena, FILE *out);
 
-/* Both return false, for `return diag_error(...)`. A hint stands beside the caret and may be null. */
+/* Both return false, for `return diag_error(...)`. A hint stands beside the caret and may be null.
+ */
 bool diag_error(struct diag *diag, struct span span, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 bool diag_error_hint(struct diag *diag, struct span span, const char *hint, const char *format, ...)

@@ -126,3 +126,20 @@ bool equal_loosely(const char *a, const char *b) {
             return true;
     }
 }
+
+void text_add_wrapped(struct text *out, const char *words, const char *next_line_prefix) {
+    size_t line_start = out->length;
+    while (line_start && out->data[line_start - 1] != '\n')
+        line_start--;
+    for (bool is_first = true; *words; is_first = false) {
+        size_t length = strcspn(words, " ");
+        if (!is_first && out->length - line_start + length + 1 > LINE_WIDTH) {
+            line_start = out->length + 1;
+            text_printf(out, "\n%s", next_line_prefix);
+        } else if (!is_first) {
+            text_add(out, " ");
+        }
+        text_add_bytes(out, words, length);
+        words += length + (words[length] == ' ');
+    }
+}

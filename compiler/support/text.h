@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum { LINE_WIDTH = 100 };
+
 struct text {
     struct arena *arena;
     char *data;
@@ -22,6 +24,8 @@ void text_add_code_point(struct text *text, uint32_t code_point);
 void text_add_json(struct text *text, const char *bytes, size_t count);
 /* The fewest digits that read back as the same double, or float, laid out as Python does. */
 void text_add_real(struct text *text, double real, bool is_single);
+/* Adds `words`, which are separated by single spaces, breaking lines to fit LINE_WIDTH. */
+void text_add_wrapped(struct text *out, const char *words, const char *next_line_prefix);
 /* Ends with a NUL, and is never null. */
 const char *text_string(const struct text *text);
 

@@ -1,7 +1,7 @@
 /* Python's rules for lines and indentation. Any statement may be indented, so the parser hears of
  * indentation only where it opens or closes a block. */
 #include "gin.tab.h"
-#include "support/limits.h"
+#include "support/config_limits.h"
 #include "syntax/parser.h"
 
 #include <string.h>

@@ -35,7 +35,8 @@ bool check_name(struct parser *parser, struct span path) {
     for (const char *at = text + path.begin; at < text + path.end;) {
         uint32_t begin = (uint32_t)(at - text), c = next_code_point(&at);
         if (c >= 0x80 && !is_letter_or_digit(c))
-            return diag_error(parser->diag, (struct span){path.source, begin, (uint32_t)(at - text)},
+            return diag_error(parser->diag,
+                              (struct span){path.source, begin, (uint32_t)(at - text)},
                               "a name cannot hold the character U+%04X", c);
     }
     return true;
@@ -100,7 +101,8 @@ bool add_import(struct parser *parser, struct span whole, struct span module, st
     import.module = span_text(parser, module);
     import.is_from = name.source;
     if (name.source)
-        import.module = arena_printf(parser->arena, "%s.%s", import.module, span_text(parser, name));
+        import.module =
+            arena_printf(parser->arena, "%s.%s", import.module, span_text(parser, name));
     import.alias = alias.source ? span_text(parser, alias) : NULL;
     PUSH(parser->arena, *parser->statements, import);
     return true;
@@ -135,7 +137,8 @@ static bool parse(struct parser *parser, size_t offset, int start_token) {
     return run_parser(parser);
 }
 
-bool parse_statements(struct diag *diag, const struct source *source, size_t offset, statement_list *statements) {
+bool parse_statements(struct diag *diag, const struct source *source, size_t offset,
+                      statement_list *statements) {
     struct parser parser = {.diag = diag, .source = source, .statements = statements};
     return parse(&parser, offset, TOKEN_START_FILE);
 }

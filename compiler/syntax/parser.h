@@ -10,7 +10,7 @@ struct parser {
     const struct source *source;
 
     /* The scanner's state. */
-    size_t start; /* the first byte to parse */
+    size_t start;       /* the first byte to parse */
     size_t fed;         /* bytes handed to flex */
     uint32_t offset;    /* of the next token */
     int pending_token;  /* returned before anything else is read */

@@ -1,4 +1,4 @@
-#include "support/limits.h"
+#include "support/config_limits.h"
 #include "syntax/parse.h"
 
 #include <errno.h>

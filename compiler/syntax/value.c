@@ -155,12 +155,12 @@ struct value *value_unraw(const struct value *value) {
 
 const char *value_kind_name(enum value_kind kind) {
     static const char *const names[] = {
-        [VALUE_NONE] = "None",       [VALUE_BOOL] = "a bool",
-        [VALUE_INT] = "an integer",  [VALUE_FLOAT] = "a float",
-        [VALUE_STRING] = "a string", [VALUE_BYTES] = "bytes",
-        [VALUE_LIST] = "a list",     [VALUE_TUPLE] = "a tuple",
-        [VALUE_DICT] = "a dict",     [VALUE_REFERENCE] = "a reference",
-        [VALUE_MACRO] = "a macro",   [VALUE_RAW] = "text",
+        [VALUE_NONE] = "None",        [VALUE_BOOL] = "a bool",
+        [VALUE_INT] = "an integer",   [VALUE_FLOAT] = "a float",
+        [VALUE_STRING] = "a string",  [VALUE_BYTES] = "bytes",
+        [VALUE_LIST] = "a list",      [VALUE_TUPLE] = "a tuple",
+        [VALUE_DICT] = "a dict",      [VALUE_REFERENCE] = "a reference",
+        [VALUE_MACRO] = "a macro",    [VALUE_RAW] = "text",
         [VALUE_OBJECT] = "an object",
     };
     return names[kind];

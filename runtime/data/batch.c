@@ -85,7 +85,8 @@ static void add_to_microbatch(struct batch *batch, struct feed *feed, const stru
     feed->counts[GINC_TOKENS] += example->length;
 }
 
-/* Slots are those of the whole batch, so the microbatches' embedding gradients line up row for row. */
+/* Slots are those of the whole batch, so the microbatches' embedding gradients line up row for row.
+ */
 static void assign_slots(struct batch *batch) {
     size_t count = 0;
     for (size_t word = 0; word <= batch->vocabulary_size / 64; word++) {

@@ -12,10 +12,10 @@ static const char *const label_names[] = {
     "label",   "labels", "category",   "class",        "target",   "intent", "sentiment",
     "quality", "topic",  "gold_label", "is_duplicate", "polarity", NULL};
 static const char *const row_number_names[] = {"id", "idx", "index", "", NULL};
-static const char *const pair_names[][2] = {
-    {"sentence1", "sentence2"}, {"text1", "text2"},       {"text_a", "text_b"},
-    {"premise", "hypothesis"},  {"text", "text_pair"},    {"question1", "question2"},
-    {"question", "sentence"},   {"#1 String", "#2 String"}};
+static const char *const pair_names[][2] = {{"sentence1", "sentence2"}, {"text1", "text2"},
+                                            {"text_a", "text_b"},       {"premise", "hypothesis"},
+                                            {"text", "text_pair"},      {"question1", "question2"},
+                                            {"question", "sentence"},   {"#1 String", "#2 String"}};
 
 struct search {
     const char *path;

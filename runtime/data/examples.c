@@ -5,11 +5,19 @@
 #include <stdlib.h>
 #include <string.h>
 
+void example_maker_close(struct example_maker *maker) {
+    if (maker->tokenizer)
+        maker->tokenizer->kind->close(maker->tokenizer);
+    free(maker->texts[0].items);
+    free(maker->texts[1].items);
+}
+
 bool check_text_count(const struct ginc_task *task, const struct row *row, struct error *error) {
     const char *kinds[] = {NULL, "single texts", "pairs of texts"};
     size_t count = row->text[1] ? 2 : 1;
     return count == task->text_count ||
-           fail(error, "%s: this file has %s, but the model takes %s; see Dataset.text", row->path, kinds[count], kinds[task->text_count]);
+           fail(error, "%s: this file has %s, but the model takes %s; see Dataset.text", row->path,
+                kinds[count], kinds[task->text_count]);
 }
 
 /* Hugging Face's "longest first": the shorter text keeps all it has, up to half of the room. */
@@ -26,7 +34,8 @@ bool add_example(struct example_maker *maker, const struct row *row, struct exam
     const struct ginc_task *task = &maker->program->task;
     struct tokenizer *tokenizer = maker->tokenizer;
     struct example example = {.start = examples->tokens.count};
-    if (!check_text_count(task, row, error) || (row->label && !task->kind->read_label(task, row, &example.label, error)))
+    if (!check_text_count(task, row, error) ||
+        (row->label && !task->kind->read_label(task, row, &example.label, error)))
         return false;
 
     token_list *texts = maker->texts;

@@ -22,6 +22,8 @@ struct example_maker {
     token_list texts[2];
 };
 
+/* Closes the tokenizer, if there is one. */
+void example_maker_close(struct example_maker *maker);
 /* Fails if the row is a pair where the task wants single texts, or the reverse. */
 bool check_text_count(const struct ginc_task *task, const struct row *row, struct error *error);
 bool add_example(struct example_maker *maker, const struct row *row, struct examples *examples,

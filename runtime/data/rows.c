@@ -48,12 +48,13 @@ struct row_reader *rows_open(const struct ginc_dataset *dataset, const char *dat
     if (!input)
         return NULL;
     struct row_reader *reader = allocate(1, sizeof *reader);
-    *reader = (struct row_reader){input, detect_separator(dataset, input), .needs_label = needs_label};
+    *reader =
+        (struct row_reader){input, detect_separator(dataset, input), .needs_label = needs_label};
     enum read_result result = next_record(reader, error);
     if (result == READ_ENDED)
         fail(error, "%s: the file is empty", input->name);
-    if (result != READ_OK ||
-        !find_columns(dataset, input->name, &reader->record, needs_label, &reader->columns, error)) {
+    if (result != READ_OK || !find_columns(dataset, input->name, &reader->record, needs_label,
+                                           &reader->columns, error)) {
         rows_close(reader);
         return NULL;
     }

@@ -1,5 +1,5 @@
-/* rows.h: a data set as rows of text and label, whatever its format. The compiler reads them to find
- * the labels, and the program to make examples. */
+/* rows.h: a data set as rows of text and label, whatever its format. The compiler reads them to
+ * find the labels, and the program to make examples. */
 #pragma once
 
 #include "data/columns.h"

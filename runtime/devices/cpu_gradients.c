@@ -1,5 +1,5 @@
-/* Adding the gradients of microbatches, and the norm of their sum. Each task takes the same share of
- * the rows of every weight. */
+/* Adding the gradients of microbatches, and the norm of their sum. Each task takes the same share
+ * of the rows of every weight. */
 #include "devices/cpu.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
-/* Lays out the CPU's one block of memory. Scratch regions are packed by each batch's real counts, so
- * short batches touch little of it. */
+/* Lays out the CPU's one block of memory. Scratch regions are packed by each batch's real counts,
+ * so short batches touch little of it. */
 #include "devices/cpu.h"
 #include "support/machine.h"
 
@@ -18,7 +18,8 @@ static size_t scratch_bytes(const struct ginc_entry *entry) {
     return bytes;
 }
 
-static size_t max_rows(const struct ginc_program *program, const struct ginc_entry *entry, ginc_id id) {
+static size_t max_rows(const struct ginc_program *program, const struct ginc_entry *entry,
+                       ginc_id id) {
     const struct ginc_tensor *tensor = &program->tensors[id];
     return tensor->count == GINC_FIXED ? tensor->rows : entry->max_counts[tensor->count];
 }

@@ -37,7 +37,8 @@ struct ginc_device {
     /* Fails only under check_every_result. */
     bool (*finish)(struct device *device, struct error *error);
 
-    /* The weights, the state or slot 0, up to date and in the host's memory, to read or to change. */
+    /* The weights, the state or slot 0, up to date and in the host's memory, to read or to change.
+     */
     char *(*memory)(struct device *device, enum ginc_place place);
 };
 

@@ -67,7 +67,8 @@ static void catch_up(struct lazy_rows *table, size_t row, size_t end) {
     const uint8_t *steps = table->steps_by_row;
     for (size_t count; row < end; row += count) {
         count = 1;
-        while (count < table->rows_in_cache && row + count < end && steps[row + count] == steps[row])
+        while (count < table->rows_in_cache && row + count < end &&
+               steps[row + count] == steps[row])
             count++;
         while (steps[row] != table->steps)
             step_rows(table, row, count, table->zeros);

@@ -2,9 +2,9 @@
  *
  * A dense optimizer moves every row at every step, and streaming the table through memory each time
  * can cost more than the model does. But a row that a batch does not read has a zero gradient, so
- * its update can wait. The last steps' scalars are kept, and a row's missed updates are applied back
- * to back, in cache, before it is next read. The arithmetic, and so every bit, is the dense one's.
- * Each step also brings one slice of the table up to date, which bounds the wait. */
+ * its update can wait. The last steps' scalars are kept, and a row's missed updates are applied
+ * back to back, in cache, before it is next read. The arithmetic, and so every bit, is the dense
+ * one's. Each step also brings one slice of the table up to date, which bounds the wait. */
 #pragma once
 
 #include "devices/device.h"

@@ -40,7 +40,8 @@ void team_run(struct team *team, void (*body)(struct worker *, void *), void *co
         atomic_store_explicit(&team->taken[2 * i].value, 0, memory_order_relaxed);
 #pragma omp parallel num_threads((int)team->threads)
     {
-        struct worker worker = {team, (size_t)omp_get_thread_num(), (size_t)omp_get_num_threads(), 0};
+        struct worker worker = {team, (size_t)omp_get_thread_num(), (size_t)omp_get_num_threads(),
+                                0};
         body(&worker, context);
     }
 }

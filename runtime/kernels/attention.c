@@ -1,8 +1,8 @@
 /* Attention over examples laid end to end. Queries may be any rising subset of the tokens.
  *
  * One head of one example is worked through in blocks of queries. Scores are held transposed, with
- * a row for each key and a lane for each query, so the softmax needs no sum across lanes. Nothing is
- * kept for the backward pass, which works the probabilities out again. */
+ * a row for each key and a lane for each query, so the softmax needs no sum across lanes. Nothing
+ * is kept for the backward pass, which works the probabilities out again. */
 #include "kernels/elementary.h"
 #include "kernels/kernel.h"
 #include "kernels/tile.h"
@@ -43,18 +43,18 @@ static void dot_products(const struct block *block, float *to, struct view by_ke
                          struct view by_query) {
     transpose_block(block->transposed, block->stride, head_at(block, by_query, block->first_query),
                     by_query.cols, block->queries, block->head_size);
-    multiply_in_place(&(struct product){block->seen_keys, block->stride, block->head_size,
-                                        head_at(block, by_key, block->first_key), by_key.cols, 1,
-                                        block->transposed, block->stride, to, block->stride, false});
+    multiply_in_place(&(struct product){
+        block->seen_keys, block->stride, block->head_size, head_at(block, by_key, block->first_key),
+        by_key.cols, 1, block->transposed, block->stride, to, block->stride, false});
 }
 
 /* Sets each query's row to the sum over keys of weights[key, query] times the key's row. */
 static void sum_over_keys(const struct block *block, struct view by_query, const float *weights,
                           struct view by_key) {
-    multiply_in_place(&(struct product){
-        block->queries, block->head_size, block->seen_keys, weights, 1, block->stride,
-        head_at(block, by_key, block->first_key), by_key.cols,
-        head_at(block, by_query, block->first_query), by_query.cols, false});
+    multiply_in_place(&(struct product){block->queries, block->head_size, block->seen_keys, weights,
+                                        1, block->stride, head_at(block, by_key, block->first_key),
+                                        by_key.cols, head_at(block, by_query, block->first_query),
+                                        by_query.cols, false});
 }
 
 /* Adds to each key's row the sum over queries of weights[key, query] times the query's row. */

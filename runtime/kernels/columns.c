@@ -46,5 +46,7 @@ static void run_scale_grad(const struct job *job, size_t task, void *workspace) 
 const struct ginc_kernel ginc_sum_rows = {
     .name = "sum_rows", .result_count = 1, .cut = cut_by_strips, .run = run_sum_rows};
 
-const struct ginc_kernel ginc_layer_norm_scale_grad = {
-    .name = "layer_norm_scale_grad", .result_count = 1, .cut = cut_by_strips, .run = run_scale_grad};
+const struct ginc_kernel ginc_layer_norm_scale_grad = {.name = "layer_norm_scale_grad",
+                                                       .result_count = 1,
+                                                       .cut = cut_by_strips,
+                                                       .run = run_scale_grad};

@@ -77,7 +77,8 @@ static inline void finish_block(const struct job *job, struct ginc_block block) 
 /* How many tasks are worth making of so many rows of light work. */
 size_t count_row_tasks(size_t rows, size_t cols, size_t threads);
 void cut_by_rows(struct job *job);
-/* Calls `set_row` for each of the task's rows, and the call's loop while they are still in cache. */
+/* Calls `set_row` for each of the task's rows, and the call's loop while they are still in cache.
+ */
 void run_by_rows(const struct job *job, size_t task, void (*set_row)(const struct job *, size_t));
 
 /* For the sum and the norm of gradients. */

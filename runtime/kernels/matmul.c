@@ -29,7 +29,8 @@ static void cut_product(struct job *job) {
     size_t threads = min_size(job->threads, job->rows * job->cols * depth_of(job) / SMALLEST_TASK);
     job->row_parts = fewest_rows;
     job->col_parts = fewest_cols;
-    for (size_t across = fewest_cols; across < fewest_cols + threads && across <= panels; across++) {
+    for (size_t across = fewest_cols; across < fewest_cols + threads && across <= panels;
+         across++) {
         size_t rounds = divide_up(across * fewest_rows, threads);
         for (size_t extra = 0; extra < 3; extra++) {
             size_t down = min_size((rounds + extra) * threads / across, tiles);
@@ -90,7 +91,8 @@ static void run_product(const struct job *job, size_t task, void *workspace) {
                 multiply_tile(&tile);
             }
             if (pass + 1 == passes)
-                finish_block(job, (struct ginc_block){top, top + tile.rows, block.left, block.right});
+                finish_block(job,
+                             (struct ginc_block){top, top + tile.rows, block.left, block.right});
         }
     }
 }

@@ -1,5 +1,5 @@
-/* tile.h: the register tile behind every matrix product, and the packing that feeds it. Each element
- * of the result is one chain of fused multiply-adds along the depth, in order. */
+/* tile.h: the register tile behind every matrix product, and the packing that feeds it. Each
+ * element of the result is one chain of fused multiply-adds along the depth, in order. */
 #pragma once
 
 #include "kernels/vector.h"
@@ -8,8 +8,8 @@
 
 enum { TILE_ROWS = 6, TILE_COLS = TILE_VECTORS * LANES };
 
-/* c[rows, cols] = a[rows, depth] b[depth, cols]. Strides count floats. Rows of `b` are read in whole
- * vectors, so memory just past them must be readable. */
+/* c[rows, cols] = a[rows, depth] b[depth, cols]. Strides count floats. Rows of `b` are read in
+ * whole vectors, so memory just past them must be readable. */
 struct product {
     size_t rows, cols, depth;
     const float *a;
@@ -26,8 +26,8 @@ void multiply_tile(const struct product *product);
 /* Any size, with no packing: for operands that are in cache. */
 void multiply_in_place(const struct product *product);
 
-/* Both write `to` in whole vectors, with zeros past the end of each row. `rows` and `cols` are those
- * of `from`. */
+/* Both write `to` in whole vectors, with zeros past the end of each row. `rows` and `cols` are
+ * those of `from`. */
 void copy_block(float *to, size_t to_stride, const float *from, size_t from_stride, size_t rows,
                 size_t cols);
 void transpose_block(float *to, size_t to_stride, const float *from, size_t from_stride,

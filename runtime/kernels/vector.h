@@ -175,7 +175,7 @@ struct row_sum {
  * The last few vectors may lie past the end. */
 #define FOR_EACH_VECTOR(j, p, cols)                                                                \
     for (ptrdiff_t start_ = 0; start_ < (cols); start_ += SUM_LANES)                               \
-        UNROLL for (ptrdiff_t p = 0, j = start_; p < SUM_PARTS; p++, j += LANES)
+    UNROLL for (ptrdiff_t p = 0, j = start_; p < SUM_PARTS; p++, j += LANES)
 
 INLINE float row_sum_total(const struct row_sum *sum) {
     typedef float quad __attribute__((vector_size(16)));

@@ -47,7 +47,8 @@ bool safetensors_write(const char *folder, const char *name, const struct named_
 static bool read_at(const struct safetensors *file, void *to, size_t count, uint64_t offset,
                     struct error *error) {
     for (size_t done = 0; done < count;) {
-        ssize_t got = pread(file->descriptor, (char *)to + done, count - done, (off_t)(offset + done));
+        ssize_t got =
+            pread(file->descriptor, (char *)to + done, count - done, (off_t)(offset + done));
         if (got < 0 && errno != EINTR)
             return fail_errno(error, "read", file->path);
         if (got == 0)

@@ -7,7 +7,8 @@ struct error {
     char text[1024];
 };
 
-/* Returns false. Control characters and broken UTF-8, which users' files may bring, are replaced. */
+/* Returns false. Control characters and broken UTF-8, which users' files may bring, are replaced.
+ */
 bool fail(struct error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* "cannot VERB 'PATH': " and what errno says. */
 bool fail_errno(struct error *error, const char *verb, const char *path);

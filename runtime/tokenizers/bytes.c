@@ -9,9 +9,9 @@ enum { BYTE_COUNT = 256 };
 static struct tokenizer *open_bytes(const struct ginc_tokenizer *settings, struct error *error) {
     (void)settings, (void)error;
     struct tokenizer *tokenizer = allocate(1, sizeof *tokenizer);
-    *tokenizer = (struct tokenizer){&ginc_bytes, BYTE_COUNT + SPECIAL_COUNT,
-                                    BYTE_COUNT + SPECIAL_START, BYTE_COUNT + SPECIAL_SEPARATOR,
-                                    BYTE_COUNT + SPECIAL_PAD};
+    *tokenizer =
+        (struct tokenizer){&ginc_bytes, BYTE_COUNT + SPECIAL_COUNT, BYTE_COUNT + SPECIAL_START,
+                           BYTE_COUNT + SPECIAL_SEPARATOR, BYTE_COUNT + SPECIAL_PAD};
     return tokenizer;
 }
 

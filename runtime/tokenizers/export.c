@@ -16,17 +16,17 @@ bool export_tokenizer_files(json_t *pipeline, json_t *config,
         json_object_set_new(config, token->role,
                             token->id < 0 ? json_null() : json_string(token->text));
         if (token->id >= 0)
-            json_array_append_new(added, json_pack("{si ss sb sb sb sb sb}", "id", token->id,
-                                                   "content", token->text, "single_word", 0,
-                                                   "lstrip", 0, "rstrip", 0, "normalized", 0,
-                                                   "special", 1));
+            json_array_append_new(added,
+                                  json_pack("{si ss sb sb sb sb sb}", "id", token->id, "content",
+                                            token->text, "single_word", 0, "lstrip", 0, "rstrip", 0,
+                                            "normalized", 0, "special", 1));
     }
     const struct special_token *start = &specials[SPECIAL_START];
     const struct special_token *separator = &specials[SPECIAL_SEPARATOR];
-    json_object_update_new(pipeline,
-                           json_pack("{ss so s{ss s[si] s[si]}}", "version", "1.0", "added_tokens",
-                                     added, "post_processor", "type", "BertProcessing", "sep",
-                                     separator->text, separator->id, "cls", start->text, start->id));
+    json_object_update_new(pipeline, json_pack("{ss so s{ss s[si] s[si]}}", "version", "1.0",
+                                               "added_tokens", added, "post_processor", "type",
+                                               "BertProcessing", "sep", separator->text,
+                                               separator->id, "cls", start->text, start->id));
     json_object_update_new(config, json_pack("{sI s[sss]}", "model_max_length",
                                              (json_int_t)max_length, "model_input_names",
                                              "input_ids", "token_type_ids", "attention_mask"));

@@ -10,7 +10,14 @@ struct special_token {
     int32_t id; /* negative if the vocabulary lacks it */
 };
 
-enum { SPECIAL_PAD, SPECIAL_UNKNOWN, SPECIAL_START, SPECIAL_SEPARATOR, SPECIAL_MASK, SPECIAL_COUNT };
+enum {
+    SPECIAL_PAD,
+    SPECIAL_UNKNOWN,
+    SPECIAL_START,
+    SPECIAL_SEPARATOR,
+    SPECIAL_MASK,
+    SPECIAL_COUNT
+};
 
 /* BERT's five, with no ids. */
 void name_special_tokens(struct special_token specials[SPECIAL_COUNT]);

@@ -1,6 +1,6 @@
-/* BERT's tokenizer, as Hugging Face's fast one behaves. Text is cleaned, lower-cased and stripped of
- * accents if asked, and split at spaces, punctuation and Chinese characters. Each word then becomes
- * the longest pieces that the vocabulary has, from the left, or one [UNK]. */
+/* BERT's tokenizer, as Hugging Face's fast one behaves. Text is cleaned, lower-cased and stripped
+ * of accents if asked, and split at spaces, punctuation and Chinese characters. Each word then
+ * becomes the longest pieces that the vocabulary has, from the left, or one [UNK]. */
 #include "support/string_table.h"
 #include "tokenizers/export.h"
 
@@ -51,8 +51,9 @@ static struct tokenizer *open_wordpiece(const struct ginc_tokenizer *settings,
             return NULL;
         }
     }
-    wordpiece->tokenizer = (struct tokenizer){&ginc_wordpiece, (size_t)id, specials[SPECIAL_START].id,
-                                              specials[SPECIAL_SEPARATOR].id, specials[SPECIAL_PAD].id};
+    wordpiece->tokenizer =
+        (struct tokenizer){&ginc_wordpiece, (size_t)id, specials[SPECIAL_START].id,
+                           specials[SPECIAL_SEPARATOR].id, specials[SPECIAL_PAD].id};
     return &wordpiece->tokenizer;
 }
 
@@ -176,13 +177,13 @@ static bool export_wordpiece(const struct tokenizer *tokenizer, size_t max_lengt
     json_int_t id = 0;
     for (const char *token = wordpiece->vocabulary; *token; token += strcspn(token, "\n") + 1)
         json_object_setn_new(ids, token, strcspn(token, "\n"), json_integer(id++));
-    json_t *pipeline = json_pack(
-        "{s{ss sb sb sn sb} s{ss} s{ss ss sb} s{ss ss ss si so}}", "normalizer", "type",
-        "BertNormalizer", "clean_text", 1, "handle_chinese_chars", 1, "strip_accents", "lowercase",
-        wordpiece->do_lower_case, "pre_tokenizer", "type", "BertPreTokenizer", "decoder", "type",
-        "WordPiece", "prefix", "##", "cleanup", 1, "model", "type", "WordPiece", "unk_token",
-        "[UNK]", "continuing_subword_prefix", "##", "max_input_chars_per_word", LONGEST_WORD,
-        "vocab", ids);
+    json_t *pipeline =
+        json_pack("{s{ss sb sb sn sb} s{ss} s{ss ss sb} s{ss ss ss si so}}", "normalizer", "type",
+                  "BertNormalizer", "clean_text", 1, "handle_chinese_chars", 1, "strip_accents",
+                  "lowercase", wordpiece->do_lower_case, "pre_tokenizer", "type",
+                  "BertPreTokenizer", "decoder", "type", "WordPiece", "prefix", "##", "cleanup", 1,
+                  "model", "type", "WordPiece", "unk_token", "[UNK]", "continuing_subword_prefix",
+                  "##", "max_input_chars_per_word", LONGEST_WORD, "vocab", ids);
     json_t *config = json_pack("{ss sb}", "tokenizer_class", "BertTokenizer", "do_lower_case",
                                wordpiece->do_lower_case);
     return export_tokenizer_files(pipeline, config, wordpiece->specials, max_length, folder, error);

@@ -12,9 +12,9 @@ static struct named_tensor *list_weights(const struct session *session) {
     struct named_tensor *list = allocate(program->weight_count, sizeof *list);
     for (size_t i = 0; i < program->weight_count; i++) {
         const struct ginc_tensor *tensor = &program->tensors[program->weights[i].value];
-        list[i] = (struct named_tensor){tensor->name, tensor->rows, tensor->cols,
-                                        program->weights[i].is_vector,
-                                        (void *)(memory + tensor->offset)};
+        list[i] =
+            (struct named_tensor){tensor->name, tensor->rows, tensor->cols,
+                                  program->weights[i].is_vector, (void *)(memory + tensor->offset)};
     }
     return list;
 }
@@ -91,8 +91,10 @@ static bool load_weights(struct session *session, const char *folder) {
 bool load_export(struct session *session) {
     char *folder = join_path(session->options.model_dir, "export");
     bool ok = path_exists(folder, "model.safetensors") ||
-              fail(&session->error, "there is no trained model in '%s'; train first, or give "
-                                    "--model_dir", folder);
+              fail(&session->error,
+                   "there is no trained model in '%s'; train first, or give "
+                   "--model_dir",
+                   folder);
     ok = ok && check_same_model(session, folder) && check_same_tokenizer(session, folder) &&
          load_weights(session, folder);
     free(folder);

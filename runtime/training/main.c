@@ -72,8 +72,10 @@ static bool apply_option(struct session *session, int letter, const char *argume
         return fail(&session->error, "%s needs a value", argument);
     default:
         if (!strncmp(argument, "--gin", 5))
-            return fail(&session->error, "a program is one experiment; give %s to ginc, and compile "
-                                         "again", argument);
+            return fail(&session->error,
+                        "a program is one experiment; give %s to ginc, and compile "
+                        "again",
+                        argument);
         return fail(&session->error, "unknown option '%s'", argument);
     }
 }
@@ -81,9 +83,12 @@ static bool apply_option(struct session *session, int letter, const char *argume
 /* Null after an error. */
 static const struct command *parse_command_line(struct session *session, int argc, char **argv) {
     static const struct option known[] = {
-        {"model_dir", required_argument, NULL, 'm'}, {"data_dir", required_argument, NULL, 'd'},
-        {"threads", required_argument, NULL, 't'},   {"overwrite", no_argument, NULL, 'o'},
-        {"help", no_argument, NULL, 'h'},            {0},
+        {"model_dir", required_argument, NULL, 'm'},
+        {"data_dir", required_argument, NULL, 'd'},
+        {"threads", required_argument, NULL, 't'},
+        {"overwrite", no_argument, NULL, 'o'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     struct options *options = &session->options;
     for (int letter; (letter = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
@@ -114,7 +119,8 @@ static const struct command *parse_command_line(struct session *session, int arg
 int ginc_main(const struct ginc_program *program, int argc, char **argv) {
     struct session session = {
         .program = program,
-        .options = {argv[0], .model_dir = program->settings.model_dir, .threads = default_threads()},
+        .options = {argv[0], .model_dir = program->settings.model_dir,
+                    .threads = default_threads()},
     };
     signal(SIGXFSZ, SIG_IGN); /* so that a file size limit is an error like a full disk */
     const struct command *command = parse_command_line(&session, argc, argv);

@@ -7,7 +7,8 @@ static bool print_predictions(struct session *session, struct examples *pending)
     size_t count = pending->list.count;
     bool ok = count == 0 || run_forward(session, pending, 0, count);
     for (size_t i = 0; ok && i < count; i++)
-        ok = print_json(session, task->kind->prediction(task, batch->logits + i * batch->logit_count));
+        ok = print_json(session,
+                        task->kind->prediction(task, batch->logits + i * batch->logit_count));
     pending->list.count = pending->tokens.count = 0;
     return ok && (fflush(stdout) == 0 || fail_errno(&session->error, "write", "standard output"));
 }

@@ -30,10 +30,12 @@ struct progress progress_begin(size_t first_step, size_t total_steps) {
 static int describe(const struct progress *progress, size_t step, double loss, char *line) {
     double elapsed = now() - progress->started;
     size_t left = (size_t)(elapsed * (double)(progress->total_steps - step) /
-                               (double)(step - progress->first_step) + 0.5);
-    return snprintf(line, LINE_BYTES, "step %zu/%zu  loss %.4f  %.0f tokens/s  %zu:%02zu:%02zu left",
-                    step, progress->total_steps, loss, (double)progress->tokens / elapsed,
-                    left / 3600, left / 60 % 60, left % 60);
+                               (double)(step - progress->first_step) +
+                           0.5);
+    return snprintf(line, LINE_BYTES,
+                    "step %zu/%zu  loss %.4f  %.0f tokens/s  %zu:%02zu:%02zu left", step,
+                    progress->total_steps, loss, (double)progress->tokens / elapsed, left / 3600,
+                    left / 60 % 60, left % 60);
 }
 
 static void draw_bar(struct progress *progress, size_t step) {

@@ -50,7 +50,8 @@ static bool check_same_run(const struct run_folder *folder, struct session *sess
                            const json_t *manifest) {
     struct error *error = &session->error;
     if (!path_exists(folder->path, "config.gin"))
-        return !(path_exists(folder->path, "export") || path_exists(folder->path, "metrics.jsonl")) ||
+        return !(path_exists(folder->path, "export") ||
+                 path_exists(folder->path, "metrics.jsonl")) ||
                refuse(folder, "holds results but no config.gin", error);
     char *path = join_path(folder->path, "config.gin");
     byte_array config = {0};
@@ -112,7 +113,8 @@ bool run_folder_open(struct run_folder *folder, struct session *session) {
     bool ok = manifest && make_folders(folder->path, &session->error) &&
               lock_folder(folder, &session->error) &&
               (overwrites || check_same_run(folder, session, manifest));
-    folder->is_finished = ok && !overwrites && path_exists(folder->path, "export/model.safetensors");
+    folder->is_finished =
+        ok && !overwrites && path_exists(folder->path, "export/model.safetensors");
     ok = ok && (folder->is_finished || start_afresh(folder, session, manifest));
     json_decref(manifest);
     return ok;
@@ -133,7 +135,8 @@ bool run_folder_log(struct run_folder *folder, size_t step, const json_t *values
             time.tv_nsec / 1000);
     json_dumpf(values, folder->metrics, JSON_EMBED | JSON_REAL_PRECISION(METRIC_DIGITS));
     fputs("}\n", folder->metrics);
-    return fflush(folder->metrics) == 0 || fail_errno(error, "write metrics.jsonl in", folder->path);
+    return fflush(folder->metrics) == 0 ||
+           fail_errno(error, "write metrics.jsonl in", folder->path);
 }
 
 bool run_folder_export(struct run_folder *folder, struct session *session) {

@@ -13,7 +13,8 @@ bool session_open(struct session *session, bool trains) {
                     "compile it here, or with a lower --march",
                     program->march);
     struct device_needs needs = {session->options.threads,
-                                 trains ? program->strategy->gradient_slots(&program->settings) : 0};
+                                 trains ? program->strategy->gradient_slots(&program->settings)
+                                        : 0};
     session->maker.program = program;
     session->maker.tokenizer = program->tokenizer.kind->open(&program->tokenizer, &session->error);
     if (session->maker.tokenizer)
@@ -31,15 +32,13 @@ void session_close(struct session *session) {
         batch_destroy(session->eval_batch);
     if (session->device)
         session->device->ops->close(session->device);
-    if (session->maker.tokenizer)
-        session->maker.tokenizer->kind->close(session->maker.tokenizer);
-    free(session->maker.texts[0].items);
-    free(session->maker.texts[1].items);
+    example_maker_close(&session->maker);
 }
 
 bool load_examples(struct session *session, const struct ginc_dataset *dataset,
                    struct examples *examples) {
-    const char *data_dir = dataset->path == session->options.file ? NULL : session->options.data_dir;
+    const char *data_dir =
+        dataset->path == session->options.file ? NULL : session->options.data_dir;
     if (!read_examples(&session->maker, dataset, data_dir, examples, &session->error))
         return false;
     say("%s: %zu rows, %zu tokens; %zu rows cut to %zu tokens", dataset->path, examples->list.count,

@@ -46,7 +46,8 @@ struct eval_sets {
 bool load_eval_sets(struct session *session, struct eval_sets *sets);
 void eval_sets_free(struct eval_sets *sets);
 json_t *evaluate(struct session *session, const struct eval_sets *sets);
-/* Leaves the losses and logits of `count` examples, from `first` on, in the session's eval_batch. */
+/* Leaves the losses and logits of `count` examples, from `first` on, in the session's eval_batch.
+ */
 bool run_forward(struct session *session, const struct examples *examples, size_t first,
                  size_t count);
 /* How to read a file named on the command line. */

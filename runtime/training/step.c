@@ -13,9 +13,10 @@ struct trainer trainer_create(struct device *device, const struct examples *exam
                                  settings->num_microbatches);
     trainer.steps_per_epoch =
         (examples->list.count + settings->batch_size - 1) / settings->batch_size;
-    trainer.total_steps = settings->has_num_steps
-                              ? settings->num_steps
-                              : (size_t)ceil(settings->num_epochs * (double)trainer.steps_per_epoch);
+    trainer.total_steps =
+        settings->has_num_steps
+            ? settings->num_steps
+            : (size_t)ceil(settings->num_epochs * (double)trainer.steps_per_epoch);
     trainer.warmup_steps = settings->warmup_steps
                                ? settings->warmup_steps
                                : (size_t)ceil(settings->warmup_ratio * (double)trainer.total_steps);
@@ -66,7 +67,8 @@ bool take_step(struct trainer *trainer, size_t updates_done, struct error *error
         sum += batch->losses[i];
     trainer->loss = (float)(sum / (double)batch->examples);
     return (isfinite(trainer->loss) && isfinite(trainer->gradient_norm)) ||
-           fail(error, "step %zu: the %s is not finite; lower train.learning_rate, or compile with "
-                       "-O0 to find the op",
+           fail(error,
+                "step %zu: the %s is not finite; lower train.learning_rate, or compile with "
+                "-O0 to find the op",
                 updates_done + 1, isfinite(trainer->loss) ? "gradient" : "loss");
 }

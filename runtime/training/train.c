@@ -17,8 +17,8 @@ struct run {
 
 /* Takes over `values`. */
 static bool record(struct run *run, size_t step, json_t *values) {
-    bool ok = run->folder.is_finished ||
-              run_folder_log(&run->folder, step, values, &run->session->error);
+    bool ok =
+        run->folder.is_finished || run_folder_log(&run->folder, step, values, &run->session->error);
     json_object_update_new(run->latest, values);
     return ok;
 }
@@ -36,8 +36,9 @@ static bool log_step(struct run *run, size_t step) {
         return true;
     run->unlogged_loss = 0;
     run->unlogged_steps = 0;
-    return record(run, step,
-                  json_pack("{sf sf}", "loss", mean, "learning_rate", (double)trainer->learning_rate));
+    return record(
+        run, step,
+        json_pack("{sf sf}", "loss", mean, "learning_rate", (double)trainer->learning_rate));
 }
 
 static bool evaluate_now(struct run *run, size_t step) {
@@ -74,7 +75,8 @@ static bool run_in_folder(struct run *run) {
     struct session *session = run->session;
     size_t total = run->trainer.total_steps;
     if (!run->folder.is_finished)
-        return run_steps(run) && evaluate_now(run, total) && run_folder_export(&run->folder, session);
+        return run_steps(run) && evaluate_now(run, total) &&
+               run_folder_export(&run->folder, session);
     say("the run in %s is finished; --overwrite trains it again", run->folder.path);
     return load_export(session) && evaluate_now(run, total);
 }

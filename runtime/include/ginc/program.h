@@ -98,8 +98,7 @@ struct ginc_call {
 };
 
 /* Each kernel sets its results; none adds to them. */
-extern const struct ginc_kernel
-    ginc_map,             /* the loop alone, over its first argument's shape */
+extern const struct ginc_kernel ginc_map, /* the loop alone, over its first argument's shape */
     ginc_map_rows,        /* an update loop whose gradient has rows for the distinct tokens only */
     ginc_matmul,          /* c; a, b */
     ginc_matmul_openblas, /* likewise */

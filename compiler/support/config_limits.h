@@ -1,4 +1,5 @@
-/* limits.h: the sizes past which a config is refused rather than left to exhaust the machine. */
+/* config_limits.h: the sizes past which a config is refused rather than left to exhaust the
+ * machine. */
 #pragma once
 
 enum {

@@ -1,0 +1,158 @@
+#include "config/print.h"
+#include "driver/build_config.h"
+#include "driver/pipeline.h"
+#include "driver/toolchain.h"
+#include "graph/passes.h"
+#include "library/describe.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool emit_statements(struct text *out, const struct build *build) {
+    statement_list statements = {0};
+    for (size_t i = 0; i < build->line->files.count; i++) {
+        const struct source *source =
+            source_read(build->diag, build->line->files.items[i], (struct span){0});
+        if (source)
+            parse_statements(build->diag, source, 0, &statements);
+    }
+    print_statements_json(out, &statements);
+    return build->diag->errors == 0;
+}
+
+static bool emit(struct text *out, struct build *build) {
+    static const enum stage needs[] = {
+        [EMIT_CONFIG] = STAGE_CONFIG,  [EMIT_OPERATIVE] = STAGE_EXPERIMENT,
+        [EMIT_JSON] = STAGE_EVALUATED, [EMIT_GRAPH] = STAGE_GRAPHS,
+        [EMIT_DOT] = STAGE_GRAPHS,     [EMIT_C] = STAGE_PROGRAM,
+    };
+    const struct command_line *line = build->line;
+    if (line->emit == EMIT_AST)
+        return emit_statements(out, build);
+    if (!build_until(build, needs[line->emit]))
+        return false;
+    switch (line->emit) {
+    case EMIT_CONFIG:
+        print_config(out, build->config, line->provenance);
+        break;
+    case EMIT_OPERATIVE:
+        print_operative(out, build->evaluator, build->train, line->provenance);
+        break;
+    case EMIT_JSON:
+        print_object_json(out, build->train);
+        break;
+    case EMIT_GRAPH:
+        for (size_t i = 0; i < ENTRY_KINDS; i++)
+            print_graph(out, entry_names[i], build->lowering.graphs[i]);
+        break;
+    case EMIT_DOT:
+        print_graph_dot(out, build->lowering.graphs[ENTRY_GRADIENT]);
+        break;
+    default:
+        text_add(out, build_c_text(build));
+    }
+    return true;
+}
+
+/* Inferred values are compared only if both sides have what it takes to infer them. */
+static bool diff(struct text *out, const struct build *both) {
+    struct diag quiet = diag_create(out->arena, NULL);
+    struct command_line lines[2] = {*both->line, *both->line};
+    struct build evaluated[2], settled[2];
+    bool are_settled = true;
+    for (size_t i = 0; i < 2; i++) {
+        lines[i].files.items += i;
+        lines[i].files.count = 1;
+        evaluated[i] = (struct build){.diag = both->diag, .line = &lines[i]};
+        settled[i] = (struct build){.diag = &quiet, .line = &lines[i]};
+        if (!build_until(&evaluated[i], STAGE_EVALUATED))
+            return false;
+        are_settled = are_settled && build_until(&settled[i], STAGE_EXPERIMENT);
+    }
+    const struct build *sides = are_settled ? settled : evaluated;
+    if (print_differences(out, sides[0].train, sides[1].train) == 0)
+        fputs("ginc: the two experiments are the same\n", stderr);
+    return true;
+}
+
+/* ginc becomes the program, so signals and the exit status are the program's own. */
+static bool compile_and_run(struct build *build) {
+    const struct command_line *line = build->line;
+    struct arena *arena = build->diag->arena;
+    const char *base = getenv("TMPDIR");
+    char *folder = arena_printf(arena, "%s/ginc.XXXXXX", base && *base ? base : "/tmp");
+    bool is_kept = line->output || line->debug;
+    if (!is_kept && !mkdtemp(folder))
+        return diag_error(build->diag, (struct span){0}, "cannot create '%s': %s", folder,
+                          strerror(errno));
+    const char *name = line->output ? line->output : "train";
+    const char *path = is_kept ? name : arena_printf(arena, "%s/train", folder);
+    bool ok = build_binary(build, path);
+    int program = ok ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (!is_kept) {
+        unlink(path);
+        rmdir(folder);
+    }
+    if (!ok)
+        return false;
+    const char **args = NEW_ARRAY(arena, const char *, line->program_args.count + 2);
+    args[0] = name;
+    for (size_t i = 0; i < line->program_args.count; i++)
+        args[i + 1] = line->program_args.items[i];
+    fexecve(program, (char *const *)args, environ);
+    return diag_error(build->diag, (struct span){0}, "cannot run '%s': %s", path, strerror(errno));
+}
+
+/* The actions whose result is text. */
+static bool print(struct text *out, struct build *build) {
+    switch (build->line->action) {
+    case ACTION_EMIT:
+        return emit(out, build);
+    case ACTION_CHECK:
+        return build_until(build, STAGE_PROGRAM) && print_summary(out, build);
+    case ACTION_DIFF:
+        return diff(out, build);
+    case ACTION_DESCRIBE:
+        return print_description(out, build->diag, build->line->described);
+    case ACTION_LIST:
+        print_name_list(out);
+        return true;
+    case ACTION_VERSION:
+        text_add(out, "ginc " GINC_VERSION "\n");
+        return true;
+    default:
+        print_usage(out);
+        return true;
+    }
+}
+
+static int act(struct diag *diag, const struct command_line *line) {
+    struct build build = {.diag = diag, .line = line};
+    struct text out = {.arena = diag->arena};
+    bool ok;
+    if (line->sweeps.count && line->action == ACTION_COMPILE)
+        return compile_sweep(diag, line);
+    if (line->action == ACTION_COMPILE)
+        ok = build_until(&build, STAGE_PROGRAM) &&
+             build_binary(&build, line->output ? line->output : "train");
+    else if (line->action == ACTION_RUN)
+        ok = build_until(&build, STAGE_PROGRAM) && compile_and_run(&build);
+    else
+        ok = print(&out, &build) &&
+             write_text_output(diag, line->action == ACTION_EMIT ? line->output : NULL,
+                               text_string(&out));
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int main(int argc, char **argv) {
+    struct diag diag = diag_create(arena_create(), stderr);
+    struct command_line line;
+    int status = parse_command_line(&diag, argc, argv, &line) && settle_march(&diag, &line)
+                     ? act(&diag, &line)
+                     : EXIT_USAGE;
+    arena_destroy(diag.arena);
+    return status;
+}

@@ -1,0 +1,92 @@
+#include "driver/pipeline.h"
+
+#include "driver/toolchain.h"
+#include "library/library.h"
+#include "printer/c.h"
+#include "strategies/strategy.h"
+
+#include <string.h>
+
+static bool read_config(struct build *build) {
+    const struct command_line *line = build->line;
+    struct config *config = build->config = config_create(build->diag, library);
+    config->skip_unknown = line->skip_unknown;
+    for (size_t i = 0; i < line->search_paths.count; i++)
+        PUSH(build->diag->arena, config->search_paths, line->search_paths.items[i]);
+    for (size_t i = 0; i < line->files.count; i++)
+        config_read_file(config, line->files.items[i]);
+    for (size_t i = 0; i < line->bindings.count; i++)
+        config_read_flag(config, line->bindings.items[i].text, line->bindings.items[i].offset);
+    return config_finalize(config);
+}
+
+static bool evaluate_train(struct build *build) {
+    build->evaluator = evaluator_create(build->config);
+    const struct value *result = evaluate_call(build->evaluator, "", &train, (struct span){0});
+    build->train = result && build->diag->errors == 0 ? result->object : NULL;
+    return build->train && report_unused_bindings(build->evaluator);
+}
+
+static const char *default_model_dir(const struct build *build) {
+    const string_list *files = &build->line->files;
+    const char *path = files->count ? files->items[files->count - 1] : "train";
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    const char *dot = strrchr(name, '.');
+    struct text folder = {.arena = build->diag->arena};
+    text_add(&folder, "runs/");
+    for (const char *end = dot && dot > name ? dot : name + strlen(name); name < end;)
+        text_add_code_point(&folder, next_code_point(&name) % 0x110000); /* mends broken UTF-8 */
+    return folder.data;
+}
+
+static bool settle_experiment(struct build *build) {
+    build->experiment = prepare_experiment(build->evaluator, build->train, build->line->data_dir,
+                                           default_model_dir(build));
+    return build->experiment;
+}
+
+static bool make_graphs(struct build *build) {
+    return build_graphs(build->experiment, !build->line->unoptimized, &build->lowering);
+}
+
+double planned_bytes(const struct build *build) {
+    const struct loop_program *program = build->program;
+    double scratch = 0;
+    for (size_t i = 0; i < ENTRY_KINDS; i++)
+        if (scratch_bytes(&program->entries[i]) > scratch)
+            scratch = scratch_bytes(&program->entries[i]);
+    double slots = (double)ginc_one_device.gradient_slots(&build->experiment->settings);
+    return (double)program->weight_bytes + (double)program->state_bytes +
+           slots * (double)program->gradient_bytes + scratch;
+}
+
+static bool make_program(struct build *build) {
+    build->program = lower(&build->lowering);
+    /* Smaller plans are left for the machine that runs them to judge. */
+    return planned_bytes(build) < 0x1p47 ||
+           diag_error(build->diag, arg_span(build->train, "model"),
+                      "the memory plan of %.0f TiB is past the limit of any machine",
+                      planned_bytes(build) / 0x1p40);
+}
+
+bool build_until(struct build *build, enum stage last) {
+    static bool (*const stages[])(struct build *) = {read_config, evaluate_train, settle_experiment,
+                                                     make_graphs, make_program};
+    for (; build->stages_done <= last; build->stages_done++)
+        if (!stages[build->stages_done](build))
+            return false;
+    return true;
+}
+
+const char *build_c_text(const struct build *build) {
+    const struct command_line *line = build->line;
+    struct text out = {.arena = build->diag->arena};
+    print_c(&out, build->experiment, build->program,
+            (struct c_options){line->march, line->unoptimized, line->unoptimized || line->debug});
+    return out.data;
+}
+
+bool build_binary(const struct build *build, const char *path) {
+    bool uses_openblas = equal(build->experiment->matmul_kernel, "matmul_openblas");
+    return link_program(build->diag, build->line, build_c_text(build), uses_openblas, path);
+}

@@ -1,0 +1,35 @@
+/* pipeline.h: the compiler's stages, in order. Each takes what the one before it left in `struct
+ * build`, and returns false after an error. */
+#pragma once
+
+#include "driver/options.h"
+#include "library/experiment.h"
+
+struct build {
+    struct diag *diag;
+    const struct command_line *line;
+    unsigned stages_done;
+
+    struct config *config;
+    struct evaluator *evaluator;
+    struct object *train;
+    struct experiment *experiment;
+    struct lowering lowering;
+    struct loop_program *program;
+};
+
+enum stage { STAGE_CONFIG, STAGE_EVALUATED, STAGE_EXPERIMENT, STAGE_GRAPHS, STAGE_PROGRAM };
+
+/* Runs the stages that have not run yet, up to `last`. */
+bool build_until(struct build *build, enum stage last);
+/* Needs STAGE_PROGRAM. */
+const char *build_c_text(const struct build *build);
+/* Needs STAGE_PROGRAM. */
+bool build_binary(const struct build *build, const char *path);
+/* The most memory that training can take, in bytes. Needs STAGE_PROGRAM. */
+double planned_bytes(const struct build *build);
+
+/* summary.c: for --check. */
+bool print_summary(struct text *out, const struct build *build);
+/* sweep.c: returns the exit status. */
+int compile_sweep(struct diag *diag, const struct command_line *line);

@@ -1,0 +1,76 @@
+/* What --check says of an experiment that has passed. */
+#include "config/repr.h"
+#include "data/examples.h"
+#include "driver/pipeline.h"
+#include "graph/passes.h"
+#include "library/library.h"
+#include "support/files.h"
+#include "support/machine.h"
+
+#include <string.h>
+
+enum { LABELS_SHOWN = 8 };
+
+static void print_labels(struct text *out, const struct ginc_task *task) {
+    text_printf(out, "labels:      %zu (", task->label_count);
+    for (size_t i = 0; i < task->label_count && i < LABELS_SHOWN; i++) {
+        text_add(out, i ? ", " : "");
+        add_quoted(out, task->labels[i], strlen(task->labels[i]), false);
+    }
+    text_add(out, task->label_count > LABELS_SHOWN ? ", ...)\n" : ")\n");
+}
+
+/* Sets `*mean_length` unless the file is absent, which preparing has already warned of. */
+static bool print_data(struct text *out, const struct experiment *experiment, const char *title,
+                       const struct data_source *source, double *mean_length) {
+    const char *path = source->settings.path;
+    if (!path || !path_exists(experiment->data_dir, path))
+        return true;
+    struct ginc_program program = {.settings = experiment->settings, .task = experiment->task};
+    struct error error;
+    struct example_maker maker = {
+        &program, .tokenizer = experiment->tokenizer.kind->open(&experiment->tokenizer, &error)};
+    struct examples examples = {0};
+    bool ok = read_examples(&maker, &source->settings, experiment->data_dir, &examples, &error);
+    if (ok) {
+        *mean_length = (double)examples.tokens.count / (double)examples.list.count;
+        text_printf(out, "%-13s", title);
+        add_quoted(out, path, strlen(path), false);
+        text_printf(out, ": %zu rows of %.1f tokens on average; %zu cut to %zu tokens\n",
+                    examples.list.count, *mean_length, examples.truncated,
+                    program.settings.max_length);
+    }
+    examples_free(&examples);
+    example_maker_close(&maker);
+    return ok || diag_error(experiment->diag, source->span, "%s", error.text);
+}
+
+bool print_summary(struct text *out, const struct build *build) {
+    const struct experiment *experiment = build->experiment;
+    const struct graph *gradient = build->lowering.graphs[ENTRY_GRADIENT];
+    size_t parameters = 0;
+    for (size_t i = 0; i < gradient->weights->list.count; i++)
+        parameters += gradient->weights->list.items[i]->spec.rows *
+                      gradient->weights->list.items[i]->spec.cols;
+    text_printf(out, "parameters:  %zu in %zu tensors\n", parameters,
+                gradient->weights->list.count);
+    text_printf(out, "memory:      %.1f MiB when every row is full\n",
+                planned_bytes(build) / 0x1p20);
+    if (planned_bytes(build) > (double)machine_memory_bytes())
+        diag_warning(build->diag, (struct span){0}, NULL,
+                     "the memory plan is past this machine's limit of %zu MiB",
+                     machine_memory_bytes() >> 20);
+    print_labels(out, &experiment->task);
+
+    double length = (double)experiment->settings.max_length, ignored;
+    bool ok = print_data(out, experiment, "train data:", &experiment->train_data, &length);
+    for (size_t i = 0; ok && i < experiment->eval_data.count; i++)
+        ok = print_data(out, experiment, "eval data:", &experiment->eval_data.items[i], &ignored);
+
+    double examples = (double)experiment->settings.batch_size;
+    double counts[GINC_COUNT_KINDS] = {
+        [GINC_EXAMPLES] = examples, [GINC_TOKENS] = examples * length};
+    text_printf(out, "FLOPs:       %.3g per step of %.0f rows of %.1f tokens\n",
+                count_flops(gradient, counts), examples, length);
+    return ok;
+}

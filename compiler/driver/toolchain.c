@@ -1,0 +1,217 @@
+#include "driver/toolchain.h"
+
+#include "driver/build_config.h"
+#include "support/files.h"
+#include "support/machine.h"
+#include "support/text.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static const struct span nowhere;
+
+static void add_words(struct arena *arena, string_list *list, const char *words) {
+    while (*(words += strspn(words, " \t"))) {
+        size_t length = strcspn(words, " \t");
+        PUSH(arena, *list, arena_copy(arena, words, length));
+        words += length;
+    }
+}
+
+bool settle_march(struct diag *diag, struct command_line *line) {
+    string_list levels = {0};
+    add_words(diag->arena, &levels, GINC_MARCH_LEVELS);
+    for (size_t i = 0; i < levels.count; i++) {
+        if (line->march ? equal(line->march, levels.items[i]) : machine_supports(levels.items[i])) {
+            line->march = levels.items[i];
+            return true;
+        }
+    }
+    return diag_error(diag, nowhere, "--march=%s is not among this ginc's levels: %s", line->march,
+                      GINC_MARCH_LEVELS);
+}
+
+/* The folder that holds lib/ginc and include/ginc: ginc's own in a build tree, else the one above.
+ */
+static const char *find_prefix(struct diag *diag) {
+    char path[PATH_MAX] = "";
+    if (readlink("/proc/self/exe", path, sizeof path - 1) > 0) {
+        for (int level = 0; level < 2 && strrchr(path, '/'); level++) {
+            *strrchr(path, '/') = '\0';
+            if (path_exists(*path ? path : "/", "lib/ginc/libginc_runtime.a"))
+                return arena_printf(diag->arena, "%s", path);
+        }
+    }
+    diag_error(diag, nowhere, "cannot find lib/ginc/libginc_runtime.a beside or above ginc");
+    return NULL;
+}
+
+struct link {
+    struct arena *arena;
+    const struct command_line *line;
+    const char *prefix;
+    bool uses_openblas;
+};
+
+static string_list compiler_command(const struct link *link, const char *source,
+                                    const char *output) {
+    struct arena *arena = link->arena;
+    const struct command_line *line = link->line;
+    const char *cc = getenv("CC");
+    string_list command = {0};
+    add_words(arena, &command, cc && cc[strspn(cc, " \t")] ? cc : GINC_DEFAULT_CC);
+    add_words(arena, &command, line->debug ? "-O0 -g" : "-O2");
+    /* The first is what the same bits rest on. The rest only let loops vectorise. */
+    add_words(arena, &command,
+              "-std=c11 -ffp-contract=off -fno-math-errno -fno-trapping-math -fopenmp-simd "
+              "-Wno-pass-failed " GINC_PROGRAM_FLAGS);
+    if (!equal(line->march, "generic"))
+        PUSH(arena, command, arena_printf(arena, "-march=%s", line->march));
+    if (equal(line->march, "x86-64-v4"))
+        PUSH(arena, command, "-mprefer-vector-width=512");
+    PUSH(arena, command, arena_printf(arena, "-I%s/include", link->prefix));
+    PUSH(arena, command, "-o");
+    PUSH(arena, command, output);
+    add_words(arena, &command, "-x c");
+    PUSH(arena, command, source);
+    add_words(arena, &command, "-x none");
+    PUSH(arena, command, arena_printf(arena, "%s/lib/ginc/libginc_runtime.a", link->prefix));
+    PUSH(arena, command,
+         arena_printf(arena, "%s/lib/ginc/libginc_kernels_%s.a", link->prefix, line->march));
+    /* A build id would hash the symbols and debug information, which hold paths. */
+    add_words(arena, &command, line->debug ? "" : "-s -Wl,--build-id=none");
+    add_words(arena, &command, line->is_static ? "-static" : "");
+    add_words(arena, &command, "-Wl,--gc-sections,--as-needed");
+    add_words(arena, &command, link->uses_openblas ? "-lopenblas" : "");
+    add_words(arena, &command, "-ljansson -lutf8proc -lmd " GINC_OPENMP_LIBRARY " -lm -pthread");
+    return command;
+}
+
+static void add_shell_word(struct text *out, const char *word) {
+    const char *plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_=+,./:";
+    bool is_quoted = word[strspn(word, plain)];
+    text_add(out, is_quoted ? "'" : "");
+    for (; *word; word++)
+        text_add_bytes(out, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
+    text_add(out, is_quoted ? "'" : "");
+}
+
+static void show_command(const struct link *link, const char *c_path, const char *path) {
+    string_list command = compiler_command(link, c_path, path);
+    struct text out = {.arena = link->arena};
+    text_add(&out, "ginc: with the C from --emit=c, this builds the same program:\n");
+    for (size_t i = 0; i < command.count; i++) {
+        add_shell_word(&out, command.items[i]);
+        text_add(&out, i + 1 < command.count ? " " : "\n");
+    }
+    fputs(out.data, stderr);
+}
+
+/* Returns the exit status, or -1 after an error. */
+static int run_and_wait(struct diag *diag, const char *const *args, int input) {
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    if (input >= 0)
+        posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+    posix_spawnattr_t attributes;
+    sigset_t none;
+    sigemptyset(&none);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+    pid_t child;
+    int status;
+    int error = posix_spawnp(&child, args[0], &actions, &attributes, (char *const *)args, environ);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    if (error) {
+        diag_error_hint(diag, nowhere, "install gcc or clang, or name a C compiler in CC",
+                        "cannot run '%s': %s", args[0], strerror(error));
+        return -1;
+    }
+    while (waitpid(child, &status, 0) < 0)
+        if (errno != EINTR)
+            return diag_error(diag, nowhere, "lost '%s': %s", args[0], strerror(errno)) - 1;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+/* The C goes in through standard input, so that no file's name can reach the binary. */
+static int hold_in_memory(struct diag *diag, const char *text) {
+    int file = memfd_create("ginc", MFD_CLOEXEC);
+    ssize_t length = (ssize_t)strlen(text);
+    if (file >= 0 && pwrite(file, text, (size_t)length, 0) == length)
+        return file;
+    diag_error(diag, nowhere, "cannot hand the C to its compiler: %s", strerror(errno));
+    if (file >= 0)
+        close(file);
+    return -1;
+}
+
+static bool keep_c(struct diag *diag, const char *c_path, const char *c_text) {
+    static const char banner[] = "/* Generated by ginc";
+    char start[sizeof banner] = "";
+    FILE *old = fopen(c_path, "re");
+    bool is_foreign = old && !(fgets(start, sizeof start, old) && equal(start, banner));
+    if (old)
+        fclose(old);
+    return is_foreign ? diag_error(diag, nowhere, "-g would replace '%s', which ginc did not write",
+                                   c_path)
+                      : write_text_output(diag, c_path, c_text);
+}
+
+static bool compile(struct diag *diag, const struct link *link, const char *c_text,
+                    const char *c_path, const char *output) {
+    bool is_kept = link->line->debug;
+    int input = is_kept ? -1 : hold_in_memory(diag, c_text);
+    if (is_kept ? !keep_c(diag, c_path, c_text) : input < 0)
+        return false;
+    string_list command = compiler_command(link, is_kept ? c_path : "-", output);
+    PUSH(diag->arena, command, NULL);
+    int status = run_and_wait(diag, command.items, input);
+    if (input >= 0)
+        close(input);
+    if (status > 0)
+        diag_error_hint(diag, nowhere, "--verbose shows its command", "the C compiler '%s' failed",
+                        command.items[0]);
+    return status == 0;
+}
+
+bool link_program(struct diag *diag, const struct command_line *line, const char *c_text,
+                  bool uses_openblas, const char *path) {
+    struct link link = {diag->arena, line, find_prefix(diag), uses_openblas};
+    if (!link.prefix || !check_output_path(diag, path))
+        return false;
+    if (line->is_static && (!equal(GINC_OPENMP_LIBRARY, "-lgomp") || *GINC_PROGRAM_FLAGS))
+        return diag_error(diag, nowhere,
+                          "--static needs a ginc built by gcc, without sanitizers: "
+                          "LLVM's OpenMP library has no static form");
+    /* With './', no path can be taken for an option or for a file of options. */
+    path = arena_printf(diag->arena, "%s%s", strchr("-@", *path) ? "./" : "", path);
+    const char *c_path = arena_printf(diag->arena, "%s.c", path);
+    if (line->verbose)
+        show_command(&link, c_path, path);
+
+    char *folder = arena_printf(diag->arena, "%s.XXXXXX", path);
+    if (!mkdtemp(folder))
+        return diag_error(diag, nowhere, "cannot write '%s': %s", path, strerror(errno));
+    const char *partial = arena_printf(diag->arena, "%s/train", folder);
+    sigset_t stops, before; /* held back until the folder is gone */
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGINT);
+    sigaddset(&stops, SIGTERM);
+    sigprocmask(SIG_BLOCK, &stops, &before);
+    bool ok = compile(diag, &link, c_text, c_path, partial) &&
+              (rename(partial, path) == 0 ||
+               diag_error(diag, nowhere, "cannot write '%s': %s", path, strerror(errno)));
+    unlink(partial);
+    rmdir(folder);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return ok;
+}

@@ -1,0 +1,14 @@
+/* toolchain.h: runs the C compiler, directly and never through a shell, and writes ginc's outputs.
+ * An output is replaced in one step, so a failure leaves the old one, and it may be running. */
+#pragma once
+
+#include "driver/options.h"
+
+/* Checks --march, or chooses this machine's best. */
+bool settle_march(struct diag *diag, struct command_line *line);
+/* Refuses a path that would replace one of the user's inputs. */
+bool check_output_path(struct diag *diag, const char *path);
+/* A null path, or "-", is standard output. */
+bool write_text_output(struct diag *diag, const char *path, const char *text);
+bool link_program(struct diag *diag, const struct command_line *line, const char *c_text,
+                  bool uses_openblas, const char *path);
