@@ -102,7 +102,7 @@ static void add_options(struct text *out, struct ginc_options options) {
     for (size_t i = 0; i < COUNT_OF(members); i++) {
         if (!members[i].value)
             continue;
-        text_printf(out, ", .options.%s=", members[i].name);
+        text_printf(out, ", .options.%s = ", members[i].name);
         if (members[i].is_real)
             text_add_real(out, members[i].value, true);
         text_printf(out, members[i].is_real ? "f" : "%.0f", members[i].value);
@@ -134,17 +134,17 @@ static void print_call(struct text *out, const struct printer *printer, const st
     const char *place = place_text(printer->arena, call->span);
     print_call_comment(out, printer, call, place);
     struct text words = {.arena = printer->arena};
-    text_printf(&words, "{.kernel=&ginc_%s", call->kernel);
+    text_printf(&words, "{&ginc_%s", call->kernel);
     add_ids(&words, printer, ", {", call->operands, GINC_MAX_OPERANDS);
     if (call->loop)
-        text_printf(&words, ", .loop=%s",
+        text_printf(&words, ", .loop = %s",
                     (const char *)map_get_bytes(&printer->loop_names, &call->loop, sizeof(void *)));
     add_ids(&words, printer, ", {", call->loop_args, GINC_MAX_LOOP_ARGS);
     add_options(&words, call->options);
     text_add(out, "    ");
     text_add_wrapped(out, words.data, "     ");
     if (place && printer->options.keeps_sources) {
-        text_add(out, ",\n     .source=");
+        text_add(out, ",\n     .source = ");
         add_c_string(out, place);
     }
     text_add(out, "},\n");

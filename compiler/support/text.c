@@ -133,6 +133,8 @@ void text_add_wrapped(struct text *out, const char *words, const char *next_line
         line_start--;
     for (bool is_first = true; *words; is_first = false) {
         size_t length = strcspn(words, " ");
+        if (starts_with(words + length, " = ")) /* an assignment stays in one piece */
+            length += 3 + strcspn(words + length + 3, " ");
         if (!is_first && out->length - line_start + length + 1 > LINE_WIDTH) {
             line_start = out->length + 1;
             text_printf(out, "\n%s", next_line_prefix);

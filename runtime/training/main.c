@@ -22,6 +22,7 @@ static const struct command {
     {"eval", "[FILE]", "Print the metrics of the trained model.", eval_command},
     {"predict", "[FILE]", "Print a prediction for each row, or line of standard input.",
      predict_command},
+    {"tokenize", "[FILE]", "Likewise, print each one's token ids.", tokenize_command},
     {"config", "", "Print the gin config that this program was compiled from.", config_command},
     {0},
 };
@@ -29,7 +30,7 @@ static const struct command {
 static void print_help(const struct ginc_program *program, const char *name) {
     printf("Usage: %s [COMMAND] [FILE] [options]\n\n", name);
     for (const struct command *command = commands; command->name; command++)
-        printf("  %-8s%-9s%s\n", command->name, command->operand, command->doc);
+        printf("  %-9s%-8s%s\n", command->name, command->operand, command->doc);
     printf("\n"
            "  --model_dir=DIR  The run's folder.\n"
            "  --data_dir=DIR   The base for the config's relative data paths.\n"

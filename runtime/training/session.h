@@ -56,6 +56,7 @@ bool eval_command(struct session *session);
 
 /* predict.c */
 bool predict_command(struct session *session);
+bool tokenize_command(struct session *session);
 
 /* export.c */
 bool export_model(struct session *session, const char *folder);

@@ -1,0 +1,44 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+add_library(test_support STATIC unit/reference.c unit/samples.c)
+target_link_libraries(test_support PUBLIC ginc_compiler PkgConfig::CMOCKA)
+
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/test_*.c)
+list(FILTER unit_tests EXCLUDE REGEX test_kernels)
+foreach(source IN LISTS unit_tests)
+    get_filename_component(name "${source}" NAME_WE)
+    add_executable(${name} "${source}")
+    target_link_libraries(${name} PRIVATE test_support)
+    add_test(NAME unit/${name} COMMAND ${name})
+endforeach()
+
+# AVX-512's width in plain C, so that every machine tests it.
+add_kernels(ginc_kernels_16_lanes -DGINC_PLAIN_LANES=16 -Wno-psabi)
+set_target_properties(ginc_kernels_16_lanes PROPERTIES ARCHIVE_OUTPUT_DIRECTORY .)
+foreach(kernels IN LISTS GINC_MARCH_LEVELS ITEMS 16_lanes)
+    string(REPLACE 16_lanes generic level ${kernels})
+    add_executable(test_kernels_${kernels} unit/test_kernels.c)
+    target_compile_definitions(test_kernels_${kernels} PRIVATE KERNEL_LEVEL="${level}")
+    target_link_libraries(test_kernels_${kernels} PRIVATE test_support ginc_kernels_${kernels})
+    add_test(NAME unit/test_kernels_${kernels} COMMAND test_kernels_${kernels})
+    set_tests_properties(unit/test_kernels_${kernels} PROPERTIES SKIP_RETURN_CODE 77)
+
+    add_executable(kernel_fingerprints_${kernels} unit/kernel_fingerprints.c)
+    target_link_libraries(kernel_fingerprints_${kernels} PRIVATE ginc_kernels_${kernels} m)
+endforeach()
+
+# Each function named test_* in these scripts is a test of its own.
+file(GLOB scripts CONFIGURE_DEPENDS end_to_end/test_*.sh)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${scripts})
+foreach(script IN LISTS scripts)
+    get_filename_component(group "${script}" NAME_WE)
+    file(STRINGS "${script}" cases REGEX "^test_[a-z0-9_]+\\(\\)")
+    foreach(case IN LISTS cases)
+        string(REGEX MATCH "[a-z0-9_]+" case "${case}")
+        string(REPLACE test_ "" name "${group}/${case}")
+        add_test(NAME ${name} COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/end_to_end/run.sh"
+            "${PROJECT_BINARY_DIR}" "${script}" ${case})
+        set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300
+            ENVIRONMENT "GINC_SANITIZE=$<BOOL:${GINC_SANITIZE}>")
+    endforeach()
+endforeach()

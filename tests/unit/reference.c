@@ -1,0 +1,250 @@
+#include "reference.h"
+
+#include "support/text.h"
+#include "unit.h"
+
+#include <math.h>
+
+#define AT(m, row, col) (m).at[(size_t)(row) * (m).cols + (size_t)(col)]
+#define EACH(m, r, c)                                                                              \
+    for (size_t r = 0; r < (m).rows; r++)                                                          \
+        for (size_t c = 0; c < (m).cols; c++)
+
+double broadcast_at(struct matrix m, size_t row, size_t col) {
+    return AT(m, m.rows == 1 ? 0 : row, m.cols == 1 ? 0 : col);
+}
+
+static uint32_t mix(uint32_t x) {
+    x = (x ^ x >> 16) * 0x85EBCA6B;
+    x = (x ^ x >> 13) * 0xC2B2AE35;
+    return x ^ x >> 16;
+}
+
+static uint32_t random_bits(uint32_t key, size_t index) {
+    return mix(mix(key) + (uint32_t)index * 0x9E3779B9);
+}
+
+static double keep_factor(uint32_t key, size_t index, double rate) {
+    return random_bits(key, index) < (uint32_t)(rate * 0x1p32) ? 0 : 1 / (1 - rate);
+}
+
+static double normal_draw(uint32_t key, size_t index) {
+    uint32_t first = mix(random_bits(key, index) ^ key), second = mix(first + 0x9E3779B9);
+    double u = ((first >> 9) + 0.5) / 0x1p23, v = ((second >> 9) + 0.5) / 0x1p23;
+    return sqrt(-2 * log(u)) * sin(M_PI * (v - 0.5));
+}
+
+static double light_value(const struct node *y, const double *x, size_t row, size_t col) {
+    const char *op = y->op->name;
+    double cdf = erfc(-x[0] / sqrt(2)) / 2;
+    // clang-format off
+    if (equal(op, "copy")) return x[0];
+    if (equal(op, "add")) return x[0] + x[1];
+    if (equal(op, "subtract")) return x[0] - x[1];
+    if (equal(op, "multiply")) return x[0] * x[1];
+    if (equal(op, "divide")) return x[0] / x[1];
+    if (equal(op, "multiply_add")) return x[0] * x[1] + x[2];
+    if (equal(op, "sqrt")) return sqrt(x[0]);
+    if (equal(op, "exp")) return exp(x[0]);
+    if (equal(op, "expm1")) return expm1(x[0]);
+    if (equal(op, "log")) return log(x[0]);
+    if (equal(op, "tanh")) return tanh(x[0]);
+    if (equal(op, "gelu")) return x[0] * cdf;
+    if (equal(op, "gelu_slope")) return cdf + x[0] * exp(-x[0] * x[0] / 2) / sqrt(2 * M_PI);
+    if (equal(op, "where_less")) return x[0] < x[1] ? x[2] : x[3];
+    if (equal(op, "flush_tiny")) return fabs(x[0]) < y->constant ? 0 : x[0];
+    if (equal(op, "one_hot")) return x[0] == (double)col;
+    if (equal(op, "dropout")) return keep_factor((uint32_t)x[0] ^ (uint32_t)x[1], col, y->constant);
+    if (equal(op, "random_normal")) return normal_draw((uint32_t)x[0], row * y->shape.cols + col);
+    // clang-format on
+    CHECK(false, "%s has no reference", op);
+}
+
+struct operands {
+    const struct node *node;
+    struct matrix y, extra[MAX_EXTRAS], x[MAX_INPUTS];
+};
+
+static void matmul(struct operands o) {
+    bool flips_a = o.node->options.transpose_a, flips_b = o.node->options.transpose_b;
+    EACH (o.y, i, j)
+        for (size_t k = 0; k < (flips_a ? o.x[0].rows : o.x[0].cols); k++)
+            AT(o.y, i, j) += (flips_a ? AT(o.x[0], k, i) : AT(o.x[0], i, k)) *
+                             (flips_b ? AT(o.x[1], j, k) : AT(o.x[1], k, j));
+}
+
+static void gather(struct operands o) {
+    EACH (o.y, r, c)
+        AT(o.y, r, c) = AT(o.x[0], o.x[1].at[r], c);
+}
+
+static void scatter(struct operands o) {
+    EACH (o.x[0], r, c)
+        AT(o.y, o.x[1].at[r], c) += AT(o.x[0], r, c);
+}
+
+static void sum_rows(struct operands o) {
+    EACH (o.x[0], r, c)
+        o.y.at[c] += AT(o.x[0], r, c);
+}
+
+static double normalized(struct matrix x, struct matrix moments, size_t r, size_t c) {
+    return (AT(x, r, c) - AT(moments, r, 0)) * AT(moments, r, 1);
+}
+
+static void layer_norm(struct operands o) {
+    struct matrix x = o.x[0], moments = o.extra[0];
+    EACH (x, r, c)
+        AT(moments, r, 0) += AT(x, r, c) / (double)x.cols;
+    EACH (x, r, c)
+        AT(moments, r, 1) += pow(AT(x, r, c) - AT(moments, r, 0), 2) / (double)x.cols;
+    for (size_t r = 0; r < x.rows; r++)
+        AT(moments, r, 1) = 1 / sqrt(AT(moments, r, 1) + o.node->options.epsilon);
+    EACH (x, r, c)
+        AT(o.y, r, c) = normalized(x, moments, r, c) * o.x[1].at[c] + o.x[2].at[c];
+}
+
+static void layer_norm_grad(struct operands o) {
+    struct matrix dy = o.x[0], x = o.x[1], moments = o.x[2];
+    EACH (x, r, c) {
+        for (size_t k = 0; k < x.cols; k++) {
+            double shared = 1 + normalized(x, moments, r, c) * normalized(x, moments, r, k);
+            double jacobian = ((k == c) - shared / (double)x.cols) * AT(moments, r, 1);
+            AT(o.y, r, c) += AT(dy, r, k) * o.x[3].at[k] * jacobian;
+        }
+    }
+}
+
+static void layer_norm_scale_grad(struct operands o) {
+    EACH (o.x[0], r, c)
+        o.y.at[c] += AT(o.x[0], r, c) * normalized(o.x[1], o.x[2], r, c);
+}
+
+enum { Q, K, V, QUERY_EXAMPLES, KEY_EXAMPLES, POSITIONS, ROW_KEYS, OP_KEY, MOST_KEYS = 512 };
+
+/* What one query sees through one head. */
+struct look {
+    size_t first, count, left, size;
+    double p[MOST_KEYS], keep[MOST_KEYS];
+};
+
+static struct look look_at_keys(const struct matrix *x, struct ginc_options options, size_t query,
+                                size_t head) {
+    struct look look = {.size = x[Q].cols / options.heads};
+    look.left = head * look.size;
+    for (size_t t = 0; t < x[K].rows; t++) {
+        look.first += x[KEY_EXAMPLES].at[t] < x[QUERY_EXAMPLES].at[query];
+        look.count += x[KEY_EXAMPLES].at[t] == x[QUERY_EXAMPLES].at[query];
+    }
+    if (options.is_causal)
+        look.count = (size_t)x[POSITIONS].at[query] + 1;
+    uint32_t key = (uint32_t)x[OP_KEY].at[0] + (uint32_t)head * 0x9E3779B9;
+    double total = 0;
+    for (size_t j = 0; j < look.count; j++) {
+        double score = 0;
+        for (size_t c = look.left; c < look.left + look.size; c++)
+            score += AT(x[Q], query, c) * AT(x[K], look.first + j, c);
+        total += look.p[j] = exp(score / sqrt((double)look.size));
+        look.keep[j] = keep_factor(key ^ (uint32_t)x[ROW_KEYS].at[query], j, options.dropout);
+    }
+    for (size_t j = 0; j < look.count; j++)
+        look.p[j] /= total;
+    return look;
+}
+
+static void attention(struct operands o) {
+    struct matrix heads = {.rows = o.y.rows, .cols = o.node->options.heads};
+    EACH (heads, i, head) {
+        struct look look = look_at_keys(o.x, o.node->options, i, head);
+        for (size_t j = 0; j < look.count; j++)
+            for (size_t c = look.left; c < look.left + look.size; c++)
+                AT(o.y, i, c) += look.p[j] * look.keep[j] * AT(o.x[V], look.first + j, c);
+    }
+}
+
+static void attention_grad(struct operands o) {
+    struct matrix dy = o.x[0], *x = o.x + 1, heads = {.rows = dy.rows, .cols = o.node->options.heads};
+    EACH (heads, i, head) {
+        struct look look = look_at_keys(x, o.node->options, i, head);
+        double dp[MOST_KEYS] = {0}, mean = 0;
+        for (size_t j = 0; j < look.count; j++) {
+            for (size_t c = look.left; c < look.left + look.size; c++)
+                dp[j] += look.keep[j] * AT(dy, i, c) * AT(x[V], look.first + j, c);
+            mean += look.p[j] * dp[j];
+        }
+        for (size_t j = 0; j < look.count; j++) {
+            double ds = look.p[j] * (dp[j] - mean) / sqrt((double)look.size);
+            for (size_t c = look.left; c < look.left + look.size; c++) {
+                AT(o.y, i, c) += ds * AT(x[K], look.first + j, c);
+                AT(o.extra[0], look.first + j, c) += ds * AT(x[Q], i, c);
+                AT(o.extra[1], look.first + j, c) += look.p[j] * look.keep[j] * AT(dy, i, c);
+            }
+        }
+    }
+}
+
+static void cross_entropy(struct operands o) {
+    EACH (o.x[0], r, c)
+        o.extra[0].at[r] += exp(AT(o.x[0], r, c));
+    for (size_t r = 0; r < o.y.rows; r++) {
+        o.extra[0].at[r] = log(o.extra[0].at[r]);
+        o.y.at[r] = o.extra[0].at[r] - AT(o.x[0], r, o.x[1].at[r]);
+    }
+}
+
+static void run_kernel(struct operands o) {
+    static const struct {
+        const char *name;
+        void (*run)(struct operands);
+    } kernels[] = {
+#define KERNEL(name) {#name, name}
+        KERNEL(matmul),         KERNEL(gather),          KERNEL(scatter),
+        KERNEL(sum_rows),       KERNEL(layer_norm),      KERNEL(layer_norm_grad),
+        KERNEL(attention),      KERNEL(attention_grad),  KERNEL(layer_norm_scale_grad),
+        KERNEL(cross_entropy),
+    };
+    size_t i = 0;
+    while (i < COUNT_OF(kernels) && !equal(kernels[i].name, o.node->op->name))
+        i++;
+    CHECK(i < COUNT_OF(kernels), "%s has no reference", o.node->op->name);
+    kernels[i].run(o);
+}
+
+static void run_light(struct operands o) {
+    EACH (o.y, r, c) {
+        double x[MAX_INPUTS] = {0};
+        for (size_t i = 0; i < MAX_INPUTS && o.node->in[i]; i++)
+            x[i] = broadcast_at(o.x[i], r, c);
+        AT(o.y, r, c) = light_value(o.node, x, r, c);
+    }
+}
+
+struct matrix new_matrix(const struct world *world, struct shape shape) {
+    size_t rows = shape.count == GINC_FIXED ? shape.rows : world->counts[shape.count];
+    return (struct matrix){NEW_ARRAY(world->graph->arena, double, rows * shape.cols), rows, shape.cols};
+}
+
+struct matrix *evaluate_reference(const struct world *world) {
+    const struct graph *g = world->graph;
+    struct matrix *values = NEW_ARRAY(g->arena, struct matrix, g->nodes.count);
+    for (size_t id = 0; id < g->nodes.count; id++) {
+        const struct node *node = g->nodes.items[id];
+        values[id] = node->op->kind == OP_LEAF
+                         ? *(struct matrix *)map_get(&world->leaves, node->home->name)
+                         : new_matrix(world, node->shape);
+    }
+    for (size_t id = 0; id < g->nodes.count; id++) {
+        struct operands o = {g->nodes.items[id], values[id]};
+        for (size_t i = 0; i < MAX_INPUTS && o.node->in[i]; i++)
+            o.x[i] = values[o.node->in[i]->id];
+        for (size_t i = 0; i < MAX_EXTRAS && o.node->extras[i]; i++)
+            o.extra[i] = values[o.node->extras[i]->id];
+        if (o.node->op->kind == OP_CONSTANT)
+            o.y.at[0] = o.node->constant;
+        else if (o.node->op->kind == OP_KERNEL)
+            run_kernel(o);
+        else if (o.node->op->kind == OP_LIGHT)
+            run_light(o);
+    }
+    return values;
+}

@@ -1,0 +1,156 @@
+#include "samples.h"
+
+#include "unit.h"
+
+static const struct shape single = {GINC_FIXED, 1, 1};
+
+static struct matrix bind(struct sample *s, const struct node *leaf_node) {
+    struct matrix values = new_matrix(&s->world, leaf_node->shape);
+    *map_slot(&s->world.leaves, leaf_node->name) = arena_copy(s->diag.arena, &values, sizeof values);
+    return values;
+}
+
+static struct node *new_leaf(struct sample *s, struct shape shape, enum ginc_dtype dtype) {
+    struct storage storage = {arena_printf(s->diag.arena, "x%zu", s->world.graph->nodes.count),
+                              dtype == GINC_F32 ? GINC_WEIGHTS : GINC_INPUT, .shape = shape, .dtype = dtype};
+    return leaf(s->world.graph, arena_copy(s->diag.arena, &storage, sizeof storage));
+}
+
+struct node *random_leaf(struct sample *s, struct shape shape, double low, double high) {
+    struct node *node = new_leaf(s, shape, GINC_F32);
+    struct matrix values = bind(s, node);
+    for (size_t i = 0; i < values.rows * values.cols; i++)
+        values.at[i] = (float)(low + (high - low) * draw(&s->seed));
+    return node;
+}
+
+static struct node *random_indexes(struct sample *s, struct shape rows, size_t bound) {
+    struct node *node = new_leaf(s, (struct shape){rows.count, rows.rows, 1}, GINC_I32);
+    struct matrix values = bind(s, node);
+    for (size_t i = 0; i < values.rows; i++)
+        values.at[i] = (double)draw_between(&s->seed, 0, bound - 1);
+    return node;
+}
+
+struct node *random_key(struct sample *s) {
+    return random_indexes(s, single, UINT32_MAX);
+}
+
+struct sample *sample_begin(struct arena *arena, uint64_t seed, size_t largest, size_t examples) {
+    struct sample *s = NEW(arena, struct sample);
+    *s = (struct sample){.diag = diag_create(arena, stderr), .seed = seed * 7919, .largest = largest};
+    struct graph *g = graph_create(&s->diag, weights_create(arena), true);
+    s->world = (struct world){g, {[GINC_EXAMPLES] = examples}, {.arena = arena}};
+    struct matrix firsts = bind(s, input(g, GINC_FIRST_TOKENS));
+    for (size_t e = 0; e < examples; e++) {
+        firsts.at[e] = (double)s->world.counts[GINC_TOKENS];
+        s->world.counts[GINC_TOKENS] += draw_between(&s->seed, 1, largest < 150 ? largest : 150);
+    }
+    struct matrix owners = bind(s, input(g, GINC_TOKEN_EXAMPLES));
+    struct matrix positions = bind(s, input(g, GINC_TOKEN_POSITIONS));
+    struct matrix keys = bind(s, input(g, GINC_TOKEN_KEYS));
+    for (size_t t = 0, e = 0; t < owners.rows; t++) {
+        e += e + 1 < examples && firsts.at[e + 1] == (double)t;
+        owners.at[t] = (double)e;
+        positions.at[t] = (double)t - firsts.at[e];
+        keys.at[t] = (double)draw_between(&s->seed, 0, UINT32_MAX);
+    }
+    return s;
+}
+
+static size_t any_size(struct sample *s) {
+    return draw_between(&s->seed, 1, s->largest);
+}
+
+static struct shape by_token(size_t cols) {
+    return (struct shape){GINC_TOKENS, .cols = cols};
+}
+
+static struct node *signed_leaf(struct sample *s, struct shape shape) {
+    return random_leaf(s, shape, -2, 2);
+}
+
+/* The second operand is of the full shape, a row, a column or one number. */
+static struct node *broadcasting(struct sample *s, size_t variant) {
+    struct graph *g = s->world.graph;
+    size_t cols = any_size(s);
+    struct shape shapes[] = {by_token(cols), {GINC_FIXED, 1, cols}, by_token(1), single};
+    struct node *a = signed_leaf(s, shapes[0]), *b = random_leaf(s, shapes[variant], 0.5, 2);
+    struct node *sum = add(g, a, b), *difference = subtract(g, b, a), *ratio = divide(g, a, b);
+    struct node *mixed = multiply_add(g, sum, b, multiply(g, difference, ratio));
+    return add(g, mixed, maximum(g, a, copy(g, b, shapes[0])));
+}
+
+static struct node *elementary(struct sample *s, size_t variant) {
+    struct node *(*const functions[])(struct graph *, struct node *) = {
+        square_root, logarithm, exponential, exp_minus_one, hyperbolic_tangent, gelu};
+    return functions[variant](s->world.graph, random_leaf(s, by_token(any_size(s)), variant < 2 ? 0.1 : -6, 6));
+}
+
+static struct node *noise(struct sample *s, size_t variant) {
+    (void)variant;
+    struct graph *g = s->world.graph;
+    struct shape shape = by_token(any_size(s));
+    struct node *mask = dropout_mask(g, input(g, GINC_TOKEN_KEYS), random_key(s), shape.cols, 0.3);
+    struct node *normal = flush_tiny(g, random_normal(g, random_key(s), shape), 0.25);
+    return multiply_add(g, signed_leaf(s, shape), mask, normal);
+}
+
+static struct node *product(struct sample *s, size_t variant) {
+    size_t m = any_size(s), k = any_size(s), n = any_size(s);
+    bool flips_a = variant & 1, flips_b = variant & 2;
+    struct shape a_shape = {GINC_FIXED, flips_a ? k : m, flips_a ? m : k};
+    struct node *a = signed_leaf(s, variant == 4 ? by_token(k) : a_shape);
+    struct node *b = signed_leaf(s, (struct shape){GINC_FIXED, flips_b ? n : k, flips_b ? k : n});
+    return matmul(s->world.graph, a, flips_a, b, flips_b);
+}
+
+static struct node *lookup(struct sample *s, size_t variant) {
+    (void)variant;
+    size_t rows = any_size(s);
+    struct node *table = signed_leaf(s, (struct shape){GINC_FIXED, rows, any_size(s)});
+    return gather(s->world.graph, table, random_indexes(s, by_token(1), rows));
+}
+
+static struct node *norm(struct sample *s, size_t variant) {
+    (void)variant;
+    struct shape row = {GINC_FIXED, 1, any_size(s) % 200 + 2};
+    struct node *x = random_leaf(s, by_token(row.cols), -1, 3), *gain = signed_leaf(s, row);
+    return layer_norm(s->world.graph, x, gain, signed_leaf(s, row), 0.01);
+}
+
+static struct node *attending(struct sample *s, size_t variant) {
+    struct ginc_options options = {.heads = (uint32_t)draw_between(&s->seed, 1, 3),
+                                   .is_causal = variant & 1, .dropout = variant & 2 ? 0.25f : 0};
+    struct shape shape = by_token(options.heads * (any_size(s) % 70 + 1));
+    struct node *q = signed_leaf(s, shape), *k = signed_leaf(s, shape), *v = signed_leaf(s, shape);
+    return attention(s->world.graph, q, k, v, random_key(s), options);
+}
+
+static struct node *loss(struct sample *s, size_t variant) {
+    (void)variant;
+    struct shape shape = {GINC_EXAMPLES, .cols = any_size(s) + 1};
+    struct node *logits = random_leaf(s, shape, -8, 8);
+    return cross_entropy(s->world.graph, logits, random_indexes(s, shape, shape.cols));
+}
+
+static const struct {
+    struct node *(*build)(struct sample *s, size_t variant);
+    size_t variant;
+} samples[] = {
+    {broadcasting, 0}, {broadcasting, 1}, {broadcasting, 2}, {broadcasting, 3}, {elementary, 0},
+    {elementary, 1}, {elementary, 2}, {elementary, 3}, {elementary, 4}, {elementary, 5}, {noise, 0},
+    {product, 0}, {product, 1}, {product, 2}, {product, 3}, {product, 4}, {lookup, 0}, {norm, 0},
+    {attending, 0}, {attending, 1}, {attending, 2}, {attending, 3}, {loss, 0},
+};
+
+const size_t sample_count = COUNT_OF(samples);
+
+struct sample *sample_create(struct arena *arena, size_t index, uint64_t seed, size_t largest,
+                             size_t examples) {
+    struct sample *s = sample_begin(arena, seed * sample_count + index, largest, examples);
+    s->y = samples[index].build(s, samples[index].variant);
+    s->dy = signed_leaf(s, s->y->shape);
+    assert_int_equal(s->diag.errors, 0);
+    return s;
+}

@@ -1,0 +1,25 @@
+/* samples.h: small random graphs that, between them and their gradients, use every op. */
+#pragma once
+
+#include "graph/ops.h"
+#include "graph/weights.h"
+#include "reference.h"
+
+struct sample {
+    struct world world;
+    struct diag diag;
+    uint64_t seed;
+    size_t largest;  /* of any dimension */
+    struct node *y;  /* the result */
+    struct node *dy; /* a random gradient for it */
+};
+
+extern const size_t sample_count;
+
+/* With no graph yet, but with a random batch of `examples` examples as its inputs. */
+struct sample *sample_begin(struct arena *arena, uint64_t seed, size_t largest, size_t examples);
+struct sample *sample_create(struct arena *arena, size_t index, uint64_t seed, size_t largest,
+                             size_t examples);
+/* A weight with values in [low, high). They are exact in float32. */
+struct node *random_leaf(struct sample *sample, struct shape shape, double low, double high);
+struct node *random_key(struct sample *sample);

@@ -1,0 +1,148 @@
+/* Built once for each instruction set, which KERNEL_LEVEL names. */
+#include "driver/build_config.h"
+#include "graph/passes.h"
+#include "kernels/kernel.h"
+#include "samples.h"
+#include "support/machine.h"
+#include "unit.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { SKIPPED = 77 };
+
+static const struct ginc_kernel *const kernels[] = {
+    &ginc_matmul, &ginc_gather, &ginc_scatter, &ginc_sum_rows, &ginc_layer_norm,
+    &ginc_layer_norm_grad, &ginc_layer_norm_scale_grad, &ginc_attention, &ginc_attention_grad,
+    &ginc_cross_entropy,
+#if GINC_HAS_OPENBLAS
+    &ginc_matmul_openblas,
+#endif
+};
+
+/* From malloc, so that ASan sees any access past the slack. Results start as NaN. */
+static struct view make_view(struct matrix m, enum ginc_dtype dtype, bool is_result) {
+    size_t count = m.rows * m.cols, bytes = 4 * count + KERNEL_SLACK;
+    struct view view = {memset(malloc(bytes), 0xFF, bytes), m.rows, m.cols};
+    for (size_t i = 0; i < count && !is_result; i++) {
+        if (dtype == GINC_F32)
+            ((float *)view.data)[i] = (float)m.at[i];
+        else
+            ((uint32_t *)view.data)[i] = (uint32_t)m.at[i];
+    }
+    return view;
+}
+
+/* As an epilogue, it shows whether each element is finished exactly once. */
+static void count_visits(void *const *args, const struct ginc_block *block) {
+    const struct job *job = args[0];
+    for (size_t r = block->top; r < block->bottom; r++)
+        for (size_t c = block->left; c < block->right; c++)
+            ((char *)args[1])[r * job->cols + c] += isnan(row_of(job->operands[0], r)[c]) ? 2 : 1;
+}
+
+static void run(struct job *job, const struct node *node, const struct matrix *values) {
+    const struct ginc_kernel *kernel = job->call->kernel;
+    size_t count = 0;
+    for (; count < kernel->result_count; count++)
+        job->operands[count] = make_view(values[(count ? node->extras[count - 1] : node)->id], GINC_F32, true);
+    for (size_t i = 0; i < MAX_INPUTS && node->in[i]; i++)
+        job->operands[count++] = make_view(values[node->in[i]->id], node->in[i]->dtype, false);
+    job->rows = job->operands[0].rows;
+    job->cols = job->operands[0].cols;
+    char *visits = calloc(job->rows * job->cols + 1, 1);
+    job->loop_args[0] = job;
+    job->loop_args[1] = visits;
+    size_t bytes = kernel->workspace_bytes ? kernel->workspace_bytes(job, 150) : 0;
+    void *workspace = aligned_alloc(64, round_up(bytes + KERNEL_SLACK, 64));
+    kernel->cut(job);
+    for (size_t task = job->row_parts * job->col_parts; task--;)
+        kernel->run(job, task, workspace);
+    for (size_t i = 0; job->call->loop && i < job->rows * job->cols; i++)
+        CHECK(visits[i] == 1, "%s finished an element early, twice or never", kernel->name);
+    free(visits);
+    free(workspace);
+}
+
+static void check_close(const char *name, struct view found, struct matrix wanted) {
+    size_t count = wanted.rows * wanted.cols;
+    double largest = 1;
+    for (size_t i = 0; i < count; i++)
+        largest = fmax(largest, fabs(wanted.at[i]));
+    for (size_t i = 0; i < count; i++)
+        CHECK(fabs(((float *)found.data)[i] - wanted.at[i]) <= 5e-6 * largest,
+              "%s, [%zu, %zu]: element %zu is %g, not %g", name, wanted.rows, wanted.cols, i,
+              ((float *)found.data)[i], wanted.at[i]);
+    for (size_t i = 0; i < KERNEL_SLACK; i++)
+        CHECK(((unsigned char *)found.data)[4 * count + i] == 0xFF, "%s wrote past its result", name);
+}
+
+static void check_kernel(const struct ginc_kernel *kernel, const struct node *node,
+                         const struct matrix *values) {
+    struct ginc_call call = {kernel, .loop = node->op->takes_epilogue ? count_visits : NULL, .options = node->options};
+    struct job jobs[] = {{&call, .threads = 1}, {&call, .threads = 2}, {&call, .threads = 7}, {&call, .threads = 64}};
+    for (size_t j = 0; j < COUNT_OF(jobs); j++) {
+        run(&jobs[j], node, values);
+        for (size_t i = 0; i < kernel->result_count; i++) {
+            struct view view = jobs[j].operands[i];
+            check_close(kernel->name, view, values[(i ? node->extras[i - 1] : node)->id]);
+            CHECK(!memcmp(view.data, jobs[0].operands[i].data, 4 * view.rows * view.cols),
+                  "%s gives other bits on %zu threads", kernel->name, jobs[j].threads);
+        }
+    }
+    for (size_t j = 0; j < COUNT_OF(jobs); j++)
+        for (size_t i = 0; i < GINC_MAX_OPERANDS; i++)
+            free(jobs[j].operands[i].data);
+}
+
+static void check_samples(size_t rounds, size_t largest, size_t examples) {
+    for (size_t turn = 0; turn < rounds * sample_count; turn++) {
+        struct arena *arena = arena_create();
+        struct sample *s = sample_create(arena, turn % sample_count, turn + largest, largest, examples);
+        const struct graph *g = s->world.graph;
+        differentiate(s->world.graph, s->y, s->dy);
+        const struct matrix *values = s->y->op->kind == OP_KERNEL || largest < 100 ? evaluate_reference(&s->world) : NULL;
+        for (size_t id = 0; values && id < g->nodes.count; id++) {
+            const struct node *node = g->nodes.items[id];
+            size_t checked = 0;
+            for (size_t k = 0; k < COUNT_OF(kernels) && node->op->kind == OP_KERNEL; k++) {
+                if (equal(kernels[k]->name, node->op->name) ||
+                    equal(kernels[k]->name, arena_printf(arena, "%s_openblas", node->op->name))) {
+                    check_kernel(kernels[k], node, values);
+                    checked++;
+                }
+            }
+            CHECK(checked || node->op->kind != OP_KERNEL, "%s is not listed", node->op->name);
+        }
+        arena_destroy(arena);
+    }
+}
+
+TEST(kernels_match_the_reference_at_the_edges_of_tiles) {
+    check_samples(8, 35, 3);
+}
+
+TEST(kernels_match_the_reference_across_cache_blocks) {
+    check_samples(1, 700, 2);
+}
+
+TEST(kernels_match_the_reference_on_many_examples) {
+    check_samples(1, 20, 120);
+}
+
+TEST(kernels_take_an_empty_batch) {
+    check_samples(1, 20, 0);
+}
+
+int main(void) {
+    if (!machine_supports(KERNEL_LEVEL))
+        return SKIPPED;
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(kernels_match_the_reference_at_the_edges_of_tiles),
+        cmocka_unit_test(kernels_match_the_reference_across_cache_blocks),
+        cmocka_unit_test(kernels_match_the_reference_on_many_examples),
+        cmocka_unit_test(kernels_take_an_empty_batch),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

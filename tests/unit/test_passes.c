@@ -1,0 +1,127 @@
+#include "driver/pipeline.h"
+#include "graph/passes.h"
+#include "samples.h"
+#include "unit.h"
+
+#include <string.h>
+
+static struct node *encoder_layer(struct sample *s, struct node *x) {
+    struct graph *g = s->world.graph;
+    struct shape square = {GINC_FIXED, 6, 6}, row = {GINC_FIXED, 1, 6};
+    struct node *qkv[3];
+    for (size_t i = 0; i < 3; i++)
+        qkv[i] = matmul(g, x, false, random_leaf(s, square, -1, 1), true);
+    struct node *y = attention(g, qkv[0], qkv[1], qkv[2], random_key(s), (struct ginc_options){.heads = 2, .dropout = 0.2f});
+    y = multiply(g, y, dropout_mask(g, input(g, GINC_TOKEN_KEYS), random_key(s), 6, 0.2));
+    struct node *gain = random_leaf(s, row, -1, 1);
+    return gelu(g, layer_norm(g, add(g, x, y), gain, gain, 1e-5));
+}
+
+static size_t count_products(const struct graph *g, enum ginc_count count) {
+    size_t found = 0;
+    for (size_t id = 0; id < g->nodes.count; id++)
+        found += g->nodes.items[id]->op == &op_matmul && g->nodes.items[id]->shape.count == count;
+    return found;
+}
+
+TEST(pruning_keeps_the_results_and_drops_the_unread_rows) {
+    struct arena *arena = arena_create();
+    struct sample *s = sample_begin(arena, 1, 9, 4);
+    struct graph *g = s->world.graph;
+    struct node *x = random_leaf(s, (struct shape){GINC_TOKENS, .cols = 6}, -1, 1);
+    struct node *last = encoder_layer(s, encoder_layer(s, x));
+    g->outputs[GINC_LOGITS] = gather(g, last, input(g, GINC_FIRST_TOKENS));
+    struct matrix whole = evaluate_reference(&s->world)[g->outputs[GINC_LOGITS]->id];
+
+    struct graph *pruned = s->world.graph = prune_rows(g);
+    struct matrix part = evaluate_reference(&s->world)[pruned->outputs[GINC_LOGITS]->id];
+    assert_memory_equal(whole.at, part.at, sizeof(double[4][6]));
+    assert_int_equal(count_products(pruned, GINC_EXAMPLES), 1); /* the last layer's queries */
+    assert_int_equal(count_products(pruned, GINC_TOKENS), 5);
+
+    g->outputs[GINC_LOSSES] = last; /* now every row is read */
+    assert_int_equal(count_products(prune_rows(g), GINC_EXAMPLES), 0);
+    arena_destroy(arena);
+}
+
+static struct loop_program *compile(struct arena *arena, int layers, bool unoptimized) {
+    static struct diag diag;
+    diag = diag_create(arena, stderr);
+    const char *text = arena_printf(arena,
+                                    "train.model = @Bert()\ntrain.task = @TextClassification()\n"
+                                    "TextClassification.labels = [0, 1]\nBert.num_layers = %d\n", layers);
+    struct command_line line = {.unoptimized = unoptimized};
+    PUSH(arena, line.bindings, (struct binding_flag){text, 0});
+    struct build build = {&diag, &line};
+    assert_true(build_until(&build, STAGE_PROGRAM));
+    return build.program;
+}
+
+static bool overlap(const struct ginc_tensor *a, const struct ginc_tensor *b) {
+    if (a->place != GINC_SCRATCH || b->place != GINC_SCRATCH || a->count != b->count)
+        return false;
+    bool is_fixed = a->count == GINC_FIXED;
+    return a->offset < b->offset + 4 * b->cols * (is_fixed ? b->rows : 1) &&
+           b->offset < a->offset + 4 * a->cols * (is_fixed ? a->rows : 1);
+}
+
+/* Plays the entry through, keeping track of which tensors still hold their values. */
+static void check_entry(struct arena *arena, const struct loop_program *program, const struct entry *entry) {
+    const struct ginc_tensor *tensors = program->tensors.items;
+    bool *is_intact = NEW_ARRAY(arena, bool, program->tensors.count);
+    for (const struct call *call = entry->calls.items; call < entry->calls.items + entry->calls.count; call++) {
+        LIST(ginc_id) reads = {0}, writes = {0};
+        for (size_t i = 0; i < GINC_MAX_OPERANDS && call->operands[i]; i++)
+            i < call->result_count ? PUSH(arena, writes, call->operands[i]) : PUSH(arena, reads, call->operands[i]);
+        for (size_t i = 0; call->loop && i < call->loop->args.count; i++)
+            call->loop->args.items[i].stored ? PUSH(arena, writes, call->loop_args[i]) : PUSH(arena, reads, call->loop_args[i]);
+        for (size_t w = 0; w < writes.count; w++) {
+            for (size_t id = 0; id < program->tensors.count; id++)
+                is_intact[id] &= !overlap(&tensors[id], &tensors[writes.items[w]]);
+            is_intact[writes.items[w]] = true;
+        }
+        for (size_t r = 0; r < reads.count; r++)
+            CHECK(tensors[reads.items[r]].place != GINC_SCRATCH || is_intact[reads.items[r]],
+                  "%s is read after its bytes were reused", tensors[reads.items[r]].name);
+    }
+    for (size_t i = 0; i < GINC_OUTPUT_KINDS; i++)
+        assert_true(!entry->outputs[i] || is_intact[entry->outputs[i]]);
+}
+
+TEST(the_plan_never_reuses_bytes_that_are_still_needed) {
+    for (int unoptimized = 0; unoptimized < 2; unoptimized++) {
+        struct arena *arena = arena_create();
+        const struct loop_program *program = compile(arena, 3, unoptimized);
+        for (size_t i = 0; i < ENTRY_KINDS; i++)
+            check_entry(arena, program, &program->entries[i]);
+        arena_destroy(arena);
+    }
+}
+
+TEST(depth_adds_no_loops_and_no_memory_to_inference) {
+    struct arena *arena = arena_create();
+    const struct loop_program *shallow = compile(arena, 3, false), *deep = compile(arena, 24, false);
+    assert_int_equal(shallow->loops.count, deep->loops.count);
+    assert_true(scratch_bytes(&deep->entries[ENTRY_FORWARD]) <= 1.5 * scratch_bytes(&shallow->entries[ENTRY_FORWARD]));
+    arena_destroy(arena);
+}
+
+TEST(fusion_leaves_one_pass_for_each_weight_and_no_stored_mask) {
+    struct arena *arena = arena_create();
+    const struct loop_program *program = compile(arena, 2, false);
+    assert_int_equal(program->entries[ENTRY_UPDATE].calls.count, 1 + program->weights.count);
+    assert_string_equal(program->entries[ENTRY_UPDATE].calls.items[1].kernel, "map_rows");
+    for (size_t id = 1; id < program->tensors.count; id++)
+        assert_false(ends_with(program->tensors.items[id].name, ".dropout"));
+    arena_destroy(arena);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(pruning_keeps_the_results_and_drops_the_unread_rows),
+        cmocka_unit_test(the_plan_never_reuses_bytes_that_are_still_needed),
+        cmocka_unit_test(depth_adds_no_loops_and_no_memory_to_inference),
+        cmocka_unit_test(fusion_leaves_one_pass_for_each_weight_and_no_stored_mask),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

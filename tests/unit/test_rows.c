@@ -1,0 +1,111 @@
+#include "data/rows.h"
+#include "support/random.h"
+#include "unit.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* The rows as "text|text>label;", or the error, with the file's name left out. */
+static void expect(const char *extension, const char *contents, struct ginc_dataset dataset,
+                   const char *wanted) {
+    char *path = format_string("rows_XXXXXX%s", extension);
+    int file = mkstemps(path, (int)strlen(extension));
+    assert_int_equal(write(file, contents, strlen(contents)), strlen(contents));
+    close(file);
+    dataset.path = path;
+
+    struct error error = {""};
+    byte_array seen = {0};
+    struct row_reader *reader = rows_open(&dataset, NULL, true, &error);
+    struct row row;
+    while (reader && rows_next(reader, &row, &error) == READ_OK) {
+        char *text = format_string("%s%s%s>%s;", row.text[0], row.text[1] ? "|" : "", row.text[1] ? row.text[1] : "", row.label);
+        append_bytes(&seen, text, strlen(text));
+        free(text);
+    }
+    if (reader)
+        rows_close(reader);
+    unlink(path);
+    if (*error.text)
+        CHECK(*wanted == ':' && !strncmp(error.text + strlen(path), wanted, strlen(wanted)), "unexpected: %s", error.text);
+    else
+        assert_string_equal(seen.items, wanted);
+    free(seen.items);
+    free(path);
+}
+
+static const struct ginc_dataset detect;
+
+TEST(csv_follows_rfc_4180) {
+    expect(".csv", "text,label\r\n\"a, b\",x\r\n\"say \"\"hi\"\"\r\nnow\",y\r\n5\" nail,z", detect,
+           "a, b>x;say \"hi\"\nnow>y;5\" nail>z;");
+}
+
+TEST(a_quote_in_tsv_is_text) {
+    expect(".tsv", "text\tlabel\none\ta\n\"two\tb\nthree\ta\nfo\"ur\tb\n", detect, "one>a;\"two>b;three>a;fo\"ur>b;");
+}
+
+TEST(words_for_missing_values_stay_words) {
+    expect(".csv", "text,label\nNA,None\nnull,nan\n", detect, "NA>None;null>nan;");
+}
+
+TEST(marks_blank_rows_and_spelling_make_no_difference) {
+    expect(".csv", "\xEF\xBB\xBF\n Label ,id,TEXT\r\r,,\r x ,1,a\r\n\n", detect, "a>x;");
+    expect(".txt", "review\tstars\nfine, really\t5\n", detect, "fine, really>5;");
+}
+
+TEST(columns_are_found_by_name_or_index) {
+    expect(".tsv", "index\tsentence1\tsentence2\tlabel\n0\ta\tb\tyes\n", detect, "a|b>yes;");
+    expect(".csv", "a,b,c\n1,2,3\n", (struct ginc_dataset){.text = {{"c"}}, .label = {"a"}}, "3>1;");
+    expect(".csv", "x,hi\n", (struct ginc_dataset){.text = {{.number = 2}}, .header = GINC_NO_HEADER}, "hi>x;");
+}
+
+TEST(doubt_is_an_error_that_names_the_binding) {
+    expect(".csv", "good film,1\nbad film,0\n", detect, ":1: cannot tell whether this is a header");
+    expect(".csv", "review,comment,label\na,b,c\n", detect, ":1: several columns could be the text");
+    expect(".csv", "id,text\n1,a\n", detect, ":1: cannot tell which column is the label");
+    expect(".csv", "text,label\na,b\n", (struct ginc_dataset){.text = {{"body"}}}, ":1: no column is named 'body'");
+}
+
+TEST(a_malformed_file_is_refused_at_its_line) {
+    expect(".csv", "", detect, ": the file is empty");
+    expect(".csv", "text,label\n", detect, ": the file has a header but no rows");
+    expect(".csv", "text,label\n\"a\nb\",x\nc,d,e\n", detect, ":4: expected 2 comma-separated fields, found 3");
+    expect(".csv", "text,label\na,x\n\"b,y\nc,z\n", detect, ":3: the quote that opens here is never closed");
+    expect(".csv", "text,label\n\"a\"b,x\n", detect, ":2: text follows the end of a quoted field");
+    expect(".csv", "text,label\na, \n", detect, ":2: the label is empty");
+    expect(".csv", "text,label\n\"a\n\xFF\",x\n", detect, ":3: byte 0xFF is not UTF-8");
+}
+
+TEST(a_shuffle_takes_each_index_once_and_favours_no_place) {
+    enum { SMALL = 10, ROUNDS = 5000 };
+    for (uint64_t count = 1; count < 300; count++) {
+        bool is_seen[300] = {0};
+        for (uint64_t i = 0; i < count; i++) {
+            uint64_t index = shuffled_index(count, count, i);
+            assert_true(index < count && !is_seen[index]);
+            is_seen[index] = true;
+        }
+    }
+    int landings[SMALL][SMALL] = {0};
+    for (uint64_t key = 0; key < ROUNDS; key++)
+        for (uint64_t i = 0; i < SMALL; i++)
+            landings[i][shuffled_index(key, SMALL, i)]++;
+    for (int i = 0; i < SMALL * SMALL; i++)
+        assert_in_range(landings[i / SMALL][i % SMALL], 410, 590);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(csv_follows_rfc_4180),
+        cmocka_unit_test(a_quote_in_tsv_is_text),
+        cmocka_unit_test(words_for_missing_values_stay_words),
+        cmocka_unit_test(marks_blank_rows_and_spelling_make_no_difference),
+        cmocka_unit_test(columns_are_found_by_name_or_index),
+        cmocka_unit_test(doubt_is_an_error_that_names_the_binding),
+        cmocka_unit_test(a_malformed_file_is_refused_at_its_line),
+        cmocka_unit_test(a_shuffle_takes_each_index_once_and_favours_no_place),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
