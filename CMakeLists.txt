@@ -65,6 +65,7 @@ endif()
 
 add_subdirectory(runtime)
 add_subdirectory(compiler)
+add_subdirectory(packaging)
 if(GINC_TESTS)
     enable_testing()
     add_subdirectory(tests)

@@ -42,3 +42,17 @@ foreach(script IN LISTS scripts)
             ENVIRONMENT "GINC_SANITIZE=$<BOOL:${GINC_SANITIZE}>")
     endforeach()
 endforeach()
+
+if(GINC_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL Clang)
+    target_compile_options(ginc_compiler PRIVATE -fsanitize=fuzzer-no-link)
+    add_executable(fuzz_config fuzz/fuzz_config.c)
+    target_link_libraries(fuzz_config PRIVATE ginc_compiler -fsanitize=fuzzer)
+    # New inputs go to the first folder.
+    file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/corpus")
+    add_test(NAME fuzz/config COMMAND fuzz_config -seed=1 -runs=20000 -verbosity=0
+        "-dict=${CMAKE_CURRENT_SOURCE_DIR}/fuzz/gin.dict" corpus "${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds")
+endif()
+
+# tests/parity builds this into programs itself. Here it only gets its warnings and its linting.
+add_library(probe OBJECT parity/probe.c)
+target_link_libraries(probe PRIVATE ginc_runtime)

@@ -188,7 +188,8 @@ bool link_program(struct diag *diag, const struct command_line *line, const char
     struct link link = {diag->arena, line, find_prefix(diag), uses_openblas};
     if (!link.prefix || !check_output_path(diag, path))
         return false;
-    if (line->is_static && (!equal(GINC_OPENMP_LIBRARY, "-lgomp") || *GINC_PROGRAM_FLAGS))
+    if (line->is_static &&
+        (!equal(GINC_OPENMP_LIBRARY, "-lgomp") || !equal(GINC_PROGRAM_FLAGS, "")))
         return diag_error(diag, nowhere,
                           "--static needs a ginc built by gcc, without sanitizers: "
                           "LLVM's OpenMP library has no static form");

@@ -25,8 +25,8 @@ static void score_row(const struct job *job, size_t row) {
         top = tops[i] > top ? tops[i] : top;
 
     struct row_sum sum = {0};
-    FOR_EACH_VECTOR(j, p, cols)
-    sum.part[p] += vec_exp(load_logits(logits + j, cols - j) - top);
+    FOR_EACH_VECTOR (j, p, cols)
+        sum.part[p] += vec_exp(load_logits(logits + j, cols - j) - top);
     float log_sum = scalar_log(row_sum_total(&sum));
     *row_of(job->operands[0], row) = (top - logits[labels[row]]) + log_sum;
     *row_of(job->operands[1], row) = top + log_sum;

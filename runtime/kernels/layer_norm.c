@@ -9,10 +9,10 @@ static void normalize_row(const struct job *job, size_t row) {
     ptrdiff_t cols = (ptrdiff_t)job->cols;
 
     struct row_sum sum = {0}, squares = {0};
-    FOR_EACH_VECTOR(j, p, cols)
-    sum.part[p] += vec_load_some(x + j, cols - j);
+    FOR_EACH_VECTOR (j, p, cols)
+        sum.part[p] += vec_load_some(x + j, cols - j);
     float mean = row_sum_total(&sum) / (float)cols;
-    FOR_EACH_VECTOR(j, p, cols) {
+    FOR_EACH_VECTOR (j, p, cols) {
         vec centred = vec_load_some(x + j, cols - j) - mean;
         if (cols - j < LANES)
             centred = vec_select(vec_first(cols - j), centred, (vec){0});
@@ -47,7 +47,7 @@ static void grad_row(const struct job *job, size_t row) {
     ptrdiff_t cols = (ptrdiff_t)job->cols;
 
     struct row_sum sum = {0}, products = {0};
-    FOR_EACH_VECTOR(j, p, cols) {
+    FOR_EACH_VECTOR (j, p, cols) {
         ptrdiff_t n = cols - j;
         vec g = vec_load_some(dy + j, n) * vec_load_some(scale + j, n);
         sum.part[p] += g;

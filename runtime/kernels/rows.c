@@ -35,7 +35,7 @@ void add_floats(float *sum, const float *term, size_t count) {
 float sum_of_squares(const float *row, size_t count) {
     struct row_sum sum = {0};
     ptrdiff_t cols = (ptrdiff_t)count;
-    FOR_EACH_VECTOR(j, p, cols) {
+    FOR_EACH_VECTOR (j, p, cols) {
         vec x = vec_load_some(row + j, cols - j);
         sum.part[p] = vec_fma(x, x, sum.part[p]);
     }

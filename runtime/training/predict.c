@@ -11,7 +11,8 @@ static bool print_predictions(struct session *session, const struct examples *pe
     const struct batch *batch = session->eval_batch;
     bool ok = run_forward(session, pending, 0, pending->list.count);
     for (size_t i = 0; ok && i < pending->list.count; i++)
-        ok = print_json(session, task->kind->prediction(task, batch->logits + i * batch->logit_count));
+        ok = print_json(session,
+                        task->kind->prediction(task, batch->logits + i * batch->logit_count));
     return ok;
 }
 
@@ -27,7 +28,8 @@ static bool print_token_ids(struct session *session, const struct examples *pend
     return ok;
 }
 
-static bool answer_rows(struct session *session, struct row_reader *reader, answer_function *answer) {
+static bool answer_rows(struct session *session, struct row_reader *reader,
+                        answer_function *answer) {
     const struct ginc_settings *settings = &session->program->settings;
     struct examples pending = {0};
     struct row row;
@@ -66,7 +68,8 @@ static bool answer_input(struct session *session, answer_function *answer) {
 }
 
 bool predict_command(struct session *session) {
-    return session_open(session, false) && load_export(session) && answer_input(session, print_predictions);
+    return session_open(session, false) && load_export(session) &&
+           answer_input(session, print_predictions);
 }
 
 bool tokenize_command(struct session *session) {

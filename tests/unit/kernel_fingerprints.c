@@ -1,5 +1,5 @@
-/* Prints a hash of each kernel's results on fixed inputs. Builds for different instruction sets must
- * print the same. It needs only the kernels and libc, so it also builds for other machines. */
+/* Prints a hash of each kernel's results on fixed inputs. Builds for different instruction sets
+ * must print the same. It needs only the kernels and libc, so it also builds for other machines. */
 #include "kernels/kernel.h"
 #include "support/random.h"
 
@@ -8,7 +8,8 @@
 
 enum { TOKENS = 203, WIDTH = 3 * 27, WIDE = 611, POOL_FLOATS = 1 << 21 };
 
-static float pool[POOL_FLOATS] __attribute__((aligned(64))), workspace[1 << 20] __attribute__((aligned(64)));
+static float pool[POOL_FLOATS] __attribute__((aligned(64))),
+    workspace[1 << 20] __attribute__((aligned(64)));
 static size_t used;
 
 static struct view floats(size_t rows, size_t cols) {
@@ -53,12 +54,14 @@ int main(void) {
     struct view losses = floats(TOKENS, 1), log_sums = floats(TOKENS, 1);
     struct view owners = integers(TOKENS, 90, 9), positions = integers(TOKENS, 1, 90);
     struct view keys = integers(TOKENS, 1, TOKENS), key = integers(1, 1, 1);
-    struct ginc_options none = {0}, flips_a = {.transpose_a = true}, flips_b = {.transpose_b = true};
+    struct ginc_options none = {0}, flips_a = {.transpose_a = true},
+                        flips_b = {.transpose_b = true};
 
     for (int is_causal = 0; is_causal < 2; is_causal++) {
         struct ginc_options heads = {.heads = 3, .dropout = 0.1f, .is_causal = is_causal};
         SHOW(ginc_attention, heads, x[3], x[0], x[1], x[2], owners, owners, positions, keys, key);
-        SHOW(ginc_attention_grad, heads, x[4], x[5], x[6], x[3], x[0], x[1], x[2], owners, owners, positions, keys, key);
+        SHOW(ginc_attention_grad, heads, x[4], x[5], x[6], x[3], x[0], x[1], x[2], owners, owners,
+             positions, keys, key);
     }
     SHOW(ginc_cross_entropy, none, losses, log_sums, wide, keys);
     SHOW(ginc_matmul, flips_b, x[3], wide, matrix);

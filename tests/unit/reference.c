@@ -163,7 +163,8 @@ static void attention(struct operands o) {
 }
 
 static void attention_grad(struct operands o) {
-    struct matrix dy = o.x[0], *x = o.x + 1, heads = {.rows = dy.rows, .cols = o.node->options.heads};
+    struct matrix dy = o.x[0], *x = o.x + 1,
+                  heads = {.rows = dy.rows, .cols = o.node->options.heads};
     EACH (heads, i, head) {
         struct look look = look_at_keys(x, o.node->options, i, head);
         double dp[MOST_KEYS] = {0}, mean = 0;
@@ -198,9 +199,9 @@ static void run_kernel(struct operands o) {
         void (*run)(struct operands);
     } kernels[] = {
 #define KERNEL(name) {#name, name}
-        KERNEL(matmul),         KERNEL(gather),          KERNEL(scatter),
-        KERNEL(sum_rows),       KERNEL(layer_norm),      KERNEL(layer_norm_grad),
-        KERNEL(attention),      KERNEL(attention_grad),  KERNEL(layer_norm_scale_grad),
+        KERNEL(matmul),        KERNEL(gather),         KERNEL(scatter),
+        KERNEL(sum_rows),      KERNEL(layer_norm),     KERNEL(layer_norm_grad),
+        KERNEL(attention),     KERNEL(attention_grad), KERNEL(layer_norm_scale_grad),
         KERNEL(cross_entropy),
     };
     size_t i = 0;
@@ -221,7 +222,8 @@ static void run_light(struct operands o) {
 
 struct matrix new_matrix(const struct world *world, struct shape shape) {
     size_t rows = shape.count == GINC_FIXED ? shape.rows : world->counts[shape.count];
-    return (struct matrix){NEW_ARRAY(world->graph->arena, double, rows * shape.cols), rows, shape.cols};
+    return (struct matrix){NEW_ARRAY(world->graph->arena, double, rows *shape.cols), rows,
+                           shape.cols};
 }
 
 struct matrix *evaluate_reference(const struct world *world) {

@@ -6,13 +6,15 @@ static const struct shape single = {GINC_FIXED, 1, 1};
 
 static struct matrix bind(struct sample *s, const struct node *leaf_node) {
     struct matrix values = new_matrix(&s->world, leaf_node->shape);
-    *map_slot(&s->world.leaves, leaf_node->name) = arena_copy(s->diag.arena, &values, sizeof values);
+    *map_slot(&s->world.leaves, leaf_node->name) =
+        arena_copy(s->diag.arena, &values, sizeof values);
     return values;
 }
 
 static struct node *new_leaf(struct sample *s, struct shape shape, enum ginc_dtype dtype) {
     struct storage storage = {arena_printf(s->diag.arena, "x%zu", s->world.graph->nodes.count),
-                              dtype == GINC_F32 ? GINC_WEIGHTS : GINC_INPUT, .shape = shape, .dtype = dtype};
+                              dtype == GINC_F32 ? GINC_WEIGHTS : GINC_INPUT, .shape = shape,
+                              .dtype = dtype};
     return leaf(s->world.graph, arena_copy(s->diag.arena, &storage, sizeof storage));
 }
 
@@ -38,7 +40,8 @@ struct node *random_key(struct sample *s) {
 
 struct sample *sample_begin(struct arena *arena, uint64_t seed, size_t largest, size_t examples) {
     struct sample *s = NEW(arena, struct sample);
-    *s = (struct sample){.diag = diag_create(arena, stderr), .seed = seed * 7919, .largest = largest};
+    *s = (struct sample){
+        .diag = diag_create(arena, stderr), .seed = seed * 7919, .largest = largest};
     struct graph *g = graph_create(&s->diag, weights_create(arena), true);
     s->world = (struct world){g, {[GINC_EXAMPLES] = examples}, {.arena = arena}};
     struct matrix firsts = bind(s, input(g, GINC_FIRST_TOKENS));
@@ -84,7 +87,8 @@ static struct node *broadcasting(struct sample *s, size_t variant) {
 static struct node *elementary(struct sample *s, size_t variant) {
     struct node *(*const functions[])(struct graph *, struct node *) = {
         square_root, logarithm, exponential, exp_minus_one, hyperbolic_tangent, gelu};
-    return functions[variant](s->world.graph, random_leaf(s, by_token(any_size(s)), variant < 2 ? 0.1 : -6, 6));
+    return functions[variant](s->world.graph,
+                              random_leaf(s, by_token(any_size(s)), variant < 2 ? 0.1 : -6, 6));
 }
 
 static struct node *noise(struct sample *s, size_t variant) {
@@ -121,7 +125,8 @@ static struct node *norm(struct sample *s, size_t variant) {
 
 static struct node *attending(struct sample *s, size_t variant) {
     struct ginc_options options = {.heads = (uint32_t)draw_between(&s->seed, 1, 3),
-                                   .is_causal = variant & 1, .dropout = variant & 2 ? 0.25f : 0};
+                                   .is_causal = variant & 1,
+                                   .dropout = variant & 2 ? 0.25f : 0};
     struct shape shape = by_token(options.heads * (any_size(s) % 70 + 1));
     struct node *q = signed_leaf(s, shape), *k = signed_leaf(s, shape), *v = signed_leaf(s, shape);
     return attention(s->world.graph, q, k, v, random_key(s), options);
@@ -139,9 +144,10 @@ static const struct {
     size_t variant;
 } samples[] = {
     {broadcasting, 0}, {broadcasting, 1}, {broadcasting, 2}, {broadcasting, 3}, {elementary, 0},
-    {elementary, 1}, {elementary, 2}, {elementary, 3}, {elementary, 4}, {elementary, 5}, {noise, 0},
-    {product, 0}, {product, 1}, {product, 2}, {product, 3}, {product, 4}, {lookup, 0}, {norm, 0},
-    {attending, 0}, {attending, 1}, {attending, 2}, {attending, 3}, {loss, 0},
+    {elementary, 1},   {elementary, 2},   {elementary, 3},   {elementary, 4},   {elementary, 5},
+    {noise, 0},        {product, 0},      {product, 1},      {product, 2},      {product, 3},
+    {product, 4},      {lookup, 0},       {norm, 0},         {attending, 0},    {attending, 1},
+    {attending, 2},    {attending, 3},    {loss, 0},
 };
 
 const size_t sample_count = COUNT_OF(samples);

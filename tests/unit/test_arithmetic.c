@@ -26,9 +26,19 @@ static union word call(struct machine *m, const struct routine *routine, const u
     return run(m, *result, args);
 }
 
-#define REAL(x) return (union word){.real = (x)}
-#define BITS(x) return (union word){.bits = (x)}
-#define EITHER(op) if (is_real) REAL(x[0].real op x[1].real); else BITS(x[0].bits op x[1].bits)
+#define REAL(x)                                                                                    \
+    return (union word) {                                                                          \
+        .real = (x)                                                                                \
+    }
+#define BITS(x)                                                                                    \
+    return (union word) {                                                                          \
+        .bits = (x)                                                                                \
+    }
+#define EITHER(op)                                                                                 \
+    if (is_real)                                                                                   \
+        REAL(x[0].real op x[1].real);                                                              \
+    else                                                                                           \
+        BITS(x[0].bits op x[1].bits)
 
 static union word run(struct machine *m, const struct scalar *s, const union word *args) {
     union word x[MAX_SCALAR_INPUTS] = {0};
@@ -67,11 +77,13 @@ static struct machine machine_create(void) {
     return (struct machine){arena, .expanded = {.arena = arena}};
 }
 
-static void check_light_node(struct machine *m, const struct node *node, const struct matrix *values) {
+static void check_light_node(struct machine *m, const struct node *node,
+                             const struct matrix *values) {
     struct body body = {.arena = m->arena};
     struct scalar *inputs[MAX_INPUTS] = {0};
     for (size_t i = 0; i < MAX_INPUTS && node->in[i]; i++)
-        inputs[i] = s_argument(&body, i, node->in[i]->dtype == GINC_F32 ? SCALAR_FLOAT : SCALAR_BITS, NULL);
+        inputs[i] =
+            s_argument(&body, i, node->in[i]->dtype == GINC_F32 ? SCALAR_FLOAT : SCALAR_BITS, NULL);
     const struct scalar *result = node->op->express(&body, node, inputs);
     struct matrix y = values[node->id];
     for (size_t at = 0; at < y.rows * y.cols; at++) {
@@ -86,7 +98,8 @@ static void check_light_node(struct machine *m, const struct node *node, const s
             size += is_real ? fabs(x) : 0;
         }
         float found = run(m, result, args).real;
-        CHECK(fabs(found - y.at[at]) <= 1e-6 * size, "%s gives %.9g, not %.9g", node->op->name, found, y.at[at]);
+        CHECK(fabs(found - y.at[at]) <= 1e-6 * size, "%s gives %.9g, not %.9g", node->op->name,
+              found, y.at[at]);
     }
 }
 
@@ -117,10 +130,10 @@ TEST(elementary_functions_are_accurate_over_their_range) {
         double (*exact)(double);
         double low, high, floor; /* the error is relative to the result plus `floor` */
     } cases[] = {
-        {&exp_routine, exp, -69, 87, 0},      {&expm1_routine, expm1, -100, 87, 0},
+        {&exp_routine, exp, -69, 87, 0},         {&expm1_routine, expm1, -100, 87, 0},
         {&expm1_routine, expm1, -1e-4, 1e-4, 0}, {&log_routine, log, 1e-30, 2, 0},
-        {&log_routine, log, 2, 1e30, 0},      {&tanh_routine, tanh, -60, 60, 0},
-        {&tanh_routine, tanh, -1e-3, 1e-3, 0}, {&gelu_routine, exact_gelu, -20, 20, 1},
+        {&log_routine, log, 2, 1e30, 0},         {&tanh_routine, tanh, -60, 60, 0},
+        {&tanh_routine, tanh, -1e-3, 1e-3, 0},   {&gelu_routine, exact_gelu, -20, 20, 1},
     };
     struct machine m = machine_create();
     uint64_t seed = 1;
@@ -141,7 +154,8 @@ TEST(extreme_inputs_neither_wrap_nor_hide_nan) {
     assert_true(isinf(apply(&m, &exp_routine, 1000)));
     assert_true(apply(&m, &tanh_routine, 1e30f) == 1 && apply(&m, &tanh_routine, -1e30f) == -1);
     assert_true(apply(&m, &gelu_routine, 1e30f) == 1e30f && apply(&m, &gelu_routine, -1e30f) == 0);
-    const struct routine *routines[] = {&exp_routine, &expm1_routine, &tanh_routine, &gelu_routine, &gelu_slope_routine};
+    const struct routine *routines[] = {&exp_routine, &expm1_routine, &tanh_routine, &gelu_routine,
+                                        &gelu_slope_routine};
     for (size_t i = 0; i < COUNT_OF(routines); i++)
         assert_true(isnan(apply(&m, routines[i], NAN)));
     arena_destroy(m.arena);
@@ -157,11 +171,14 @@ TEST(random_draws_have_the_right_distribution) {
         sum += x, squares += x * x, fourths += x * x * x * x;
         bool is_dropped = call(&m, &random_bits_routine, args).bits < UINT32_MAX / 4;
         dropped += is_dropped;
-        both_dropped += is_dropped && call(&m, &random_bits_routine, next_row).bits < UINT32_MAX / 4;
+        both_dropped +=
+            is_dropped && call(&m, &random_bits_routine, next_row).bits < UINT32_MAX / 4;
     }
     /* Each bound is about four standard errors. */
-    assert_true(fabs(sum / DRAWS) < 0.03 && fabs(squares / DRAWS - 1) < 0.04 && fabs(fourths / DRAWS - 3) < 0.3);
-    assert_true(fabs(dropped / DRAWS - 0.25) < 0.013 && fabs(both_dropped / DRAWS - 0.0625) < 0.007);
+    assert_true(fabs(sum / DRAWS) < 0.03 && fabs(squares / DRAWS - 1) < 0.04 &&
+                fabs(fourths / DRAWS - 3) < 0.3);
+    assert_true(fabs(dropped / DRAWS - 0.25) < 0.013 &&
+                fabs(both_dropped / DRAWS - 0.0625) < 0.007);
     arena_destroy(m.arena);
 }
 

@@ -14,7 +14,8 @@ static double objective(const struct sample *s) {
     return sum;
 }
 
-static void check_leaf(const struct sample *s, struct matrix x, const double *gradient, size_t index) {
+static void check_leaf(const struct sample *s, struct matrix x, const double *gradient,
+                       size_t index) {
     const double step = 1e-6;
     for (size_t i = 0; i < x.rows * x.cols; i++) {
         double kept = x.at[i];
@@ -24,7 +25,8 @@ static void check_leaf(const struct sample *s, struct matrix x, const double *gr
         double slope = (above - objective(s)) / (2 * step), found = gradient ? gradient[i] : 0;
         x.at[i] = kept;
         CHECK(fabs(found - slope) <= 2e-6 * (1 + fabs(slope)),
-              "sample %zu (%s): the gradient is %.9g, but the slope %.9g", index, s->y->op->name, found, slope);
+              "sample %zu (%s): the gradient is %.9g, but the slope %.9g", index, s->y->op->name,
+              found, slope);
     }
 }
 
@@ -43,7 +45,8 @@ TEST(every_gradient_matches_finite_differences) {
             if (x->op->kind != OP_LEAF || x->dtype != GINC_F32 || x == s->dy)
                 continue;
             assert_true(!gradients[id] || same_shape(gradients[id]->shape, x->shape));
-            check_leaf(s, values[id], gradients[id] ? values[gradients[id]->id].at : NULL, turn % sample_count);
+            check_leaf(s, values[id], gradients[id] ? values[gradients[id]->id].at : NULL,
+                       turn % sample_count);
         }
         arena_destroy(arena);
     }
@@ -59,7 +62,8 @@ static void find_uses(const struct op *op, bool *is_used, bool *is_differentiate
         struct node **gradients = differentiate(g, s->y, s->dy);
         for (size_t id = 0; id < g->nodes.count; id++) {
             *is_used |= g->nodes.items[id]->op == op;
-            *is_differentiated |= g->nodes.items[id]->op == op && id < forward_count && gradients[id];
+            *is_differentiated |=
+                g->nodes.items[id]->op == op && id < forward_count && gradients[id];
         }
         arena_destroy(arena);
     }
@@ -71,7 +75,8 @@ TEST(the_samples_cover_every_op) {
         for (const struct op *const *op = tables[t]; *op; op++) {
             bool is_used = false, is_differentiated = false;
             find_uses(*op, &is_used, &is_differentiated);
-            CHECK(is_used && is_differentiated == ((*op)->gradient != NULL), "%s needs a sample", (*op)->name);
+            CHECK(is_used && is_differentiated == ((*op)->gradient != NULL), "%s needs a sample",
+                  (*op)->name);
         }
     }
 }

@@ -13,8 +13,15 @@
 enum { SKIPPED = 77 };
 
 static const struct ginc_kernel *const kernels[] = {
-    &ginc_matmul, &ginc_gather, &ginc_scatter, &ginc_sum_rows, &ginc_layer_norm,
-    &ginc_layer_norm_grad, &ginc_layer_norm_scale_grad, &ginc_attention, &ginc_attention_grad,
+    &ginc_matmul,
+    &ginc_gather,
+    &ginc_scatter,
+    &ginc_sum_rows,
+    &ginc_layer_norm,
+    &ginc_layer_norm_grad,
+    &ginc_layer_norm_scale_grad,
+    &ginc_attention,
+    &ginc_attention_grad,
     &ginc_cross_entropy,
 #if GINC_HAS_OPENBLAS
     &ginc_matmul_openblas,
@@ -46,7 +53,8 @@ static void run(struct job *job, const struct node *node, const struct matrix *v
     const struct ginc_kernel *kernel = job->call->kernel;
     size_t count = 0;
     for (; count < kernel->result_count; count++)
-        job->operands[count] = make_view(values[(count ? node->extras[count - 1] : node)->id], GINC_F32, true);
+        job->operands[count] =
+            make_view(values[(count ? node->extras[count - 1] : node)->id], GINC_F32, true);
     for (size_t i = 0; i < MAX_INPUTS && node->in[i]; i++)
         job->operands[count++] = make_view(values[node->in[i]->id], node->in[i]->dtype, false);
     job->rows = job->operands[0].rows;
@@ -75,13 +83,18 @@ static void check_close(const char *name, struct view found, struct matrix wante
               "%s, [%zu, %zu]: element %zu is %g, not %g", name, wanted.rows, wanted.cols, i,
               ((float *)found.data)[i], wanted.at[i]);
     for (size_t i = 0; i < KERNEL_SLACK; i++)
-        CHECK(((unsigned char *)found.data)[4 * count + i] == 0xFF, "%s wrote past its result", name);
+        CHECK(((unsigned char *)found.data)[4 * count + i] == 0xFF, "%s wrote past its result",
+              name);
 }
 
 static void check_kernel(const struct ginc_kernel *kernel, const struct node *node,
                          const struct matrix *values) {
-    struct ginc_call call = {kernel, .loop = node->op->takes_epilogue ? count_visits : NULL, .options = node->options};
-    struct job jobs[] = {{&call, .threads = 1}, {&call, .threads = 2}, {&call, .threads = 7}, {&call, .threads = 64}};
+    struct ginc_call call = {kernel, .loop = node->op->takes_epilogue ? count_visits : NULL,
+                             .options = node->options};
+    struct job jobs[] = {{&call, .threads = 1},
+                         {&call, .threads = 2},
+                         {&call, .threads = 7},
+                         {&call, .threads = 64}};
     for (size_t j = 0; j < COUNT_OF(jobs); j++) {
         run(&jobs[j], node, values);
         for (size_t i = 0; i < kernel->result_count; i++) {
@@ -99,10 +112,12 @@ static void check_kernel(const struct ginc_kernel *kernel, const struct node *no
 static void check_samples(size_t rounds, size_t largest, size_t examples) {
     for (size_t turn = 0; turn < rounds * sample_count; turn++) {
         struct arena *arena = arena_create();
-        struct sample *s = sample_create(arena, turn % sample_count, turn + largest, largest, examples);
+        struct sample *s =
+            sample_create(arena, turn % sample_count, turn + largest, largest, examples);
         const struct graph *g = s->world.graph;
         differentiate(s->world.graph, s->y, s->dy);
-        const struct matrix *values = s->y->op->kind == OP_KERNEL || largest < 100 ? evaluate_reference(&s->world) : NULL;
+        const struct matrix *values =
+            s->y->op->kind == OP_KERNEL || largest < 100 ? evaluate_reference(&s->world) : NULL;
         for (size_t id = 0; values && id < g->nodes.count; id++) {
             const struct node *node = g->nodes.items[id];
             size_t checked = 0;

@@ -11,7 +11,8 @@ static struct node *encoder_layer(struct sample *s, struct node *x) {
     struct node *qkv[3];
     for (size_t i = 0; i < 3; i++)
         qkv[i] = matmul(g, x, false, random_leaf(s, square, -1, 1), true);
-    struct node *y = attention(g, qkv[0], qkv[1], qkv[2], random_key(s), (struct ginc_options){.heads = 2, .dropout = 0.2f});
+    struct node *y = attention(g, qkv[0], qkv[1], qkv[2], random_key(s),
+                               (struct ginc_options){.heads = 2, .dropout = 0.2f});
     y = multiply(g, y, dropout_mask(g, input(g, GINC_TOKEN_KEYS), random_key(s), 6, 0.2));
     struct node *gain = random_leaf(s, row, -1, 1);
     return gelu(g, layer_norm(g, add(g, x, y), gain, gain, 1e-5));
@@ -49,7 +50,8 @@ static struct loop_program *compile(struct arena *arena, int layers, bool unopti
     diag = diag_create(arena, stderr);
     const char *text = arena_printf(arena,
                                     "train.model = @Bert()\ntrain.task = @TextClassification()\n"
-                                    "TextClassification.labels = [0, 1]\nBert.num_layers = %d\n", layers);
+                                    "TextClassification.labels = [0, 1]\nBert.num_layers = %d\n",
+                                    layers);
     struct command_line line = {.unoptimized = unoptimized};
     PUSH(arena, line.bindings, (struct binding_flag){text, 0});
     struct build build = {&diag, &line};
@@ -66,15 +68,19 @@ static bool overlap(const struct ginc_tensor *a, const struct ginc_tensor *b) {
 }
 
 /* Plays the entry through, keeping track of which tensors still hold their values. */
-static void check_entry(struct arena *arena, const struct loop_program *program, const struct entry *entry) {
+static void check_entry(struct arena *arena, const struct loop_program *program,
+                        const struct entry *entry) {
     const struct ginc_tensor *tensors = program->tensors.items;
     bool *is_intact = NEW_ARRAY(arena, bool, program->tensors.count);
-    for (const struct call *call = entry->calls.items; call < entry->calls.items + entry->calls.count; call++) {
+    for (const struct call *call = entry->calls.items;
+         call < entry->calls.items + entry->calls.count; call++) {
         LIST(ginc_id) reads = {0}, writes = {0};
         for (size_t i = 0; i < GINC_MAX_OPERANDS && call->operands[i]; i++)
-            i < call->result_count ? PUSH(arena, writes, call->operands[i]) : PUSH(arena, reads, call->operands[i]);
+            i < call->result_count ? PUSH(arena, writes, call->operands[i])
+                                   : PUSH(arena, reads, call->operands[i]);
         for (size_t i = 0; call->loop && i < call->loop->args.count; i++)
-            call->loop->args.items[i].stored ? PUSH(arena, writes, call->loop_args[i]) : PUSH(arena, reads, call->loop_args[i]);
+            call->loop->args.items[i].stored ? PUSH(arena, writes, call->loop_args[i])
+                                             : PUSH(arena, reads, call->loop_args[i]);
         for (size_t w = 0; w < writes.count; w++) {
             for (size_t id = 0; id < program->tensors.count; id++)
                 is_intact[id] &= !overlap(&tensors[id], &tensors[writes.items[w]]);
@@ -100,9 +106,11 @@ TEST(the_plan_never_reuses_bytes_that_are_still_needed) {
 
 TEST(depth_adds_no_loops_and_no_memory_to_inference) {
     struct arena *arena = arena_create();
-    const struct loop_program *shallow = compile(arena, 3, false), *deep = compile(arena, 24, false);
+    const struct loop_program *shallow = compile(arena, 3, false),
+                              *deep = compile(arena, 24, false);
     assert_int_equal(shallow->loops.count, deep->loops.count);
-    assert_true(scratch_bytes(&deep->entries[ENTRY_FORWARD]) <= 1.5 * scratch_bytes(&shallow->entries[ENTRY_FORWARD]));
+    assert_true(scratch_bytes(&deep->entries[ENTRY_FORWARD]) <=
+                1.5 * scratch_bytes(&shallow->entries[ENTRY_FORWARD]));
     arena_destroy(arena);
 }
 

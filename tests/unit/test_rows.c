@@ -20,7 +20,8 @@ static void expect(const char *extension, const char *contents, struct ginc_data
     struct row_reader *reader = rows_open(&dataset, NULL, true, &error);
     struct row row;
     while (reader && rows_next(reader, &row, &error) == READ_OK) {
-        char *text = format_string("%s%s%s>%s;", row.text[0], row.text[1] ? "|" : "", row.text[1] ? row.text[1] : "", row.label);
+        char *text = format_string("%s%s%s>%s;", row.text[0], row.text[1] ? "|" : "",
+                                   row.text[1] ? row.text[1] : "", row.label);
         append_bytes(&seen, text, strlen(text));
         free(text);
     }
@@ -28,7 +29,8 @@ static void expect(const char *extension, const char *contents, struct ginc_data
         rows_close(reader);
     unlink(path);
     if (*error.text)
-        CHECK(*wanted == ':' && !strncmp(error.text + strlen(path), wanted, strlen(wanted)), "unexpected: %s", error.text);
+        CHECK(*wanted == ':' && !strncmp(error.text + strlen(path), wanted, strlen(wanted)),
+              "unexpected: %s", error.text);
     else
         assert_string_equal(seen.items, wanted);
     free(seen.items);
@@ -43,7 +45,8 @@ TEST(csv_follows_rfc_4180) {
 }
 
 TEST(a_quote_in_tsv_is_text) {
-    expect(".tsv", "text\tlabel\none\ta\n\"two\tb\nthree\ta\nfo\"ur\tb\n", detect, "one>a;\"two>b;three>a;fo\"ur>b;");
+    expect(".tsv", "text\tlabel\none\ta\n\"two\tb\nthree\ta\nfo\"ur\tb\n", detect,
+           "one>a;\"two>b;three>a;fo\"ur>b;");
 }
 
 TEST(words_for_missing_values_stay_words) {
@@ -57,22 +60,28 @@ TEST(marks_blank_rows_and_spelling_make_no_difference) {
 
 TEST(columns_are_found_by_name_or_index) {
     expect(".tsv", "index\tsentence1\tsentence2\tlabel\n0\ta\tb\tyes\n", detect, "a|b>yes;");
-    expect(".csv", "a,b,c\n1,2,3\n", (struct ginc_dataset){.text = {{"c"}}, .label = {"a"}}, "3>1;");
-    expect(".csv", "x,hi\n", (struct ginc_dataset){.text = {{.number = 2}}, .header = GINC_NO_HEADER}, "hi>x;");
+    expect(".csv", "a,b,c\n1,2,3\n", (struct ginc_dataset){.text = {{"c"}}, .label = {"a"}},
+           "3>1;");
+    expect(".csv", "x,hi\n",
+           (struct ginc_dataset){.text = {{.number = 2}}, .header = GINC_NO_HEADER}, "hi>x;");
 }
 
 TEST(doubt_is_an_error_that_names_the_binding) {
     expect(".csv", "good film,1\nbad film,0\n", detect, ":1: cannot tell whether this is a header");
-    expect(".csv", "review,comment,label\na,b,c\n", detect, ":1: several columns could be the text");
+    expect(".csv", "review,comment,label\na,b,c\n", detect,
+           ":1: several columns could be the text");
     expect(".csv", "id,text\n1,a\n", detect, ":1: cannot tell which column is the label");
-    expect(".csv", "text,label\na,b\n", (struct ginc_dataset){.text = {{"body"}}}, ":1: no column is named 'body'");
+    expect(".csv", "text,label\na,b\n", (struct ginc_dataset){.text = {{"body"}}},
+           ":1: no column is named 'body'");
 }
 
 TEST(a_malformed_file_is_refused_at_its_line) {
     expect(".csv", "", detect, ": the file is empty");
     expect(".csv", "text,label\n", detect, ": the file has a header but no rows");
-    expect(".csv", "text,label\n\"a\nb\",x\nc,d,e\n", detect, ":4: expected 2 comma-separated fields, found 3");
-    expect(".csv", "text,label\na,x\n\"b,y\nc,z\n", detect, ":3: the quote that opens here is never closed");
+    expect(".csv", "text,label\n\"a\nb\",x\nc,d,e\n", detect,
+           ":4: expected 2 comma-separated fields, found 3");
+    expect(".csv", "text,label\na,x\n\"b,y\nc,z\n", detect,
+           ":3: the quote that opens here is never closed");
     expect(".csv", "text,label\n\"a\"b,x\n", detect, ":2: text follows the end of a quoted field");
     expect(".csv", "text,label\na, \n", detect, ":2: the label is empty");
     expect(".csv", "text,label\n\"a\n\xFF\",x\n", detect, ":3: byte 0xFF is not UTF-8");

@@ -1,0 +1,123 @@
+#!/usr/bin/env bash
+# Usage: run.sh BUILD_DIR SCRIPT FUNCTION. Runs one test in an empty folder, with these helpers.
+set -euo pipefail
+shopt -s inherit_errexit
+
+BUILD=$(realpath "$1")
+SOURCE=$(realpath "$(dirname "$0")/../..")
+export BUILD SOURCE PATH="$BUILD:$PATH"
+unset CC OMP_NUM_THREADS
+# shellcheck source=/dev/null
+source "$2"
+
+WORK=$(mktemp -d)
+trap 'chmod -R u+w "$WORK"; rm -rf "$WORK"' EXIT
+trap 'echo "failed at ${BASH_SOURCE[0]##*/}:$LINENO: $BASH_COMMAND" >&2' ERR
+set -E
+cd "$WORK"
+
+fail() {
+    echo "$*" >&2
+    return 1
+}
+
+skip() {
+    echo "skipped: $*"
+    exit 77
+}
+
+needs() {
+    command -v "$1" >/dev/null || skip "$1 is not installed"
+}
+
+needs_plain_build() {
+    [[ ${GINC_SANITIZE:-0} == 0 ]] || skip "this does not work under the sanitizers"
+}
+
+# contains FILE TEXT...
+contains() {
+    local file=$1 text
+    shift
+    for text; do
+        grep -qF -- "$text" "$file" || fail "'$text' is not in: $(head -c 3000 "$file")"
+    done
+}
+
+lacks() {
+    ! grep -qF -- "$2" "$1" || fail "'$2' is in $1"
+}
+
+same() {
+    [[ $1 == "$2" ]] || fail "expected '$2', found '$1'"
+}
+
+# exits STATUS MESSAGE COMMAND...: leaves the command's output in `out` and `err`.
+exits() {
+    local wanted=$1 message=$2 status=0
+    shift 2
+    "$@" >out 2>err || status=$?
+    [[ $status == "$wanted" ]] || fail "exit $status, not $wanted, from $*: $(head -c 3000 err)"
+    lacks err Sanitizer
+    [[ -z $message ]] || contains err "$message"
+}
+
+# holds FILTER [FILE]: the file's JSON values come to the filter as one array.
+holds() {
+    jq --slurp --exit-status "$@" >/dev/null || fail "false: $1"
+}
+
+# make_rows COUNT SEED: texts of several lengths, each with one word that gives its label away.
+make_rows() {
+    awk -v count="$1" -v x="$2" 'function draw(n) { x = (x * 75 + 74) % 65537; return x % n }
+    BEGIN {
+        split("the a film was plot and quite really long story", filler)
+        split("awful great", clue)
+        split("neg pos", label)
+        print "text,label"
+        for (i = 0; i < count; i++) {
+            class = draw(2) + 1; words = draw(9) + 1; place = draw(words); text = ""
+            for (w = 0; w < words; w++)
+                text = text (w ? " " : "") (w == place ? clue[class] : filler[draw(10) + 1])
+            print text "," label[class]
+        }
+    }'
+}
+
+# Writes model.gin, which trains in a moment, and its data. No size is a multiple of a vector's.
+make_experiment() {
+    make_rows 150 1 >train.csv
+    make_rows 40 2 >test.csv
+    printf '%s\n' '[PAD]' '[UNK]' '[CLS]' '[SEP]' the a film was plot and quite real '##ly' long \
+        story awful great unused{1..70} >vocab.txt
+    cat >model.gin <<'GIN'
+train:
+  model = @Bert()
+  task = @TextClassification()
+  tokenizer = @WordPiece()
+  train_data = 'train.csv'
+  eval_data = 'test.csv'
+  batch_size = 8
+  max_length = 16
+  learning_rate = 3e-3
+WordPiece.vocab_file = 'vocab.txt'
+Bert:
+  num_layers = 2
+  hidden_size = 36
+  num_heads = 3
+  intermediate_size = 70
+GIN
+}
+
+# train_into FOLDER [ginc's options]: leaves the final metrics in FOLDER.json.
+train_into() {
+    local folder=$1
+    shift
+    ginc model.gin -o "$folder.bin" "$@"
+    "./$folder.bin" --model_dir="$folder" >"$folder.json" 2>err || fail "$(cat err)"
+}
+
+same_weights() {
+    cmp "$1/export/model.safetensors" "$2/export/model.safetensors"
+}
+
+"$3"

@@ -1,0 +1,18 @@
+import os
+from pathlib import Path
+
+import pytest
+from harness import Experiment
+
+
+@pytest.fixture
+def experiment(tmp_path):
+    return Experiment(tmp_path)
+
+
+@pytest.fixture
+def shared():
+    folder = os.environ.get("GINC_TEST_DATA")
+    if not folder:
+        pytest.skip("GINC_TEST_DATA is not set")
+    return Path(folder).resolve()
