@@ -22,7 +22,9 @@ struct value *settle_raw(struct diag *diag, struct value *value, bool as_string)
     if (value->kind != VALUE_RAW)
         return value;
     struct raw *raw = value->raw;
-    struct value *choice = as_string || !raw->as_gin ? raw->as_string : raw->as_gin;
+    if (!raw->as_gin)
+        return raw->as_string;
+    struct value *choice = as_string ? raw->as_string : raw->as_gin;
     if (raw->settled && raw->settled != choice) {
         diag_error_hint(diag, value->span, "use two macros",
                         "this is used both as a string and as %s",

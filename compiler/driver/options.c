@@ -185,10 +185,10 @@ static const char *find_conflict(const struct command_line *line) {
     return NULL;
 }
 
-bool parse_command_line(struct diag *diag, int argc, char **argv, struct command_line *line) {
+bool parse_command_line(struct diag *diag, char **argv, struct command_line *line) {
     *line = (struct command_line){0};
     struct reader reader = {.diag = diag, .line = line};
-    for (char **next = argv + 1; next < argv + argc;) {
+    for (char **next = argv + 1; *next;) {
         const char *argument = *next++;
         if (equal(argument, "--")) {
             while (*next)

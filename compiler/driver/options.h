@@ -38,5 +38,5 @@ struct command_line {
 };
 
 /* False, after an error, if the command line is wrong. */
-bool parse_command_line(struct diag *diag, int argc, char **argv, struct command_line *line);
+bool parse_command_line(struct diag *diag, char **argv, struct command_line *line);
 void print_usage(struct text *out);

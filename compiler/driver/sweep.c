@@ -148,11 +148,13 @@ int compile_sweep(struct diag *diag, const struct command_line *line) {
     /* Every combination is checked before any is written. */
     struct arena *lasting = diag->arena;
     bool ok = true;
-    for (size_t turn = 0; ok && turn < 2 * sweep.count; turn++) {
-        diag->arena = arena_create();
-        ok = build_one(diag, &sweep, turn % sweep.count, turn >= sweep.count);
-        arena_destroy(diag->arena);
-        diag->arena = lasting;
+    for (int writes = 0; writes <= 1; writes++) {
+        for (size_t index = 0; ok && index < sweep.count; index++) {
+            diag->arena = arena_create();
+            ok = build_one(diag, &sweep, index, writes);
+            arena_destroy(diag->arena);
+            diag->arena = lasting;
+        }
     }
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }

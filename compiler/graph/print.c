@@ -11,7 +11,7 @@ static void add_operation(struct text *out, const struct node *node) {
                                          [GINC_STATE] = "state",
                                          [GINC_INPUT] = "input",
                                          [GINC_KEY] = "key"};
-    text_add(out, node->op->kind == OP_LEAF ? places[node->home->place] : node->op->name);
+    text_add(out, node->home && !is_stored(node) ? places[node->home->place] : node->op->name);
 }
 
 static void add_inputs(struct text *out, const struct node *node) {

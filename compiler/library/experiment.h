@@ -28,7 +28,7 @@ struct experiment {
 };
 
 /* `default_model_dir` is used if the config names none. Null after an error. */
-struct experiment *prepare_experiment(struct evaluator *evaluator, struct object *train,
+struct experiment *prepare_experiment(struct evaluator *evaluator, struct object *root,
                                       const char *data_dir, const char *default_model_dir);
 /* Fills in the graphs and their largest counts. False after an error. */
 bool build_graphs(const struct experiment *experiment, bool optimizes, struct lowering *lowering);

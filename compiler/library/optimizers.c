@@ -9,8 +9,10 @@ static const double tiny_mean = 1e-30, tiny_square = 1e-37;
  */
 static double portable_log(double x) {
     double halvings = 0, sum = 0;
-    for (; x < 0.5; x *= 2)
+    while (x < 0.5) {
+        x *= 2;
         halvings++;
+    }
     double s = (x - 1) / (x + 1);
     for (int odd = 41; odd > 0; odd -= 2)
         sum = sum * s * s + 2.0 / odd;

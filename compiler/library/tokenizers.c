@@ -59,7 +59,7 @@ static bool prepare_wordpiece(struct experiment *experiment, struct object *toke
         return diag_error(experiment->diag, span, "%s", error.text);
     if (arg_is_none(tokenizer, "do_lower_case"))
         infer_arg(tokenizer, "do_lower_case",
-                  value_bool(experiment->arena, !has_capitals(vocabulary.data), span));
+                  value_bool(experiment->arena, !has_capitals(text_string(&vocabulary)), span));
     struct ginc_tokenizer settings = {&ginc_wordpiece, vocabulary.data,
                                       arg_int(tokenizer, "do_lower_case")};
     return use_tokenizer(experiment, settings, "wordpiece", span);

@@ -125,7 +125,7 @@ struct built_loop build_loop(const struct schedule *schedule, const struct group
         if (is_needed_outside(schedule, group->members.items[i]))
             add_arg(&builder, group->members.items[i]);
     size_t result_count = builder.built.args.count;
-    if (kernel && !is_needed_outside(schedule, kernel))
+    if (kernel && result_count && !is_needed_outside(schedule, kernel))
         builder.built.kernel_target = builder.built.args.items[0];
 
     struct scalar **results = NEW_ARRAY(arena, struct scalar *, result_count);

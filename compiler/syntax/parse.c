@@ -69,11 +69,9 @@ bool add_binding(struct parser *parser, struct span key, struct value *value) {
     struct span rest = key, scope = cut_before_last(&rest, '/');
     if (!check_scope(parser, scope))
         return false;
-    struct span selector = cut_before_last(&rest, '.');
-    if (selector.end > selector.begin)
-        push_binding(parser, key, scope, selector, rest, value);
-    else
-        push_binding(parser, key, scope, rest, selector, value);
+    struct span before = cut_before_last(&rest, '.');
+    bool is_macro = before.end == before.begin;
+    push_binding(parser, key, scope, is_macro ? rest : before, is_macro ? before : rest, value);
     return true;
 }
 

@@ -51,12 +51,12 @@ static void pack_b(const struct job *job, float *panels, struct ginc_block block
                    size_t depth) {
     struct view b = job->operands[2];
     for (size_t left = block.left; left < block.right; left += TILE_COLS) {
-        size_t cols = min_size(TILE_COLS, block.right - left);
+        size_t width = min_size(TILE_COLS, block.right - left);
         float *panel = panels + (left - block.left) * depth;
         if (job->call->options.transpose_b)
-            transpose_block(panel, TILE_COLS, row_of(b, left) + start, b.cols, cols, depth);
+            transpose_block(panel, TILE_COLS, row_of(b, left) + start, b.cols, width, depth);
         else
-            copy_block(panel, TILE_COLS, row_of(b, start) + left, b.cols, depth, cols);
+            copy_block(panel, TILE_COLS, row_of(b, start) + left, b.cols, depth, width);
     }
 }
 

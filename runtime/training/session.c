@@ -17,8 +17,9 @@ bool session_open(struct session *session, bool trains) {
                                         : 0};
     session->maker.program = program;
     session->maker.tokenizer = program->tokenizer.kind->open(&program->tokenizer, &session->error);
-    if (session->maker.tokenizer)
-        session->device = program->device->open(program, needs, &session->error);
+    if (!session->maker.tokenizer)
+        return false;
+    session->device = program->device->open(program, needs, &session->error);
     if (!session->device)
         return false;
     session->eval_batch =

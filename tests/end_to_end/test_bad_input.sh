@@ -127,7 +127,7 @@ test_each_limit_gives_its_error_in_little_memory() {
 
 test_strings_from_a_config_stay_text() {
     make_experiment
-    # shellcheck disable=SC2016
+    # shellcheck disable=SC2016,SC1003
     local nasty='"*/ ??/ %n $(touch hit) `touch hit` /* ${name} \' folder='a*/ b??/ $(touch hit)'
     mkdir -p "$folder"
     printf 'text\tlabel\nthe film\t%s\na story\tb\n' "$nasty" >"$folder/it's.tsv"

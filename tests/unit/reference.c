@@ -207,7 +207,7 @@ static void run_kernel(struct operands o) {
     size_t i = 0;
     while (i < COUNT_OF(kernels) && !equal(kernels[i].name, o.node->op->name))
         i++;
-    CHECK(i < COUNT_OF(kernels), "%s has no reference", o.node->op->name);
+    CHECK(i < COUNT_OF(kernels) && o.x[0].at, "%s has no reference", o.node->op->name);
     kernels[i].run(o);
 }
 
