@@ -5,7 +5,6 @@ project(ginc VERSION 0.1.0 LANGUAGES C
 option(GINC_WERROR "Make warnings errors" OFF)
 option(GINC_SANITIZE "Build with ASan and UBSan, and emit programs that use them" OFF)
 option(GINC_TESTS "Build the tests, which need cmocka" OFF)
-option(GINC_OPENBLAS "Offer OpenBLAS as a matrix provider, if it is found" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -17,22 +16,36 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 find_package(BISON 3.6 REQUIRED)
 find_package(FLEX REQUIRED)
-find_package(OpenMP REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson>=2.14 libutf8proc libmd)
-if(GINC_OPENBLAS)
-    pkg_check_modules(OPENBLAS IMPORTED_TARGET openblas)
-endif()
-if(GINC_OPENBLAS AND OPENBLAS_FOUND)
-    set(GINC_HAS_OPENBLAS 1)
-else()
-    set(GINC_HAS_OPENBLAS 0)
-    message(STATUS "Cpu.gemm = 'openblas' is off; it needs libopenblas-pthread-dev")
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson>=2.14 libutf8proc libcrypto)
+pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8)
+
+# Sets GINC_HAS_<name>. Without the library, ginc builds, and names the package when it is needed.
+macro(optional_library name module feature)
+    option(GINC_${name} "Offer ${feature}, if ${module} is found" ON)
+    set(GINC_HAS_${name} 0)
+    if(GINC_${name})
+        pkg_check_modules(${name} IMPORTED_TARGET ${module})
+    endif()
+    if(GINC_${name} AND ${name}_FOUND)
+        set(GINC_HAS_${name} 1)
+    else()
+        message(STATUS "Building without ${feature}")
+    endif()
+endmacro()
+optional_library(OPENBLAS openblas "OpenBLAS as a matrix provider")
+optional_library(CURL libcurl "downloads from the model hub")
+optional_library(SENTENCEPIECE sentencepiece "SentencePiece models")
+if(GINC_HAS_SENTENCEPIECE)
+    enable_language(CXX)
+    set(CMAKE_CXX_STANDARD 17)
+    set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 endif()
 
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(
-    -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+    -Wall -Wextra -Wshadow -Wvla "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>"
     -Wno-missing-field-initializers # a zero member always means "none" here
     -ffp-contract=off -fno-math-errno -ffunction-sections -fdata-sections
     "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=")

@@ -24,7 +24,10 @@ list(FILTER sources EXCLUDE REGEX "driver/main.c$")
 add_library(ginc_compiler STATIC ${sources} ${BISON_parser_OUTPUTS} ${FLEX_scanner_OUTPUTS}
     "${generated}/embedded_templates.c" "${generated}/embedded_presets.c")
 target_include_directories(ginc_compiler PUBLIC . "${generated}")
-target_link_libraries(ginc_compiler PUBLIC ginc_runtime)
+target_link_libraries(ginc_compiler PUBLIC ginc_runtime PkgConfig::PCRE2)
+if(GINC_HAS_CURL)
+    target_link_libraries(ginc_compiler PUBLIC PkgConfig::CURL)
+endif()
 
 add_executable(ginc driver/main.c)
 target_link_libraries(ginc PRIVATE ginc_compiler)

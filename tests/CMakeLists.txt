@@ -45,12 +45,24 @@ endforeach()
 
 if(GINC_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL Clang)
     target_compile_options(ginc_compiler PRIVATE -fsanitize=fuzzer-no-link)
-    add_executable(fuzz_config fuzz/fuzz_config.c)
-    target_link_libraries(fuzz_config PRIVATE ginc_compiler -fsanitize=fuzzer)
-    # New inputs go to the first folder.
-    file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/corpus")
-    add_test(NAME fuzz/config COMMAND fuzz_config -seed=1 -runs=20000 -verbosity=0
-        "-dict=${CMAKE_CURRENT_SOURCE_DIR}/fuzz/gin.dict" corpus "${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds")
+    file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/fuzz_*.c)
+    foreach(source IN LISTS fuzzers)
+        string(REGEX REPLACE ".*/fuzz_(.*)[.]c" "\\1" name "${source}")
+        add_executable(fuzz_${name} "${source}")
+        target_link_libraries(fuzz_${name} PRIVATE ginc_compiler traced_readers -fsanitize=fuzzer)
+        # New inputs go to the first folder.
+        file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/corpus/${name}")
+        add_test(NAME fuzz/${name} COMMAND fuzz_${name} -seed=1 -runs=20000 -verbosity=0
+            "-dict=${CMAKE_CURRENT_SOURCE_DIR}/fuzz/words.dict" corpus/${name}
+            "${CMAKE_CURRENT_SOURCE_DIR}/fuzz/${name}")
+    endforeach()
+
+    # A second build, since the runtime that programs link must not need the fuzzer.
+    file(GLOB readers CONFIGURE_DEPENDS ../runtime/data/*.c ../runtime/storage/*.c
+        ../runtime/tokenizers/*.c)
+    add_library(traced_readers OBJECT ${readers})
+    target_link_libraries(traced_readers PRIVATE ginc_runtime)
+    target_compile_options(traced_readers PRIVATE -fsanitize=fuzzer-no-link)
 endif()
 
 # tests/parity builds this into programs itself. Here it only gets its warnings and its linting.

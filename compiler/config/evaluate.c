@@ -286,6 +286,13 @@ struct value *evaluate_call(struct evaluator *evaluator, const char *scope,
     return call(evaluator, scope, configurable, span, NULL);
 }
 
+void infer_call(struct evaluator *evaluator, struct object *object, const char *name,
+                const struct configurable *configurable) {
+    struct reference reference = {"", configurable->name, true, configurable};
+    infer_arg(object, name, evaluate_call(evaluator, object->scope, configurable, object->span))
+        ->written = value_reference(arena_of(evaluator), reference, object->span);
+}
+
 static const char *why_unused(const struct evaluator *evaluator, const struct binding *binding) {
     struct arena *arena = arena_of(evaluator);
     const struct config *config = evaluator->config;

@@ -14,6 +14,9 @@ struct evaluator *evaluator_create(struct config *config);
 /* Null after an error. `span` is the place that asks for the call. */
 struct value *evaluate_call(struct evaluator *evaluator, const char *scope,
                             const struct configurable *configurable, struct span span);
+/* Settles an argument as a call of something that has no required parameter. */
+void infer_call(struct evaluator *evaluator, struct object *object, const char *name,
+                const struct configurable *configurable);
 /* The object that `written`, a macro or a call, led to when it was evaluated in `scope`. */
 struct object *find_called(const struct evaluator *evaluator, const char *scope,
                            const struct value *written);

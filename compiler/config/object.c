@@ -39,6 +39,16 @@ struct object *arg_object(const struct object *object, const char *name) {
     return arg_is_none(object, name) ? NULL : arg(object, name)->object;
 }
 
+value_list arg_items(struct arena *arena, const struct object *object, const char *name) {
+    struct value *value = arg(object, name);
+    value_list items = {0};
+    if (value_is_sequence(value))
+        items = (value_list){value->items, value->count, value->count};
+    else if (value->kind != VALUE_NONE)
+        PUSH(arena, items, value);
+    return items;
+}
+
 struct span arg_span(const struct object *object, const char *name) {
     const struct argument *argument = find_argument(object, name);
     return argument->binding ? argument->binding->value->span : object->span;
@@ -48,8 +58,9 @@ bool arg_is_bound(const struct object *object, const char *name) {
     return find_argument(object, name)->binding;
 }
 
-void infer_arg(struct object *object, const char *name, struct value *value) {
+struct argument *infer_arg(struct object *object, const char *name, struct value *value) {
     struct argument *argument = find_argument(object, name);
     argument->value = argument->written = value;
     argument->is_inferred = true;
+    return argument;
 }

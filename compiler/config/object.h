@@ -31,9 +31,11 @@ size_t arg_size(const struct object *object, const char *name);
 double arg_real(const struct object *object, const char *name);
 const char *arg_string(const struct object *object, const char *name);
 struct object *arg_object(const struct object *object, const char *name);
+/* A list's items; a lone value as a list of one; None as a list of none. */
+value_list arg_items(struct arena *arena, const struct object *object, const char *name);
 
 /* Where the value was given, or else where the object was. */
 struct span arg_span(const struct object *object, const char *name);
 bool arg_is_bound(const struct object *object, const char *name);
 /* Settles an argument that was left open. The operative config then shows `value`. */
-void infer_arg(struct object *object, const char *name, struct value *value);
+struct argument *infer_arg(struct object *object, const char *name, struct value *value);

@@ -58,6 +58,7 @@ static const struct {
     {TYPE_STRATEGY, "a strategy", "strategies"},
     {TYPE_DEVICE, "a device", "devices"},
     {TYPE_EVALUATION, "an evaluation plan", "evaluation plans"},
+    {TYPE_ADAPTER, "an adapter", "adapters"},
 };
 
 const char *object_type_name(enum type type) {

@@ -31,9 +31,8 @@ enum type {
     TYPE_STRATEGY = 1 << 17,
     TYPE_DEVICE = 1 << 18,
     TYPE_EVALUATION = 1 << 19,
+    TYPE_ADAPTER = 1 << 20,
 
-    FIRST_OBJECT_TYPE = TYPE_EXPERIMENT,
-    LAST_OBJECT_TYPE = TYPE_EVALUATION,
     /* May be given by name, as in 'adamw'. */
     NAMED_TYPES = TYPE_TASK | TYPE_OPTIMIZER | TYPE_STRATEGY,
 };

@@ -88,5 +88,8 @@ const char *build_c_text(const struct build *build) {
 
 bool build_binary(const struct build *build, const char *path) {
     bool uses_openblas = equal(build->experiment->matmul_kernel, "matmul_openblas");
-    return link_program(build->diag, build->line, build_c_text(build), uses_openblas, path);
+    const char *libraries =
+        arena_printf(build->diag->arena, "%s %s", uses_openblas ? "-lopenblas" : "",
+                     build->experiment->tokenizer.library ? "-lsentencepiece -lstdc++" : "");
+    return link_program(build->diag, build->line, build_c_text(build), libraries, path);
 }

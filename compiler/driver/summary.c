@@ -26,18 +26,21 @@ static bool print_data(struct text *out, const struct experiment *experiment, co
     const char *path = source->settings.path;
     if (!path || !path_exists(experiment->data_dir, path))
         return true;
-    struct ginc_program program = {.settings = experiment->settings, .task = experiment->task};
+    struct ginc_program program = {.settings = experiment->settings,
+                                   .task = experiment->task,
+                                   .tokenizer = experiment->tokenizer};
     struct error error;
-    struct example_maker maker = {
-        &program, .tokenizer = experiment->tokenizer.kind->open(&experiment->tokenizer, &error)};
+    struct example_maker maker;
     struct examples examples = {0};
-    bool ok = read_examples(&maker, &source->settings, experiment->data_dir, &examples, &error);
+    bool ok = example_maker_open(&maker, &program, &error) &&
+              read_examples(&maker, &source->settings, experiment->data_dir, &examples, &error);
     if (ok) {
-        *mean_length = (double)examples.tokens.count / (double)examples.list.count;
+        *mean_length = (double)examples.tokens / (double)examples.starts.count;
         text_printf(out, "%-13s", title);
         add_quoted(out, path, strlen(path), false);
-        text_printf(out, ": %zu rows of %.1f tokens on average; %zu cut to %zu tokens\n",
-                    examples.list.count, *mean_length, examples.truncated,
+        text_printf(out,
+                    ": %zu rows; %zu examples of %.1f tokens on average; %zu cut to %zu tokens\n",
+                    examples.rows, examples.starts.count, *mean_length, examples.truncated,
                     program.settings.max_length);
     }
     examples_free(&examples);
@@ -48,19 +51,22 @@ static bool print_data(struct text *out, const struct experiment *experiment, co
 bool print_summary(struct text *out, const struct build *build) {
     const struct experiment *experiment = build->experiment;
     const struct graph *gradient = build->lowering.graphs[ENTRY_GRADIENT];
-    size_t parameters = 0;
-    for (size_t i = 0; i < gradient->weights->list.count; i++)
-        parameters += gradient->weights->list.items[i]->spec.rows *
-                      gradient->weights->list.items[i]->spec.cols;
-    text_printf(out, "parameters:  %zu in %zu tensors\n", parameters,
-                gradient->weights->list.count);
+    size_t parameters = 0, trained = 0;
+    for (size_t i = 0; i < gradient->weights->list.count; i++) {
+        const struct weight *weight = gradient->weights->list.items[i];
+        parameters += weight->spec.rows * weight->spec.cols;
+        trained += weight->value.is_frozen ? 0 : weight->spec.rows * weight->spec.cols;
+    }
+    text_printf(out, "parameters:  %zu in %zu tensors; %zu are trained\n", parameters,
+                gradient->weights->list.count, trained);
     text_printf(out, "memory:      %.1f MiB when every row is full\n",
                 planned_bytes(build) / 0x1p20);
     if (planned_bytes(build) > (double)machine_memory_bytes())
         diag_warning(build->diag, (struct span){0}, NULL,
                      "the memory plan is past this machine's limit of %zu MiB",
                      machine_memory_bytes() >> 20);
-    print_labels(out, &experiment->task);
+    if (experiment->task.labels)
+        print_labels(out, &experiment->task);
 
     double length = (double)experiment->settings.max_length, ignored;
     bool ok = print_data(out, experiment, "train data:", &experiment->train_data, &length);
@@ -70,6 +76,8 @@ bool print_summary(struct text *out, const struct build *build) {
     double examples = (double)experiment->settings.batch_size;
     double counts[GINC_COUNT_KINDS] = {
         [GINC_EXAMPLES] = examples, [GINC_TOKENS] = examples * length};
+    counts[GINC_SCORED] = counts[GINC_TOKENS] * (double)experiment->scored_per_example /
+                          (double)experiment->settings.max_length;
     text_printf(out, "FLOPs:       %.3g per step of %.0f rows of %.1f tokens\n",
                 count_flops(gradient, counts), examples, length);
     return ok;

@@ -121,6 +121,15 @@ static bool print_index_line(const struct build *build, const struct sweep *swee
     return write_text_output(build->diag, NULL, out.data);
 }
 
+static void number_folder(const struct build *build, const char *name, const char **folder,
+                          size_t index) {
+    struct arena *arena = build->diag->arena;
+    if (!*folder)
+        return;
+    *folder = arena_printf(arena, "%s%s%zu", *folder, ends_with(*folder, "/") ? "" : "/", index);
+    infer_arg(build->train, name, value_string(arena, *folder, (struct span){0}));
+}
+
 static bool build_one(struct diag *diag, const struct sweep *sweep, size_t index, bool writes) {
     struct arena *arena = diag->arena;
     struct command_line line = *sweep->line;
@@ -133,9 +142,8 @@ static bool build_one(struct diag *diag, const struct sweep *sweep, size_t index
     struct build build = {.diag = diag, .line = &line};
     if (!build_until(&build, STAGE_PROGRAM))
         return false;
-    const char **folder = &build.experiment->settings.model_dir;
-    *folder = arena_printf(arena, "%s%s%zu", *folder, ends_with(*folder, "/") ? "" : "/", index);
-    infer_arg(build.train, "model_dir", value_string(arena, *folder, (struct span){0}));
+    number_folder(&build, "model_dir", &build.experiment->settings.model_dir, index);
+    number_folder(&build, "export_dir", &build.experiment->settings.export_dir, index);
     const char *path = arena_printf(arena, "%s-%zu", line.output ? line.output : "train", index);
     return !writes || (build_binary(&build, path) && print_index_line(&build, sweep, index, path));
 }

@@ -57,7 +57,7 @@ struct link {
     struct arena *arena;
     const struct command_line *line;
     const char *prefix;
-    bool uses_openblas;
+    const char *libraries; /* those that only some programs need */
 };
 
 static string_list compiler_command(const struct link *link, const char *source,
@@ -89,8 +89,9 @@ static string_list compiler_command(const struct link *link, const char *source,
     add_words(arena, &command, line->debug ? "" : "-s -Wl,--build-id=none");
     add_words(arena, &command, line->is_static ? "-static" : "");
     add_words(arena, &command, "-Wl,--gc-sections,--as-needed");
-    add_words(arena, &command, link->uses_openblas ? "-lopenblas" : "");
-    add_words(arena, &command, "-ljansson -lutf8proc -lmd " GINC_OPENMP_LIBRARY " -lm -pthread");
+    add_words(arena, &command, link->libraries);
+    add_words(arena, &command,
+              "-ljansson -lutf8proc -lcrypto " GINC_OPENMP_LIBRARY " -lm -pthread");
     return command;
 }
 
@@ -184,8 +185,8 @@ static bool compile(struct diag *diag, const struct link *link, const char *c_te
 }
 
 bool link_program(struct diag *diag, const struct command_line *line, const char *c_text,
-                  bool uses_openblas, const char *path) {
-    struct link link = {diag->arena, line, find_prefix(diag), uses_openblas};
+                  const char *libraries, const char *path) {
+    struct link link = {diag->arena, line, find_prefix(diag), libraries};
     if (!link.prefix || !check_output_path(diag, path))
         return false;
     if (line->is_static &&
@@ -193,6 +194,10 @@ bool link_program(struct diag *diag, const struct command_line *line, const char
         return diag_error(diag, nowhere,
                           "--static needs a ginc built by gcc, without sanitizers: "
                           "LLVM's OpenMP library has no static form");
+    if (line->is_static && strstr(libraries, "-lsentencepiece"))
+        return diag_error_hint(
+            diag, nowhere, "use a tokenizer.json",
+            "--static cannot link libsentencepiece, which systems ship only as a shared library");
     /* With './', no path can be taken for an option or for a file of options. */
     path = arena_printf(diag->arena, "%s%s", strchr("-@", *path) ? "./" : "", path);
     const char *c_path = arena_printf(diag->arena, "%s.c", path);

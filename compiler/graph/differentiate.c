@@ -3,34 +3,30 @@
 #include "graph/passes.h"
 #include "graph/weights.h"
 
-static bool *find_trainable(const struct graph *g) {
-    bool *is_trainable = NEW_ARRAY(g->arena, bool, g->nodes.count);
+static void mark_trainable(const struct graph *g) {
     for (size_t id = 0; id < g->nodes.count; id++) {
-        const struct node *node = g->nodes.items[id];
-        is_trainable[id] = node->op->kind == OP_LEAF && node->home->place == GINC_WEIGHTS;
+        struct node *node = g->nodes.items[id];
+        node->needs_gradient = node->op->kind == OP_LEAF && node->home->place == GINC_WEIGHTS &&
+                               !node->home->is_frozen;
         for (size_t i = 0; i < MAX_INPUTS && node->in[i]; i++)
-            is_trainable[id] |= is_trainable[node->in[i]->id];
+            node->needs_gradient |= node->in[i]->needs_gradient;
     }
-    return is_trainable;
 }
 
 static struct node *undo_broadcast(struct graph *g, struct node *gradient, struct shape shape) {
     if (!same_rows(gradient->shape, shape))
         gradient = sum_rows(g, gradient);
-    if (gradient->shape.cols == shape.cols)
-        return gradient;
-    struct node *ones =
-        copy(g, constant(g, 1), (struct shape){GINC_FIXED, gradient->shape.cols, 1});
-    return matmul(g, gradient, false, ones, false);
+    return gradient->shape.cols == shape.cols ? gradient : sum_columns(g, gradient);
 }
 
-struct node **differentiate(struct graph *g, struct node *y, struct node *dy) {
-    const bool *is_trainable = find_trainable(g);
+struct node **differentiate(struct graph *g, const struct seed *seeds, size_t seed_count) {
+    mark_trainable(g);
     struct node **gradients = NEW_ARRAY(g->arena, struct node *, g->nodes.count);
-    gradients[y->id] = dy;
-    for (size_t id = y->id + 1; id--;) {
+    for (size_t i = 0; i < seed_count; i++)
+        gradients[seeds[i].y->id] = seeds[i].dy;
+    for (size_t id = g->nodes.count; id--;) {
         struct node *node = g->nodes.items[id], *dx[MAX_INPUTS] = {0};
-        if (!gradients[id] || !is_trainable[id] || node->op->kind == OP_LEAF)
+        if (!gradients[id] || !node->needs_gradient || node->op->kind == OP_LEAF)
             continue;
         if (!node->op->gradient) {
             diag_error(g->diag, node->span, "%s has no gradient", node->op->name);
@@ -42,7 +38,7 @@ struct node **differentiate(struct graph *g, struct node *y, struct node *dy) {
         node->op->gradient(g, node, gradients[id], dx);
         for (size_t i = 0; i < MAX_INPUTS && node->in[i]; i++) {
             const struct node *x = node->in[i];
-            if (!dx[i] || !is_trainable[x->id])
+            if (!dx[i] || !x->needs_gradient)
                 continue;
             struct node *part = undo_broadcast(g, dx[i], x->shape), **sum = &gradients[x->id];
             *sum = *sum ? add(g, *sum, part) : part;
@@ -50,6 +46,9 @@ struct node **differentiate(struct graph *g, struct node *y, struct node *dy) {
                 (*sum)->name = arena_printf(g->arena, "%s.grad", x->name);
         }
     }
+    for (size_t i = 0; i < GINC_OUTPUT_KINDS; i++)
+        if (g->outputs[i] && g->outputs[i]->twin)
+            g->outputs[i] = g->outputs[i]->twin;
     return gradients;
 }
 
@@ -61,6 +60,8 @@ static bool is_scatter_by_token(const struct node *gradient) {
 void store_gradients(struct graph *g, struct node *const *gradients, bool allows_row_lists) {
     for (size_t i = 0; i < g->weights->list.count; i++) {
         struct weight *weight = g->weights->list.items[i];
+        if (weight->value.is_frozen)
+            continue;
         const struct node *value = map_get(&g->leaves, weight->spec.name);
         struct node *gradient = value ? gradients[value->id] : NULL;
         g->scope = gradient ? gradient->scope : weight->gradient.name;

@@ -35,6 +35,7 @@ const char *shape_text(struct arena *arena, struct shape shape) {
         [GINC_EXAMPLES] = "examples",
         [GINC_TOKENS] = "tokens",
         [GINC_DISTINCT_TOKENS] = "distinct tokens",
+        [GINC_SCORED] = "scored",
     };
     return shape.count == GINC_FIXED
                ? arena_printf(arena, "[%zu, %zu]", shape.rows, shape.cols)
@@ -82,7 +83,9 @@ struct node *graph_add(struct graph *g, struct node node) {
 
 struct node *graph_add_extra(struct graph *g, struct node *kernel, const char *name,
                              struct shape shape) {
-    size_t index = kernel->extras[0] != NULL;
+    size_t index = 0;
+    while (kernel->extras[index])
+        index++;
     return kernel->extras[index] =
                named(g, name, graph_add(g, (struct node){&op_extra, {kernel}, .shape = shape}));
 }
@@ -125,6 +128,10 @@ struct node *leaf(struct graph *g, struct storage *storage) {
 }
 
 struct node *input(struct graph *g, enum ginc_input which) {
+    return wide_input(g, which, 1);
+}
+
+struct node *wide_input(struct graph *g, enum ginc_input which, size_t cols) {
     static const struct {
         const char *name;
         enum ginc_count count;
@@ -140,6 +147,11 @@ struct node *input(struct graph *g, enum ginc_input which) {
         [GINC_EXAMPLE_KEYS] = {"example_keys", GINC_EXAMPLES, GINC_I32},
         [GINC_LABELS] = {"labels", GINC_EXAMPLES, GINC_I32},
         [GINC_LOSS_WEIGHTS] = {"loss_weights", GINC_EXAMPLES, GINC_F32},
+        [GINC_LAST_TOKENS] = {"last_tokens", GINC_EXAMPLES, GINC_I32},
+        [GINC_TARGETS] = {"targets", GINC_EXAMPLES, GINC_F32},
+        [GINC_SCORED_TOKENS] = {"scored_tokens", GINC_SCORED, GINC_I32},
+        [GINC_SCORED_LABELS] = {"scored_labels", GINC_SCORED, GINC_I32},
+        [GINC_SCORED_WEIGHTS] = {"scored_weights", GINC_SCORED, GINC_F32},
         [GINC_UPDATES_DONE] = {"updates_done", GINC_FIXED, GINC_F32},
         [GINC_WARMUP_STEPS] = {"warmup_steps", GINC_FIXED, GINC_F32},
         [GINC_TOTAL_STEPS] = {"total_steps", GINC_FIXED, GINC_F32},
@@ -148,7 +160,7 @@ struct node *input(struct graph *g, enum ginc_input which) {
     struct storage storage = {inputs[which].name,
                               GINC_INPUT,
                               which,
-                              {inputs[which].count, 1, 1},
+                              {inputs[which].count, 1, cols},
                               .dtype = inputs[which].dtype};
     return leaf(g, arena_copy(g->arena, &storage, sizeof storage));
 }

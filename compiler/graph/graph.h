@@ -19,10 +19,11 @@ struct storage {
     size_t offset; /* an input's or key's is known at once; the others are laid out when lowering */
     struct shape shape;
     enum ginc_dtype dtype;
+    bool is_frozen;
     bool holds_distinct_rows; /* a gradient kept only for the rows of the batch's distinct tokens */
 };
 
-enum { MAX_INPUTS = 9, MAX_EXTRAS = 2 };
+enum { MAX_INPUTS = 9, MAX_EXTRAS = 4 };
 
 struct node {
     const struct op *op;
@@ -33,6 +34,8 @@ struct node {
     double constant;
     struct node *extras[MAX_EXTRAS]; /* a kernel's further results */
     struct storage *home;            /* what a leaf reads, or where any other node is stored */
+    struct node *twin;               /* has the same value, as a by-product of the gradient */
+    bool needs_gradient;
 
     size_t id;
     const char *scope, *name; /* such as "layer_0.attention" and "layer_0.attention.query" */
@@ -63,12 +66,15 @@ struct op {
     /* A kernel's shape rule, which also adds its extras. False after an error. */
     bool (*infer)(struct graph *g, struct node *y);
     unsigned row_inputs; /* bit i: row r of the result needs only row r of input i */
-    bool takes_epilogue, splits_columns;
+    bool takes_epilogue, splits_columns, calls_matmul;
     /* The arithmetic of its matrix products, given the counts of a batch. May be null. */
     double (*flops)(const struct node *y, const double *counts);
 };
 
 typedef LIST(struct node *) node_list;
+
+/* Which part of a model a weight belongs to. Only the encoder must be in a pretrained file. */
+enum weight_role { ROLE_ENCODER, ROLE_POOLER, ROLE_HEAD, ROLE_ADAPTER };
 
 struct graph {
     struct diag *diag;
@@ -82,6 +88,7 @@ struct graph {
     /* Given to each new node. */
     const char *scope;
     struct span span;
+    enum weight_role role; /* and to each new weight */
 };
 
 extern const struct op op_leaf, op_constant, op_extra;
@@ -100,6 +107,8 @@ bool *graph_live_nodes(const struct graph *g);
 
 struct node *leaf(struct graph *g, struct storage *storage);
 struct node *input(struct graph *g, enum ginc_input which);
+/* A float input with several columns. */
+struct node *wide_input(struct graph *g, enum ginc_input which, size_t cols);
 struct node *constant(struct graph *g, double value);
 /* A random key that depends on `name` and `seed` alone. */
 struct node *key(struct graph *g, const char *name, uint64_t seed);

@@ -82,6 +82,7 @@ static bool infer_gather(struct graph *g, struct node *y) {
 
 static void gather_gradient(struct graph *g, struct node *y, struct node *dy, struct node **dx) {
     dx[0] = scatter(g, dy, y->in[1], y->in[0]->shape);
+    dx[0]->options = y->options;
 }
 
 const struct op op_gather = {"gather",
@@ -92,7 +93,14 @@ const struct op op_gather = {"gather",
                              .takes_epilogue = true};
 
 struct node *gather(struct graph *g, struct node *table, struct node *indexes) {
-    return graph_add(g, (struct node){&op_gather, .in = {table, indexes}});
+    return gather_from(g, table, indexes, 0);
+}
+
+struct node *gather_from(struct graph *g, struct node *table, struct node *indexes,
+                         size_t first_row) {
+    return graph_add(
+        g,
+        (struct node){&op_gather, {table, indexes}, .options = {.first_row = (uint32_t)first_row}});
 }
 
 static bool infer_scatter(struct graph *g, struct node *y) {
@@ -109,6 +117,11 @@ static const struct op op_sum_rows = {"sum_rows", OP_KERNEL, .infer = like_one_r
 
 struct node *sum_rows(struct graph *g, struct node *x) {
     return graph_add(g, (struct node){&op_sum_rows, .in = {x}});
+}
+
+struct node *sum_columns(struct graph *g, struct node *x) {
+    return matmul(g, x, false,
+                  copy(g, constant(g, 1), (struct shape){GINC_FIXED, x->shape.cols, 1}), false);
 }
 
 static bool infer_layer_norm(struct graph *g, struct node *y) {
@@ -224,7 +237,65 @@ struct node *cross_entropy(struct graph *g, struct node *logits, struct node *la
     return graph_add(g, (struct node){&op_cross_entropy, .in = {logits, labels}});
 }
 
+/* More rows would take more memory, and fewer would read the matrix more often. */
+enum { ROWS_OF_LOGITS = 512 };
+
+static void add_room_for_logits(struct graph *g, struct node *y, const struct node *matrix) {
+    graph_add_extra(g, y, "logits", (struct shape){GINC_FIXED, ROWS_OF_LOGITS, matrix->shape.rows});
+}
+
+static bool infer_vocabulary_loss(struct graph *g, struct node *y) {
+    y->shape = with_cols(y->in[0]->shape, 1);
+    graph_add_extra(g, y, "guesses", with_cols(y->shape, 2 * GINC_GUESS_COUNT));
+    add_room_for_logits(g, y, y->in[2]);
+    return y->in[0]->shape.cols == y->in[2]->shape.cols || mismatch(g, y, 0, 2);
+}
+
+static bool infer_vocabulary_loss_grad(struct graph *g, struct node *y) {
+    const struct node *matrix = y->in[3], *bias = y->in[4];
+    y->shape = y->in[1]->shape;
+    graph_add_extra(g, y, "dmatrix", y->options.skips_matrix_grad ? one_row(0) : matrix->shape);
+    graph_add_extra(g, y, "dbias", bias ? bias->shape : one_row(0));
+    graph_add_extra(g, y, "losses", y->in[0]->shape);
+    add_room_for_logits(g, y, matrix);
+    return true;
+}
+
+static double vocabulary_flops(const struct node *y, const double *counts) {
+    bool is_gradient = y->extras[2];
+    struct shape matrix = y->in[2 + is_gradient]->shape;
+    double products = is_gradient ? 3 - y->options.skips_matrix_grad : 1;
+    return 2 * products * row_count(y->shape, counts) * (double)matrix.rows * (double)matrix.cols;
+}
+
+static const struct op op_vocabulary_loss_grad = {"vocabulary_loss_grad", OP_KERNEL,
+                                                  .infer = infer_vocabulary_loss_grad,
+                                                  .calls_matmul = true, .flops = vocabulary_flops};
+
+static void vocabulary_loss_gradient(struct graph *g, struct node *y, struct node *dy,
+                                     struct node **dx) {
+    dx[0] =
+        graph_add(g, (struct node){&op_vocabulary_loss_grad,
+                                   {dy, y->in[0], y->in[1], y->in[2], y->in[3]},
+                                   .options = {.skips_matrix_grad = !y->in[2]->needs_gradient}});
+    dx[2] = dx[0]->extras[0];
+    dx[3] = dx[0]->extras[1];
+    y->twin = dx[0]->extras[2];
+}
+
+static const struct op op_vocabulary_loss = {
+    "vocabulary_loss",        OP_KERNEL,
+    vocabulary_loss_gradient, .infer = infer_vocabulary_loss,
+    .calls_matmul = true,     .flops = vocabulary_flops};
+
+struct node *vocabulary_loss(struct graph *g, struct node *x, struct node *labels,
+                             struct node *matrix, struct node *bias) {
+    return graph_add(g, (struct node){&op_vocabulary_loss, .in = {x, labels, matrix, bias}});
+}
+
 const struct op *const kernel_ops[] = {
+    &op_vocabulary_loss,
+    &op_vocabulary_loss_grad,
     &op_matmul,
     &op_gather,
     &op_scatter,

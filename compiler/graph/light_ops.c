@@ -201,6 +201,28 @@ struct node *gelu(struct graph *g, struct node *x) {
     return apply(g, &op_gelu, x, NULL);
 }
 
+EXPRESS(express_gelu_tanh_slope) {
+    return CALL(b, gelu_tanh_slope_routine, x[0]);
+}
+
+static const struct op op_gelu_tanh_slope = {"gelu_tanh_slope", OP_LIGHT,
+                                             .express = express_gelu_tanh_slope};
+
+EXPRESS(express_gelu_tanh) {
+    return CALL(b, gelu_tanh_routine, x[0]);
+}
+
+GRADIENT(gelu_tanh_gradient) {
+    dx[0] = multiply(g, dy, apply(g, &op_gelu_tanh_slope, y->in[0], NULL));
+}
+
+static const struct op op_gelu_tanh = {"gelu_tanh", OP_LIGHT, gelu_tanh_gradient,
+                                       .express = express_gelu_tanh};
+
+struct node *gelu_tanh(struct graph *g, struct node *x) {
+    return apply(g, &op_gelu_tanh, x, NULL);
+}
+
 EXPRESS(express_where_less) {
     return S(b, SELECT, S(b, LESS, x[0], x[1]), x[2], x[3]);
 }
@@ -221,6 +243,10 @@ struct node *where_less(struct graph *g, struct node *a, struct node *b, struct 
 
 struct node *maximum(struct graph *g, struct node *a, struct node *b) {
     return where_less(g, a, b, b, a);
+}
+
+struct node *relu(struct graph *g, struct node *x) {
+    return maximum(g, x, constant(g, 0));
 }
 
 EXPRESS(express_flush_tiny) {
@@ -279,8 +305,25 @@ struct node *random_normal(struct graph *g, struct node *key, struct shape shape
 }
 
 const struct op *const light_ops[] = {
-    &op_copy,         &op_add,          &op_subtract,      &op_multiply,   &op_divide,
-    &op_multiply_add, &op_sqrt,         &op_exp,           &op_expm1,      &op_log,
-    &op_tanh,         &op_gelu,         &op_gelu_slope,    &op_where_less, &op_flush_tiny,
-    &op_one_hot,      &op_dropout_mask, &op_random_normal, NULL,
+    &op_gelu_tanh,
+    &op_gelu_tanh_slope,
+    &op_copy,
+    &op_add,
+    &op_subtract,
+    &op_multiply,
+    &op_divide,
+    &op_multiply_add,
+    &op_sqrt,
+    &op_exp,
+    &op_expm1,
+    &op_log,
+    &op_tanh,
+    &op_gelu,
+    &op_gelu_slope,
+    &op_where_less,
+    &op_flush_tiny,
+    &op_one_hot,
+    &op_dropout_mask,
+    &op_random_normal,
+    NULL,
 };

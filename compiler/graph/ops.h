@@ -20,6 +20,8 @@ struct node *exp_minus_one(struct graph *g, struct node *x);
 struct node *logarithm(struct graph *g, struct node *x);
 struct node *hyperbolic_tangent(struct graph *g, struct node *x);
 struct node *gelu(struct graph *g, struct node *x);
+struct node *gelu_tanh(struct graph *g, struct node *x);
+struct node *relu(struct graph *g, struct node *x);
 /* a < b ? yes : no */
 struct node *where_less(struct graph *g, struct node *a, struct node *b, struct node *yes,
                         struct node *no);
@@ -38,8 +40,12 @@ extern const struct op op_matmul, op_gather, op_scatter;
 struct node *matmul(struct graph *g, struct node *a, bool transpose_a, struct node *b,
                     bool transpose_b);
 struct node *gather(struct graph *g, struct node *table, struct node *indexes);
+/* With `first_row` added to each index. */
+struct node *gather_from(struct graph *g, struct node *table, struct node *indexes,
+                         size_t first_row);
 struct node *scatter(struct graph *g, struct node *rows, struct node *indexes, struct shape table);
 struct node *sum_rows(struct graph *g, struct node *x);
+struct node *sum_columns(struct graph *g, struct node *x);
 struct node *layer_norm(struct graph *g, struct node *x, struct node *scale, struct node *shift,
                         double epsilon);
 /* Each token attends to those of its own example. `key` is for dropout. */
@@ -47,3 +53,7 @@ struct node *attention(struct graph *g, struct node *q, struct node *k, struct n
                        struct node *key, struct ginc_options options);
 /* One loss for each row. */
 struct node *cross_entropy(struct graph *g, struct node *logits, struct node *labels);
+/* The same, of the logits x matrix^T + bias, which are never held whole. `bias` may be null. Its
+ * first extra is each row's guesses. */
+struct node *vocabulary_loss(struct graph *g, struct node *x, struct node *labels,
+                             struct node *matrix, struct node *bias);

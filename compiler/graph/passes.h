@@ -9,9 +9,13 @@
  * Such indexes must rise. */
 struct graph *prune_rows(const struct graph *g);
 
-/* Appends the backward pass, given the gradient `dy` of `y`. Returns the gradients, by id, of the
- * nodes made so far; null for those that do not lie between a weight and `y`. */
-struct node **differentiate(struct graph *g, struct node *y, struct node *dy);
+struct seed {
+    struct node *y, *dy; /* a result, and its gradient */
+};
+
+/* Appends the backward pass. Returns the gradients, by id, of the nodes made so far; null for those
+ * that do not lie between a weight that is not frozen and a result. */
+struct node **differentiate(struct graph *g, const struct seed *seeds, size_t seed_count);
 
 /* Stores each weight's gradient. With `allows_row_lists`, a table that is only looked up by token
  * id keeps just the rows of the batch's tokens. */

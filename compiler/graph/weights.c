@@ -18,11 +18,16 @@ struct node *weight(struct graph *g, struct weight_spec spec) {
             g->span,
             {spec.name, GINC_WEIGHTS, .shape = shape},
             {arena_printf(g->arena, "%s.grad", spec.name), GINC_GRADIENTS, .shape = shape},
+            .role = g->role,
         };
         *slot = arena_copy(g->arena, &weight, sizeof weight);
         PUSH(g->arena, g->weights->list, *slot);
     }
     return leaf(g, &((struct weight *)*slot)->value);
+}
+
+struct weight *weight_of(const struct graph *g, const struct node *leaf) {
+    return map_get(&g->weights->by_name, leaf->name);
 }
 
 struct storage *add_state(struct graph *g, const struct weight *weight, const char *name) {
@@ -38,6 +43,8 @@ struct graph *build_init_graph(struct diag *diag, struct weights *weights, uint6
     for (size_t i = 0; i < weights->list.count; i++) {
         struct weight *weight = weights->list.items[i];
         struct weight_spec spec = weight->spec;
+        if (weight->pretrained_name)
+            continue;
         set_scope(g, "%s.init", spec.name);
         g->span = weight->span;
         struct node *value = constant(g, spec.mean);

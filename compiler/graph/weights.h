@@ -8,12 +8,20 @@ struct weight_spec {
     size_t rows, cols;
     bool is_vector; /* a bias or a norm's scale: one row, and never decayed */
     double mean, deviation;
+    const char *joined_name; /* as in struct ginc_weight */
+    uint32_t part, parts;
 };
 
 struct weight {
     struct weight_spec spec;
     struct span span;
     struct storage value, gradient;
+    enum weight_role role;
+    bool is_unused; /* it is there only to complete the export of the encoder */
+    const char *pretrained_name;
+    size_t pretrained_file;
+    const struct weight *adapter[2];
+    double adapter_scale;
 };
 
 struct weights {
@@ -24,7 +32,9 @@ struct weights {
 
 struct weights *weights_create(struct arena *arena);
 struct node *weight(struct graph *g, struct weight_spec spec);
+struct weight *weight_of(const struct graph *g, const struct node *leaf);
 /* Optimizer state with the weight's shape, which starts at zero. */
 struct storage *add_state(struct graph *g, const struct weight *weight, const char *name);
-/* The graph that gives every weight its first values. Each depends on its name and the seed. */
+/* The graph that gives each weight that is not pretrained its first values. Each depends on its
+ * name and the seed. */
 struct graph *build_init_graph(struct diag *diag, struct weights *weights, uint64_t seed);

@@ -1,6 +1,7 @@
 #include "config/repr.h"
 #include "data/rows.h"
 #include "library/library.h"
+#include "support/files.h"
 
 const struct configurable dataset = {
     .name = "Dataset",
@@ -11,7 +12,7 @@ const struct configurable dataset = {
             {"path", TYPE_STRING, NULL,
              .doc = "The file. A relative path starts from `--data_dir`, or else the working "
                     "directory."},
-            {"format", TYPE_STRING | TYPE_NONE, "None", "csv|tsv",
+            {"format", TYPE_STRING | TYPE_NONE, "None", "csv|tsv|text",
              .doc = "None goes by the file's name and first line."},
             {"text", TYPE_STRING | TYPE_INT | TYPE_OR_LIST | TYPE_NONE, "None", "[0, 1e6]",
              .doc = "A column's name, or its index from 0; a list of two for pairs. None looks for "
@@ -87,16 +88,32 @@ const struct data_source *main_source(const struct experiment *experiment) {
     return experiment->eval_data.count ? experiment->eval_data.items : NULL;
 }
 
-bool scan_rows(struct experiment *experiment, const struct data_source *source,
-               bool (*visit)(void *context, const struct row *row, struct error *error),
+bool scan_rows(struct experiment *experiment, const struct data_source *source, row_visitor *visit,
                void *context) {
     struct error error;
-    struct row_reader *reader = rows_open(&source->settings, experiment->data_dir, true, &error);
+    struct row_reader *reader = rows_open(&source->settings, experiment->data_dir,
+                                          experiment->task.kind->needs_labels, &error);
     bool ok = reader;
     struct row row;
-    for (enum read_result result; ok && (result = rows_next(reader, &row, &error)) != READ_ENDED;)
+    for (enum read_result result;
+         ok && visit && (result = rows_next(reader, &row, &error)) != READ_ENDED;)
         ok = result == READ_OK && visit(context, &row, &error);
     if (reader)
         rows_close(reader);
     return ok || diag_error(experiment->diag, source->span, "%s", error.text);
+}
+
+bool check_sources(struct experiment *experiment, bool may_be_absent, row_visitor *visit) {
+    bool ok = true;
+    for (size_t i = 0; i <= experiment->eval_data.count; i++) {
+        const struct data_source *source =
+            i ? &experiment->eval_data.items[i - 1] : &experiment->train_data;
+        const char *path = source->settings.path;
+        if (path && may_be_absent && !path_exists(experiment->data_dir, path))
+            diag_warning(experiment->diag, source->span, NULL,
+                         "'%s' is not here; the program will need it", path);
+        else if (path)
+            ok &= scan_rows(experiment, source, visit, &experiment->task);
+    }
+    return ok;
 }

@@ -3,6 +3,8 @@
 
 #include "config/evaluate.h"
 #include "loops/program.h"
+#include "models/transformer.h"
+#include "tokenizers/tokenizer.h"
 
 struct data_source {
     struct ginc_dataset settings;
@@ -22,9 +24,13 @@ struct experiment {
     LIST(struct data_source) eval_data;
     struct ginc_task task;
     struct ginc_tokenizer tokenizer;
-    const char *tokenizer_name, *strategy_name, *device_name, *matmul_kernel;
-    size_t vocabulary_size;
-    int32_t padding_id;
+    const char *strategy_name, *device_name, *matmul_kernel;
+
+    struct transformer model;
+    struct pretrained *pretrained; /* may be null */
+    bool freezes_encoder;
+    struct tokenizer tokens;   /* its sizes and special ids only */
+    size_t scored_per_example; /* at most */
 };
 
 /* `default_model_dir` is used if the config names none. Null after an error. */
@@ -33,4 +39,4 @@ struct experiment *prepare_experiment(struct evaluator *evaluator, struct object
 /* Fills in the graphs and their largest counts. False after an error. */
 bool build_graphs(const struct experiment *experiment, bool optimizes, struct lowering *lowering);
 /* config.json, as transformers reads it. */
-const char *describe_model(const struct experiment *experiment);
+const char *describe_model(const struct experiment *experiment, bool is_encoder_alone);

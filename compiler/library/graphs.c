@@ -1,17 +1,30 @@
 /* An experiment's four graphs. */
 #include "graph/passes.h"
 #include "library/library.h"
+#include "pretrained/pretrained.h"
+#include "support/json_text.h"
 
-#include <stdlib.h>
-#include <string.h>
+/* transformers' bare encoder has a pooler even where the task uses none. */
+static void complete_encoder(struct graph *g, struct transformer model, struct node *encoded) {
+    size_t known = g->weights->list.count;
+    model.adapter = NULL;
+    if (model.architecture->pooler)
+        pool(g, &model, encoded);
+    for (size_t i = known; i < g->weights->list.count; i++)
+        g->weights->list.items[i]->is_unused = true;
+}
 
 static struct graph *build_forward(const struct experiment *experiment, struct weights *weights,
                                    bool is_training) {
     const struct object *task = arg_object(experiment->train, "task");
     struct graph *g = graph_create(experiment->diag, weights, is_training);
-    HOOKS(task, task)->build(g, experiment, arg_object(experiment->train, "model"));
+    struct node *encoded = encode_tokens(g, &experiment->model);
+    g->span = arg_span(experiment->train, "task");
+    HOOKS(task, task)->build(g, experiment, encoded);
     if (is_training)
-        g->outputs[GINC_LOGITS] = NULL;
+        g->outputs[GINC_LOGITS] = g->outputs[GINC_GUESSES] = NULL;
+    else if (experiment->settings.sub_model_export_name)
+        complete_encoder(g, experiment->model, encoded);
     return experiment->diag->errors ? NULL : prune_rows(g);
 }
 
@@ -33,6 +46,8 @@ static struct graph *build_update(const struct experiment *experiment, struct we
     g->span = optimizer->span;
     for (size_t i = 0; i < weights->list.count; i++) {
         struct weight *weight = weights->list.items[i];
+        if (weight->value.is_frozen)
+            continue;
         set_scope(g, "%s.update", weight->spec.name);
         struct node *gradient = leaf(g, &weight->gradient);
         if (clip)
@@ -48,8 +63,10 @@ static void set_counts(const struct experiment *experiment, size_t batch_size, s
     counts[GINC_EXAMPLES] =
         (batch_size + settings->num_microbatches - 1) / settings->num_microbatches;
     counts[GINC_TOKENS] = counts[GINC_EXAMPLES] * settings->max_length;
-    counts[GINC_DISTINCT_TOKENS] =
-        batch_tokens < experiment->vocabulary_size ? batch_tokens : experiment->vocabulary_size;
+    counts[GINC_SCORED] = counts[GINC_EXAMPLES] * experiment->scored_per_example;
+    counts[GINC_DISTINCT_TOKENS] = batch_tokens < experiment->tokens.vocabulary_size
+                                       ? batch_tokens
+                                       : experiment->tokens.vocabulary_size;
 }
 
 bool build_graphs(const struct experiment *experiment, bool optimizes, struct lowering *lowering) {
@@ -58,10 +75,19 @@ bool build_graphs(const struct experiment *experiment, bool optimizes, struct lo
     *lowering = (struct lowering){.fuses = optimizes, .matmul_kernel = experiment->matmul_kernel};
     struct graph *forward = build_forward(experiment, weights, false);
     struct graph *g = forward ? build_forward(experiment, weights, true) : NULL;
-    if (!g)
+    if (!g ||
+        (experiment->pretrained &&
+         !match_weights(experiment->pretrained, &experiment->model, weights)) ||
+        !freeze_weights(experiment, weights))
         return false;
-    store_gradients(g, differentiate(g, g->outputs[GINC_LOSSES], input(g, GINC_LOSS_WEIGHTS)),
-                    optimizes);
+    struct seed seeds[2];
+    size_t seed_count = 0;
+    if (g->outputs[GINC_LOSSES])
+        seeds[seed_count++] = (struct seed){g->outputs[GINC_LOSSES], input(g, GINC_LOSS_WEIGHTS)};
+    if (g->outputs[GINC_SCORED_LOSSES])
+        seeds[seed_count++] =
+            (struct seed){g->outputs[GINC_SCORED_LOSSES], input(g, GINC_SCORED_WEIGHTS)};
+    store_gradients(g, differentiate(g, seeds, seed_count), optimizes);
     lowering->graphs[ENTRY_FORWARD] = forward;
     lowering->graphs[ENTRY_GRADIENT] = g;
     lowering->graphs[ENTRY_UPDATE] = build_update(experiment, weights);
@@ -71,17 +97,17 @@ bool build_graphs(const struct experiment *experiment, bool optimizes, struct lo
     return experiment->diag->errors == 0;
 }
 
-const char *describe_model(const struct experiment *experiment) {
-    const struct object *model = arg_object(experiment->train, "model");
-    const struct object *task = arg_object(experiment->train, "task");
-    json_t *config =
-        json_pack("{s[s+] ss}", "architectures", HOOKS(model, model)->transformers_prefix,
-                  HOOKS(task, task)->transformers_suffix, "dtype", "float32");
-    HOOKS(model, model)->describe(experiment, model, config);
-    HOOKS(task, task)->describe(experiment, config);
-    char *text = json_dumps(config, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
-    const char *kept = arena_printf(experiment->arena, "%s\n", text);
-    free(text);
-    json_decref(config);
-    return kept;
+const char *describe_model(const struct experiment *experiment, bool is_encoder_alone) {
+    static const char *const outdated[] = {
+        "id2label",    "label2id",      "num_labels",           "_num_labels",    "problem_type",
+        "torch_dtype", "_name_or_path", "transformers_version", "finetuning_task"};
+    json_t *config = json_loads(experiment->model.config, 0, NULL);
+    for (size_t i = 0; i < COUNT_OF(outdated); i++)
+        json_object_del(config, outdated[i]);
+    json_object_update_new(config, json_pack("{s[s+] ss}", "architectures",
+                                             experiment->model.architecture->class_prefix, "Model",
+                                             "dtype", "float32"));
+    if (!is_encoder_alone)
+        HOOKS(task, arg_object(experiment->train, "task"))->describe(experiment, config);
+    return json_to_text(experiment->arena, config, JSON_READABLE);
 }

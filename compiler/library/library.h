@@ -6,41 +6,38 @@
 #include "graph/ops.h"
 #include "graph/weights.h"
 #include "library/experiment.h"
+#include "tasks/task.h"
 
 #include <jansson.h>
 
 extern const configurable_table library;
 
-extern const struct configurable train, dataset, evaluation, wordpiece, bytes, bert,
-    text_classification, adamw, polynomial_decay, one_device, cpu, sum_fn, product_fn, bool_fn,
-    string_split_fn;
+extern const struct configurable train, dataset, evaluation, wordpiece, sentencepiece,
+    tokenizer_json, bytes, bert, gpt2, pretrained_model, lora, causal_lm, text_classification,
+    adamw, polynomial_decay, one_device, cpu, sum_fn, product_fn, bool_fn, string_split_fn;
 
 /* A `prepare` hook checks what the parameters' types cannot, reads the files that it must, infers
  * the arguments that were left open, and fills in its part of the experiment. False after an error.
  */
 
+struct tokenizer_files;
+
 struct tokenizer_hooks {
-    bool (*prepare)(struct experiment *experiment, struct object *tokenizer);
+    /* `path` is the first parameter, as a file to open. */
+    bool (*describe)(struct experiment *experiment, struct object *tokenizer, const char *path,
+                     struct tokenizer_files *files, struct error *error);
 };
 
 struct model_hooks {
     bool (*prepare)(struct experiment *experiment, struct object *model);
-    /* One row for each token. */
-    struct node *(*encode)(struct graph *g, const struct object *model);
-    /* The architecture's own head, with one row of logits for each example. */
-    struct node *(*classify)(struct graph *g, const struct object *model, struct node *encoded,
-                             size_t class_count);
-    const char *transformers_prefix; /* as in BertForSequenceClassification */
-    void (*describe)(const struct experiment *experiment, const struct object *model,
-                     json_t *config);
 };
 
 struct task_hooks {
     const char *runtime_name;
     bool (*prepare)(struct experiment *experiment, struct object *task);
-    /* Sets the graph's outputs. */
-    void (*build)(struct graph *g, const struct experiment *experiment, const struct object *model);
-    const char *transformers_suffix;
+    /* Adds the head to the encoded tokens, and sets the graph's outputs. */
+    void (*build)(struct graph *g, const struct experiment *experiment, struct node *encoded);
+    /* Adds to config.json. */
     void (*describe)(const struct experiment *experiment, json_t *config);
 };
 
@@ -68,9 +65,19 @@ struct target_hooks {
 bool prepare_datasets(struct experiment *experiment);
 /* The first data set that there is, training data first; else null. */
 const struct data_source *main_source(const struct experiment *experiment);
-/* Calls `visit` on each row. `visit` returns false after setting `error`. */
-struct row;
-struct error;
-bool scan_rows(struct experiment *experiment, const struct data_source *source,
-               bool (*visit)(void *context, const struct row *row, struct error *error),
+/* Returns false after setting `error`. */
+typedef bool row_visitor(void *context, const struct row *row, struct error *error);
+/* With no visitor, it only opens the file. */
+bool scan_rows(struct experiment *experiment, const struct data_source *source, row_visitor *visit,
                void *context);
+/* Scans every data set, with the runtime's task as context. A config that left nothing to infer
+ * also compiles where its data is not. */
+bool check_sources(struct experiment *experiment, bool may_be_absent, row_visitor *visit);
+
+/* tokenizers.c */
+bool prepare_tokenizer(struct experiment *experiment);
+/* models.c */
+bool fit_model_to_tokenizer(struct experiment *experiment);
+/* freezing.c */
+bool prepare_adapter(struct experiment *experiment);
+bool freeze_weights(const struct experiment *experiment, struct weights *weights);

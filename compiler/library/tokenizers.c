@@ -1,75 +1,95 @@
-#include "data/records.h"
+#include "driver/build_config.h"
 #include "library/library.h"
+#include "pretrained/tokenizer_files.h"
 #include "support/files.h"
-#include "tokenizers/tokenizer.h"
+#include "support/json_text.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-static bool use_tokenizer(struct experiment *experiment, struct ginc_tokenizer settings,
-                          const char *runtime_name, struct span span) {
+/* Tries the tokenizer out, to learn its sizes and to refuse what the runtime would. */
+static bool adopt(struct experiment *experiment, struct tokenizer_files *files, struct span span) {
+    json_object_update_missing_new(
+        files->config, json_pack("{ss sI}", "tokenizer_class", "PreTrainedTokenizerFast",
+                                 "model_max_length", (json_int_t)experiment->settings.max_length));
+    if (experiment->model.token_types > 1)
+        json_object_update_missing_new(files->config,
+                                       json_pack("{s[sss]}", "model_input_names", "input_ids",
+                                                 "token_type_ids", "attention_mask"));
+    experiment->tokenizer = (struct ginc_tokenizer){
+        json_to_text(experiment->arena, files->json, JSON_COMPACT),
+        json_to_text(experiment->arena, files->config, JSON_READABLE),
+        .model = files->model,
+        .model_bytes = files->model_bytes,
+    };
+#if GINC_HAS_SENTENCEPIECE
+    experiment->tokenizer.library = files->model ? &ginc_sentencepiece : NULL;
+#endif
+    if (files->model && !experiment->tokenizer.library)
+        return diag_error_hint(experiment->diag, span,
+                               "install libsentencepiece-dev and g++, and build ginc again",
+                               "this ginc was built without SentencePiece");
     struct error error;
-    struct tokenizer *tokenizer = settings.kind->open(&settings, &error);
+    struct tokenizer *tokenizer = tokenizer_open(&experiment->tokenizer, &error);
     if (!tokenizer)
-        return diag_error(experiment->diag, span, "%s", error.text);
-    experiment->tokenizer = settings;
-    experiment->tokenizer_name = runtime_name;
-    experiment->vocabulary_size = tokenizer->vocabulary_size;
-    experiment->padding_id = tokenizer->padding_id;
-    settings.kind->close(tokenizer);
+        return diag_error(experiment->diag, span, "this tokenizer cannot be used: %s", error.text);
+    experiment->tokens = *tokenizer;
+    experiment->tokens.pipeline = NULL;
+    tokenizer_close(tokenizer);
     return true;
 }
 
-static bool read_vocabulary(const char *path, struct text *vocabulary, struct error *error) {
-    struct input *input = input_open(path, error);
-    if (!input)
-        return false;
-    struct record line = {0};
-    enum read_result result = READ_OK;
-    while (vocabulary->length <= MAX_RECORD_BYTES &&
-           (result = read_record(input, '\n', &line, error)) == READ_OK) {
-        text_add(vocabulary, trim(record_field(&line, 0)));
-        text_add(vocabulary, "\n");
+bool prepare_tokenizer(struct experiment *experiment) {
+    struct object *root = experiment->train;
+    if (arg_is_none(root, "tokenizer") && !experiment->pretrained)
+        infer_call(experiment->evaluator, root, "tokenizer", &bytes);
+    struct object *object = arg_object(root, "tokenizer");
+    struct tokenizer_files files = {.config = json_object()};
+    struct span span = object ? object->span : experiment->pretrained->span;
+    bool ok;
+    if (object) {
+        const char *key = object->configurable->params->name;
+        span = key ? arg_span(object, key) : span;
+        char *path = join_path(experiment->data_dir, key ? arg_string(object, key) : "");
+        struct error error;
+        ok = HOOKS(tokenizer, object)->describe(experiment, object, path, &files, &error) ||
+             diag_error(experiment->diag, span, "%s", error.text);
+        free(path);
+    } else {
+        ok = describe_pretrained_tokenizer(experiment->pretrained,
+                                           experiment->model.architecture->model_type, &files);
     }
-    record_free(&line);
-    input_close(input);
-    if (result == READ_OK)
-        return fail(error, "'%s' is larger than the limit of %d MiB for a vocabulary", path,
-                    MAX_RECORD_BYTES >> 20);
-    return result == READ_ENDED &&
-           (vocabulary->length || fail(error, "%s: the file is empty", path));
-}
-
-/* Tokens in brackets, such as [CLS] and <S>, are no evidence. */
-static bool has_capitals(const char *vocabulary) {
-    for (const char *token = vocabulary; *token; token += strcspn(token, "\n") + 1)
-        if (!strchr("[<", *token) && token[strcspn(token, "ABCDEFGHIJKLMNOPQRSTUVWXYZ\n")] != '\n')
-            return true;
+    if (ok)
+        return adopt(experiment, &files, span);
+    json_decref(files.json);
+    json_decref(files.config);
     return false;
 }
 
-static bool prepare_wordpiece(struct experiment *experiment, struct object *tokenizer) {
-    struct span span = arg_span(tokenizer, "vocab_file");
-    struct text vocabulary = {.arena = experiment->arena};
-    struct error error;
-    char *path = join_path(experiment->data_dir, arg_string(tokenizer, "vocab_file"));
-    bool ok = read_vocabulary(path, &vocabulary, &error);
-    free(path);
-    if (!ok)
-        return diag_error(experiment->diag, span, "%s", error.text);
-    if (arg_is_none(tokenizer, "do_lower_case"))
-        infer_arg(tokenizer, "do_lower_case",
-                  value_bool(experiment->arena, !has_capitals(text_string(&vocabulary)), span));
-    struct ginc_tokenizer settings = {&ginc_wordpiece, vocabulary.data,
-                                      arg_int(tokenizer, "do_lower_case")};
-    return use_tokenizer(experiment, settings, "wordpiece", span);
+#define DESCRIBE(name)                                                                             \
+    static bool name(__attribute__((unused)) struct experiment *experiment,                        \
+                     __attribute__((unused)) struct object *object,                                \
+                     __attribute__((unused)) const char *path, struct tokenizer_files *files,      \
+                     __attribute__((unused)) struct error *error)
+
+DESCRIBE(from_wordpiece) {
+    if (!arg_is_none(object, "do_lower_case"))
+        json_object_set_new(files->config, "do_lower_case",
+                            json_boolean(arg_int(object, "do_lower_case")));
+    if (!describe_wordpiece(files, path, error))
+        return false;
+    if (arg_is_none(object, "do_lower_case"))
+        infer_arg(object, "do_lower_case",
+                  value_bool(experiment->arena,
+                             json_is_true(json_object_get(files->config, "do_lower_case")),
+                             object->span));
+    return true;
 }
 
 const struct configurable wordpiece = {
     .name = "WordPiece",
     .type = TYPE_TOKENIZER,
-    .hooks = &(const struct tokenizer_hooks){prepare_wordpiece},
-    .doc = "BERT's tokenizer. The vocabulary is built into the program.",
+    .hooks = &(const struct tokenizer_hooks){from_wordpiece},
+    .doc = "BERT's tokenizer.",
     .params =
         (const struct param[]){
             {"vocab_file", TYPE_STRING, NULL,
@@ -82,15 +102,57 @@ const struct configurable wordpiece = {
         },
 };
 
-static bool prepare_bytes(struct experiment *experiment, struct object *tokenizer) {
-    return use_tokenizer(experiment, (struct ginc_tokenizer){.kind = &ginc_bytes}, "bytes",
-                         tokenizer->span);
+DESCRIBE(from_sentencepiece) {
+    return describe_sentencepiece(experiment->arena, files, path, false, error);
+}
+
+const struct configurable sentencepiece = {
+    .name = "SentencePiece",
+    .type = TYPE_TOKENIZER,
+    .hooks = &(const struct tokenizer_hooks){from_sentencepiece},
+    .doc =
+        "A SentencePiece model, run by libsentencepiece. Special tokens that it lacks get new ids.",
+    .params =
+        (const struct param[]){{"model_file", TYPE_STRING, NULL, .doc = "The `.model` file."}, {0}},
+};
+
+/* The file does not say which token has which role, so they go by their usual spellings. */
+DESCRIBE(from_json) {
+    static const char *const usual[][2] = {{"pad_token", "[PAD]"},        {"pad_token", "<pad>"},
+                                           {"mask_token", "[MASK]"},      {"mask_token", "<mask>"},
+                                           {"sep_token", "[SEP]"},        {"eos_token", "</s>"},
+                                           {"eos_token", "<|endoftext|>"}};
+    if (!describe_tokenizer_json(files, path, error))
+        return false;
+    const json_t *added = json_object_get(files->json, "added_tokens");
+    for (size_t i = 0; i < json_array_size(added); i++) {
+        json_t *text = json_object_get(json_array_get(added, i), "content");
+        for (size_t j = 0; json_is_string(text) && j < COUNT_OF(usual); j++)
+            if (equal(json_string_value(text), usual[j][1]))
+                json_object_set(files->config, usual[j][0], text);
+    }
+    return true;
+}
+
+const struct configurable tokenizer_json = {
+    .name = "TokenizerJson",
+    .type = TYPE_TOKENIZER,
+    .hooks = &(const struct tokenizer_hooks){from_json},
+    .doc = "A Hugging Face tokenizer: WordPiece, BPE or Unigram. Its padding and truncation are "
+           "ignored.",
+    .params =
+        (const struct param[]){{"path", TYPE_STRING, NULL, .doc = "The `tokenizer.json`."}, {0}},
+};
+
+DESCRIBE(from_bytes) {
+    describe_bytes(files);
+    return true;
 }
 
 const struct configurable bytes = {
     .name = "Bytes",
     .type = TYPE_TOKENIZER,
-    .hooks = &(const struct tokenizer_hooks){prepare_bytes},
+    .hooks = &(const struct tokenizer_hooks){from_bytes},
     .doc = "One token for each byte of UTF-8, so it needs no vocabulary.",
     .params = (const struct param[]){{0}},
 };

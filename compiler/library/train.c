@@ -1,6 +1,8 @@
 /* The root of every config, and the order in which its parts are settled. */
 #include "library/library.h"
 
+#include <string.h>
+
 const struct configurable train = {
     .name = "train",
     .other_module = "__main__",
@@ -15,7 +17,9 @@ const struct configurable train = {
             {"eval_data", TYPE_DATASET | TYPE_OR_DICT | TYPE_NONE, "None", .path_scope = "eval",
              .doc = "A path stands for `@eval/Dataset()`. A dict names several sets, whose metrics "
                     "then start with `name/`."},
-            {"tokenizer", TYPE_TOKENIZER, "@Bytes()", .doc = "How text becomes token ids."},
+            {"tokenizer", TYPE_TOKENIZER | TYPE_NONE, "None",
+             .doc = "None is the pretrained model's own, or else `@Bytes()`. It is built into the "
+                    "program."},
             {"model_dir", TYPE_STRING | TYPE_NONE, "None", .fallback_macro = "MODEL_DIR",
              .doc = "The run's folder: `%MODEL_DIR` if that is defined, else `runs/` and the last "
                     "gin file's stem."},
@@ -42,6 +46,15 @@ const struct configurable train = {
              .doc = "Updates between logs. The logged loss is their mean."},
             {"evaluation", TYPE_EVALUATION, "@Evaluation()",
              .doc = "When and how much to evaluate."},
+            {"freeze", TYPE_STRING | TYPE_OR_LIST | TYPE_NONE, "None",
+             .doc =
+                 "Regular expressions. A weight with a match anywhere in its name is not trained."},
+            {"adapter", TYPE_ADAPTER | TYPE_NONE, "None",
+             .doc = "`@LoRA()` trains small changes to the model in place of its weights."},
+            {"export_dir", TYPE_STRING | TYPE_NONE, "None",
+             .doc = "A folder for a second copy of `model_dir/export`."},
+            {"sub_model_export_name", TYPE_STRING | TYPE_NONE, "None",
+             .doc = "Also exports the encoder alone, to this folder in `model_dir`."},
             {"strategy", TYPE_STRATEGY, "'auto'",
              .doc = "Where to train. `'auto'` is settled when compiling."},
             {0},
@@ -82,6 +95,19 @@ static bool check_sizes(struct experiment *experiment) {
                       examples, settings->max_length);
 }
 
+static bool check_folders(struct diag *diag, const struct object *root) {
+    static const char *const names[] = {"model_dir", "export_dir", "sub_model_export_name"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (!arg_is_none(root, names[i]) && !*arg_string(root, names[i]))
+            return diag_error(diag, arg_span(root, names[i]), "train.%s is empty", names[i]);
+    const char *name = arg_string(root, names[2]);
+    return !name ||
+           !(strchr("/.", *name) || strstr(name, "..") || starts_with(name, "export") ||
+             starts_with(name, "checkpoints")) ||
+           diag_error(diag, arg_span(root, names[2]),
+                      "train.%s must be a folder of its own inside model_dir", names[2]);
+}
+
 static bool prepare_settings(struct experiment *experiment, const char *default_model_dir) {
     struct object *root = experiment->train;
     if (arg_is_none(root, "model_dir"))
@@ -92,6 +118,8 @@ static bool prepare_settings(struct experiment *experiment, const char *default_
     const struct object *plan = arg_object(root, "evaluation");
     experiment->settings = (struct ginc_settings){
         .model_dir = arg_string(root, "model_dir"),
+        .export_dir = arg_string(root, "export_dir"),
+        .sub_model_export_name = arg_string(root, "sub_model_export_name"),
         .batch_size = arg_size(root, "batch_size"),
         .eval_batch_size = arg_size(root, "eval_batch_size"),
         .num_microbatches = arg_size(root, "num_microbatches"),
@@ -104,10 +132,17 @@ static bool prepare_settings(struct experiment *experiment, const char *default_
         .eval_steps = arg_size(plan, "every_steps"),
         .max_eval_batches = arg_size(plan, "max_batches"),
     };
-    if (!*experiment->settings.model_dir)
-        return diag_error(experiment->diag, arg_span(root, "model_dir"),
-                          "train.model_dir is empty");
-    return check_sizes(experiment);
+    return check_folders(experiment->diag, root) && check_sizes(experiment);
+}
+
+static bool check_room(struct experiment *experiment) {
+    size_t texts = experiment->task.text_count,
+           least = experiment->tokens.templates[texts - 1].count;
+    return experiment->settings.max_length >= least ||
+           diag_error(
+               experiment->diag, arg_span(experiment->train, "max_length"),
+               "train.max_length must be %zu or more, to leave room beside the special tokens",
+               least);
 }
 
 struct experiment *prepare_experiment(struct evaluator *evaluator, struct object *root,
@@ -115,7 +150,7 @@ struct experiment *prepare_experiment(struct evaluator *evaluator, struct object
     struct diag *diag = evaluator->config->diag;
     struct experiment *experiment = NEW(diag->arena, struct experiment);
     *experiment = (struct experiment){diag, diag->arena, evaluator, root, .data_dir = data_dir};
-    struct object *tokenizer = arg_object(root, "tokenizer"), *model = arg_object(root, "model");
+    struct object *model = arg_object(root, "model");
     struct object *task = arg_object(root, "task"), *schedule = arg_object(root, "schedule");
     struct object *strategy = arg_object(root, "strategy");
 
@@ -123,8 +158,11 @@ struct experiment *prepare_experiment(struct evaluator *evaluator, struct object
     bool ok = prepare_settings(experiment, default_model_dir);
     ok &= HOOKS(schedule, schedule)->prepare(experiment, schedule);
     ok &= HOOKS(target, strategy)->prepare(experiment, strategy);
-    ok &= HOOKS(tokenizer, tokenizer)->prepare(experiment, tokenizer);
-    ok &= HOOKS(model, model)->prepare(experiment, model);
-    ok &= prepare_datasets(experiment) && HOOKS(task, task)->prepare(experiment, task);
-    return ok ? experiment : NULL;
+    ok &= prepare_datasets(experiment);
+    if (!HOOKS(model, model)->prepare(experiment, model))
+        return NULL;
+    bool has_tokenizer = prepare_tokenizer(experiment) && fit_model_to_tokenizer(experiment);
+    ok = prepare_adapter(experiment) && ok && has_tokenizer;
+    return ok && HOOKS(task, task)->prepare(experiment, task) && check_room(experiment) ? experiment
+                                                                                        : NULL;
 }

@@ -49,18 +49,37 @@ static ginc_id lay_out(struct lowerer *lowerer, struct storage *storage, size_t 
     return storage_id(lowerer, storage);
 }
 
+static struct ginc_weight describe_weight(struct lowerer *lowerer, const struct weight *weight) {
+    struct ginc_weight described = {
+        .value = storage_id(lowerer, &weight->value),
+        .is_vector = weight->spec.is_vector,
+        .joined_name = weight->spec.joined_name,
+        .part = weight->spec.part,
+        .parts = weight->spec.parts,
+        .pretrained_name = weight->pretrained_name,
+        .pretrained_file = (uint32_t)weight->pretrained_file,
+        .exports = weight->role == ROLE_ADAPTER ? GINC_IN_NEITHER
+                   : weight->role == ROLE_HEAD  ? GINC_IN_MODEL
+                   : weight->is_unused          ? GINC_IN_ENCODER
+                                                : GINC_IN_BOTH,
+        .adapter_scale = (float)weight->adapter_scale,
+    };
+    for (size_t i = 0; i < 2 && weight->adapter[i]; i++)
+        described.adapter[i] = storage_id(lowerer, &weight->adapter[i]->value);
+    return described;
+}
+
 static void lay_out_weights(struct lowerer *lowerer, const struct weights *weights) {
     struct loop_program *program = lowerer->program;
-    for (size_t i = 0; i < weights->list.count; i++) {
-        struct weight *weight = weights->list.items[i];
-        ginc_id value = lay_out(lowerer, &weight->value, &program->weight_bytes);
-        PUSH(lowerer->arena, program->weights,
-             (struct ginc_weight){value, 0, weight->spec.is_vector});
-    }
+    for (size_t i = 0; i < weights->list.count; i++)
+        lay_out(lowerer, &weights->list.items[i]->value, &program->weight_bytes);
+    for (size_t i = 0; i < weights->list.count; i++)
+        PUSH(lowerer->arena, program->weights, describe_weight(lowerer, weights->list.items[i]));
     /* Row lists go last, since a batch seldom fills them. */
     for (int lists = 0; lists <= 1; lists++)
         for (size_t i = 0; i < weights->list.count; i++)
-            if (weights->list.items[i]->gradient.holds_distinct_rows == lists)
+            if (!weights->list.items[i]->value.is_frozen &&
+                weights->list.items[i]->gradient.holds_distinct_rows == lists)
                 program->weights.items[i].gradient =
                     lay_out(lowerer, &weights->list.items[i]->gradient, &program->gradient_bytes);
     for (size_t i = 0; i < weights->state.count; i++)
@@ -91,6 +110,7 @@ static void add_kernel(struct lowerer *lowerer, struct call *call, const struct 
                        const struct node *target) {
     call->kernel =
         equal(kernel->op->name, "matmul") ? lowerer->lowering->matmul_kernel : kernel->op->name;
+    call->matmul = kernel->op->calls_matmul ? lowerer->lowering->matmul_kernel : NULL;
     call->options = kernel->options;
     ginc_id *next = call->operands;
     *next++ = node_id(lowerer, target ? target : kernel);

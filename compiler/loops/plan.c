@@ -18,9 +18,8 @@ struct region {
 
 static size_t size_in_region(const struct ginc_tensor *tensor) {
     size_t row_bytes = tensor->cols * sizeof(float);
-    return tensor->count != GINC_FIXED
-               ? row_bytes
-               : (tensor->rows * row_bytes + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+    return tensor->count != GINC_FIXED ? row_bytes
+                                       : (tensor->rows * row_bytes / CACHE_LINE + 1) * CACHE_LINE;
 }
 
 static void remove_hole(struct region *region, struct hole *hole) {

@@ -7,6 +7,7 @@
 
 struct call {
     const char *kernel; /* the runtime's name for it, less "ginc_" */
+    const char *matmul; /* likewise, for a kernel that calls one */
     ginc_id operands[GINC_MAX_OPERANDS];
     size_t result_count;
     const struct loop *loop; /* may be null */

@@ -150,6 +150,50 @@ static struct scalar *build_gelu_slope(struct body *b, struct scalar *const *x) 
 const struct routine gelu_slope_routine = {
     "gelu_slope", "GELU's derivative.", SCALAR_FLOAT, {{"x", SCALAR_FLOAT}}, build_gelu_slope};
 
+/* (1 + tanh u) / 2 is the logistic function of 2u, which here is x (gate_linear + gate_cubic x^2).
+ */
+static const float gate_linear = 1.595769122f, gate_cubic = 1.595769122f * 0.044715f;
+
+static struct scalar *build_gate(struct body *b, struct scalar *const *x) {
+    struct scalar *factor =
+        S(b, FMA, S(b, MULTIPLY, x[0], x[0]), s_real(b, gate_cubic), s_real(b, gate_linear));
+    struct scalar *e = s_named(
+        "e", CALL(b, small_exp_routine, S(b, NEGATE, S(b, ABS, S(b, MULTIPLY, factor, x[0])))));
+    struct scalar *top = S(b, SELECT, S(b, LESS, x[0], s_real(b, 0)), e, s_real(b, 1));
+    return S(b, DIVIDE, top, S(b, ADD, e, s_real(b, 1)));
+}
+
+static const struct routine gate_routine = {"gelu_gate",
+                                            "(1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2.",
+                                            SCALAR_FLOAT,
+                                            {{"x", SCALAR_FLOAT}},
+                                            build_gate};
+
+static struct scalar *build_gelu_tanh(struct body *b, struct scalar *const *x) {
+    return S(b, MULTIPLY, x[0], CALL(b, gate_routine, x[0]));
+}
+
+const struct routine gelu_tanh_routine = {"gelu_tanh",
+                                          "GELU, as GPT-2 approximates it.",
+                                          SCALAR_FLOAT,
+                                          {{"x", SCALAR_FLOAT}},
+                                          build_gelu_tanh};
+
+static struct scalar *build_gelu_tanh_slope(struct body *b, struct scalar *const *x) {
+    struct scalar *gate = s_named("gate", CALL(b, gate_routine, x[0]));
+    struct scalar *inner = s_named("inner", S(b, FMA, S(b, MULTIPLY, x[0], x[0]),
+                                              s_real(b, 3 * gate_cubic), s_real(b, gate_linear)));
+    struct scalar *outer =
+        s_named("outer", S(b, MULTIPLY, gate, S(b, SUBTRACT, s_real(b, 1), gate)));
+    return S(b, FMA, S(b, MULTIPLY, outer, x[0]), inner, gate);
+}
+
+const struct routine gelu_tanh_slope_routine = {"gelu_tanh_slope",
+                                                "That GELU's derivative.",
+                                                SCALAR_FLOAT,
+                                                {{"x", SCALAR_FLOAT}},
+                                                build_gelu_tanh_slope};
+
 static struct scalar *fold(struct body *b, struct scalar *x, uint32_t shift) {
     return S(b, XOR, x, S(b, SHIFT_RIGHT, x, s_bits(b, shift)));
 }

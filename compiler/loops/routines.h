@@ -5,7 +5,7 @@
 #include "loops/scalar.h"
 
 extern const struct routine exp_routine, expm1_routine, log_routine, tanh_routine, gelu_routine,
-    gelu_slope_routine;
+    gelu_slope_routine, gelu_tanh_routine, gelu_tanh_slope_routine;
 /* (row's key ^ op's key, column) gives bits; (key, index) gives a float from the standard normal.
  */
 extern const struct routine random_bits_routine, random_normal_routine;

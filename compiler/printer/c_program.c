@@ -7,12 +7,12 @@
 #include <ctype.h>
 #include <string.h>
 
-static const char *const count_names[GINC_COUNT_KINDS] = {"GINC_FIXED", "GINC_EXAMPLES",
-                                                          "GINC_TOKENS", "GINC_DISTINCT_TOKENS"};
+static const char *const count_names[GINC_COUNT_KINDS] = {
+    "GINC_FIXED", "GINC_EXAMPLES", "GINC_TOKENS", "GINC_DISTINCT_TOKENS", "GINC_SCORED"};
 static const char *const place_names[] = {"GINC_SCRATCH", "GINC_WEIGHTS", "GINC_GRADIENTS",
                                           "GINC_STATE",   "GINC_INPUT",   "GINC_KEY"};
-static const char *const output_names[GINC_OUTPUT_KINDS] = {"GINC_LOSSES", "GINC_LOGITS",
-                                                            "GINC_LEARNING_RATE"};
+static const char *const output_names[GINC_OUTPUT_KINDS] = {
+    "GINC_LOSSES", "GINC_SCORED_LOSSES", "GINC_LOGITS", "GINC_GUESSES", "GINC_LEARNING_RATE"};
 
 struct printer {
     struct arena *arena;
@@ -66,17 +66,43 @@ static const char *print_tensors(const struct printer *printer) {
     return out.data;
 }
 
+static void print_weight(struct text *out, const struct printer *printer,
+                         struct ginc_weight weight) {
+    static const char *const exports[] = {NULL, "GINC_IN_MODEL", "GINC_IN_ENCODER",
+                                          "GINC_IN_NEITHER"};
+    const char *const *names = printer->tensor_names;
+    text_printf(out, "{%s, %s", names[weight.value],
+                weight.gradient ? names[weight.gradient] : "no_tensor");
+    text_add(out, weight.is_vector ? ", .is_vector = true" : "");
+    if (weight.joined_name) {
+        text_add(out, ", .joined_name = ");
+        add_c_string(out, weight.joined_name);
+        text_printf(out, ", .part = %u, .parts = %u", weight.part, weight.parts);
+    }
+    if (weight.pretrained_name) {
+        text_add(out, ", .pretrained_name = ");
+        add_c_string(out, weight.pretrained_name);
+    }
+    if (weight.pretrained_file)
+        text_printf(out, ", .pretrained_file = %u", weight.pretrained_file);
+    if (weight.exports)
+        text_printf(out, ", .exports = %s", exports[weight.exports]);
+    if (weight.adapter[0]) {
+        text_printf(out, ", .adapter = {%s, %s}, .adapter_scale = ", names[weight.adapter[0]],
+                    names[weight.adapter[1]]);
+        text_add_real(out, weight.adapter_scale, true);
+        text_add(out, "f");
+    }
+    text_add(out, "},");
+}
+
 static const char *print_weights(const struct printer *printer) {
-    struct text out = {.arena = printer->arena};
+    struct text out = {.arena = printer->arena}, words = out;
     for (size_t i = 0; i < printer->program->weights.count; i++) {
-        struct ginc_weight weight = printer->program->weights.items[i];
-        text_add(&out, "    {");
-        text_add_wrapped(&out,
-                         arena_printf(printer->arena, "%s, %s, %s},",
-                                      printer->tensor_names[weight.value],
-                                      printer->tensor_names[weight.gradient],
-                                      weight.is_vector ? "true" : "false"),
-                         "     ");
+        words.length = 0;
+        print_weight(&words, printer, printer->program->weights.items[i]);
+        text_add(&out, "    ");
+        text_add_wrapped(&out, words.data, "     ");
         text_add(&out, "\n");
     }
     return text_string(&out);
@@ -95,9 +121,14 @@ static void add_options(struct text *out, struct ginc_options options) {
         double value;
         bool is_real;
     } members[] = {
-        {"transpose_a", options.transpose_a, false}, {"transpose_b", options.transpose_b, false},
-        {"is_causal", options.is_causal, false},     {"heads", options.heads, false},
-        {"epsilon", options.epsilon, true},          {"dropout", options.dropout, true},
+        {"transpose_a", options.transpose_a, false},
+        {"transpose_b", options.transpose_b, false},
+        {"is_causal", options.is_causal, false},
+        {"heads", options.heads, false},
+        {"skips_matrix_grad", options.skips_matrix_grad, false},
+        {"first_row", options.first_row, false},
+        {"epsilon", options.epsilon, true},
+        {"dropout", options.dropout, true},
     };
     for (size_t i = 0; i < COUNT_OF(members); i++) {
         if (!members[i].value)
@@ -141,6 +172,8 @@ static void print_call(struct text *out, const struct printer *printer, const st
                     (const char *)map_get_bytes(&printer->loop_names, &call->loop, sizeof(void *)));
     add_ids(&words, printer, ", {", call->loop_args, GINC_MAX_LOOP_ARGS);
     add_options(&words, call->options);
+    if (call->matmul)
+        text_printf(&words, ", .matmul = &ginc_%s", call->matmul);
     text_add(out, "    ");
     text_add_wrapped(out, words.data, "     ");
     if (place && printer->options.keeps_sources) {
@@ -160,6 +193,8 @@ static void print_entry(struct text *calls, struct text *members, const struct p
                         enum entry_kind kind) {
     const struct entry *entry = &printer->program->entries[kind];
     const char *name = entry_names[kind];
+    if (entry->calls.count == 0)
+        return;
     text_printf(calls, "\nstatic const struct ginc_call %s_calls[] = {\n", name);
     for (size_t i = 0; i < entry->calls.count; i++)
         print_call(calls, printer, &entry->calls.items[i]);
@@ -204,7 +239,7 @@ void print_c(struct text *out, const struct experiment *experiment,
     print_settings(&members, &lists, experiment, options.checks_results);
     print_operative(&config, experiment->evaluator, experiment->train, false);
 
-    const char *vocabulary = experiment->tokenizer.vocabulary;
+    const struct ginc_tokenizer *tokenizer = &experiment->tokenizer;
     const char *summary =
         arena_printf(arena, "%s for %s", arg_object(experiment->train, "model")->configurable->name,
                      arg_object(experiment->train, "task")->configurable->name);
@@ -221,9 +256,12 @@ void print_c(struct text *out, const struct experiment *experiment,
         "entries", entries.data,
         "lists", text_string(&lists),
         "members", members.data,
-        "config", c_long_string(arena, config.data, true),
-        "model_config", c_long_string(arena, describe_model(experiment), true),
-        "vocabulary", c_long_string(arena, vocabulary ? vocabulary : "", false),
+        "config", c_long_string(arena, config.data),
+        "model_config", c_long_string(arena, describe_model(experiment, false)),
+        "encoder_config", c_long_string(arena, describe_model(experiment, true)),
+        "tokenizer_config", c_long_string(arena, tokenizer->config),
+        "tokenizer_json", c_long_string(arena, tokenizer->json),
+        "tokenizer_model", c_long_bytes(arena, tokenizer->model, tokenizer->model_bytes),
         NULL});
     // clang-format on
 }

@@ -1,4 +1,5 @@
 #include "library/library.h"
+#include "pretrained/pretrained.h"
 #include "printer/c_text.h"
 
 #include <inttypes.h>
@@ -54,6 +55,8 @@ static void add_training(struct text *out, const struct ginc_settings *settings,
                          bool checks_results) {
     text_add(out, "    .settings = {\n");
     add_string(out, "model_dir", settings->model_dir);
+    add_string(out, "export_dir", settings->export_dir);
+    add_string(out, "sub_model_export_name", settings->sub_model_export_name);
     add_size(out, "batch_size", settings->batch_size);
     add_size(out, "eval_batch_size", settings->eval_batch_size);
     add_size(out, "num_microbatches", settings->num_microbatches);
@@ -74,19 +77,47 @@ static void add_training(struct text *out, const struct ginc_settings *settings,
 static void add_task(struct text *members, struct text *lists,
                      const struct experiment *experiment) {
     const struct ginc_task *task = &experiment->task;
-    text_add(lists, "\nstatic const char *const label_names[] = {\n");
-    for (size_t i = 0; i < task->label_count; i++) {
-        text_add(lists, "    ");
-        add_c_string(lists, task->labels[i]);
-        text_add(lists, ",\n");
-    }
-    text_add(lists, "};\n");
-    text_printf(members,
-                "    .task = {\n        .kind = &ginc_%s,\n        .labels = label_names,\n",
+    text_printf(members, "    .task = {\n        .kind = &ginc_%s,\n",
                 HOOKS(task, arg_object(experiment->train, "task"))->runtime_name);
+    if (task->labels) {
+        text_add(members, "        .labels = label_names,\n");
+        text_add(lists, "\nstatic const char *const label_names[] = {\n");
+        for (size_t i = 0; i < task->label_count; i++) {
+            text_add(lists, "    ");
+            add_c_string(lists, task->labels[i]);
+            text_add(lists, ",\n");
+        }
+        text_add(lists, "};\n");
+    }
     add_size(members, "label_count", task->label_count);
     add_size(members, "text_count", task->text_count);
     text_add(members, "    },\n");
+}
+
+static void add_tokenizer(struct text *out, const struct ginc_tokenizer *tokenizer) {
+    text_add(out, "    .tokenizer = {\n        .json = tokenizer_json,\n        .config = "
+                  "tokenizer_config,\n");
+    if (tokenizer->library)
+        text_add(out,
+                 "        .library = &ginc_sentencepiece,\n        .model = tokenizer_model,\n");
+    add_size(out, "model_bytes", tokenizer->model_bytes);
+    text_add(out, "    },\n");
+}
+
+static void add_pretrained(struct text *members, struct text *lists,
+                           const struct ginc_pretrained *pretrained) {
+    text_add(members, "    .pretrained = {\n        .files = pretrained_files,\n");
+    add_size(members, "file_count", pretrained->file_count);
+    add_string(members, "path", pretrained->path);
+    add_string(members, "commit", pretrained->commit);
+    text_add(members, "    },\n");
+    text_add(lists, "\nstatic const struct ginc_file pretrained_files[] = {\n");
+    for (size_t i = 0; i < pretrained->file_count; i++) {
+        text_add(lists, "    {");
+        add_c_string(lists, pretrained->files[i].name);
+        text_printf(lists, ", \"%s\"},\n", pretrained->files[i].sha256);
+    }
+    text_add(lists, "};\n");
 }
 
 void print_settings(struct text *members, struct text *lists, const struct experiment *experiment,
@@ -95,14 +126,10 @@ void print_settings(struct text *members, struct text *lists, const struct exper
                 experiment->strategy_name, experiment->device_name);
     add_training(members, &experiment->settings, checks_results);
     add_task(members, lists, experiment);
-
-    text_printf(members, "    .tokenizer = {\n        .kind = &ginc_%s,\n",
-                experiment->tokenizer_name);
-    if (experiment->tokenizer.vocabulary)
-        text_add(members, "        .vocabulary = vocabulary,\n");
-    add_flag(members, "do_lower_case", experiment->tokenizer.do_lower_case);
-    text_add(members, "    },\n");
-
+    add_tokenizer(members, &experiment->tokenizer);
+    text_printf(members, "    .encoder_prefix = \"%s\",\n", experiment->model.architecture->prefix);
+    if (experiment->pretrained)
+        add_pretrained(members, lists, &experiment->pretrained->settings);
     if (experiment->train_data.settings.path) {
         text_add(members, "    .train_data = ");
         add_dataset(members, &experiment->train_data.settings);

@@ -42,7 +42,7 @@ static const char *add_escaped(struct text *out, const char *text) {
     size_t length = visible_length(text);
     bool could_end_trigraph = *text == '?' && out->length && out->data[out->length - 1] == '?';
     if (*text == '"' || *text == '\\' || could_end_trigraph)
-        text_printf(out, "\\%c", *text);
+        text_add_bytes(out, (char[]){'\\', *text}, 2);
     else if (*text == '\n')
         text_add(out, "\\n");
     else if (length)
@@ -61,21 +61,24 @@ void add_c_string(struct text *out, const char *text) {
     text_add(out, "\"");
 }
 
-const char *c_long_string(struct arena *arena, const char *text, bool breaks_at_line_ends) {
+const char *c_long_bytes(struct arena *arena, const char *bytes, size_t count) {
     struct text out = {.arena = arena};
     text_add(&out, "    \"");
-    for (size_t line_start = 0; *text;) {
-        bool ends_line = *text == '\n';
-        text = add_escaped(&out, text);
-        size_t width = out.length - line_start;
-        if (*text && (width > LINE_WIDTH - 5 ||
-                      (ends_line && (breaks_at_line_ends || width > LINE_WIDTH - 20)))) {
+    size_t line_start = 0;
+    for (const char *at = bytes; count && at < bytes + count;) {
+        bool ends_line = *at == '\n';
+        at = add_escaped(&out, at);
+        if (at < bytes + count && (ends_line || out.length - line_start > LINE_WIDTH - 5)) {
             line_start = out.length + 2;
             text_add(&out, "\"\n    \"");
         }
     }
     text_add(&out, "\"");
     return out.data;
+}
+
+const char *c_long_string(struct arena *arena, const char *text) {
+    return c_long_bytes(arena, text, strlen(text));
 }
 
 void add_comment_text(struct text *out, const char *text, size_t length) {
@@ -100,17 +103,14 @@ const char *place_text(struct arena *arena, struct span span) {
 }
 
 struct namer namer_create(struct arena *arena, const struct namer *outer) {
-    static const char *const reserved[] = {
-        "auto",     "bool",     "break",   "case",     "char",   "const",        "continue",
-        "default",  "do",       "double",  "else",     "enum",   "extern",       "false",
-        "float",    "for",      "goto",    "if",       "inline", "int",          "long",
-        "register", "restrict", "return",  "short",    "signed", "sizeof",       "static",
-        "struct",   "switch",   "true",    "typedef",  "union",  "unsigned",     "void",
-        "volatile", "while",    "as_bits", "as_float", "fabsf",  "fmaf",         "sqrtf",
-        "main",     "program",  "tensors", "weights",  "config", "model_config", "vocabulary"};
+    static const char reserved[] =
+        "auto bool break case char const continue default do double else enum extern false float "
+        "for goto if inline int long register restrict return short signed sizeof static struct "
+        "switch true typedef union unsigned void volatile while as_bits as_float fabsf fmaf sqrtf "
+        "main program tensors weights config ";
     struct namer namer = {{.arena = arena}, outer};
-    for (size_t i = 0; !outer && i < COUNT_OF(reserved); i++)
-        namer_take(&namer, reserved[i]);
+    for (const char *word = reserved; !outer && *word; word += strcspn(word, " ") + 1)
+        namer_take(&namer, arena_copy(arena, word, strcspn(word, " ")));
     return namer;
 }
 

@@ -12,7 +12,9 @@ void add_template(struct text *out, const char *template_name, const char *const
 /* A string literal, or NULL. */
 void add_c_string(struct text *out, const char *text);
 /* Indented literals, one after another, none much longer than a line. */
-const char *c_long_string(struct arena *arena, const char *text, bool breaks_at_line_ends);
+const char *c_long_string(struct arena *arena, const char *text);
+/* `bytes` must be followed by a NUL. */
+const char *c_long_bytes(struct arena *arena, const char *bytes, size_t count);
 /* Safe inside a block comment. */
 void add_comment_text(struct text *out, const char *text, size_t length);
 /* "file:line", or null if there is no place. */

@@ -1,33 +1,57 @@
-/* examples.h: rows turned into token ids, laid end to end. */
+/* examples.h: rows turned into what a batch is made of. Each example is its token ids, and whatever
+ * further numbers its task keeps with them. */
 #pragma once
 
 #include "data/rows.h"
 #include "tokenizers/tokenizer.h"
 
 struct example {
-    size_t start; /* in `tokens` */
-    uint32_t length, first_text_length;
-    int32_t label;
+    const int32_t *tokens, *extras;
+    uint32_t length, extra_count;
+    uint32_t second_type_from; /* the position from which the token type is 1 */
 };
 
 struct examples {
-    ARRAY(struct example) list;
-    token_list tokens;
-    size_t truncated; /* how many were longer than max_length */
+    ARRAY(int32_t) numbers; /* each example's three sizes, tokens and extras */
+    ARRAY(uint64_t) starts;
+    size_t rows, tokens;
+    size_t truncated; /* rows that were longer than max_length */
 };
+
+typedef ARRAY(int32_t) id_list;
 
 struct example_maker {
     const struct ginc_program *program;
     struct tokenizer *tokenizer;
-    token_list texts[2];
+    struct encoder *encoder;
+    bool is_predicting;
+    token_list texts[2];                       /* the tokens of the row at hand */
+    id_list ids, extras;                       /* of the example that is being made */
+    uint32_t second_type_from, text_starts[2]; /* set by frame_texts */
 };
 
-/* Closes the tokenizer, if there is one. */
+bool example_maker_open(struct example_maker *maker, const struct ginc_program *program,
+                        struct error *error);
 void example_maker_close(struct example_maker *maker);
+
+/* Fills in the maker's `texts`. */
+void tokenize_row(struct example_maker *maker, const struct row *row);
+/* How many tokens of text fit beside the special ones. */
+size_t room_for_texts(const struct example_maker *maker, size_t text_count);
+/* Cuts the maker's texts to fit, the longer first. Returns whether it had to. */
+bool truncate_texts(struct example_maker *maker, size_t text_count);
+/* Sets the maker's `ids` to these tokens, with the special ones around them. */
+void frame_texts(struct example_maker *maker, const token_list *texts, size_t text_count);
+/* Adds the maker's `ids` and `extras` as an example, and clears them. */
+void commit_example(struct example_maker *maker, struct examples *examples);
+
 /* Fails if the row is a pair where the task wants single texts, or the reverse. */
 bool check_text_count(const struct ginc_task *task, const struct row *row, struct error *error);
-bool add_example(struct example_maker *maker, const struct row *row, struct examples *examples,
-                 struct error *error);
+bool add_row(struct example_maker *maker, const struct row *row, struct examples *examples,
+             struct error *error);
 bool read_examples(struct example_maker *maker, const struct ginc_dataset *dataset,
                    const char *data_dir, struct examples *examples, struct error *error);
+
+struct example example_at(const struct examples *examples, size_t index);
+void examples_clear(struct examples *examples);
 void examples_free(struct examples *examples);

@@ -50,6 +50,18 @@ struct row_reader *rows_open(const struct ginc_dataset *dataset, const char *dat
     struct row_reader *reader = allocate(1, sizeof *reader);
     *reader =
         (struct row_reader){input, detect_separator(dataset, input), .needs_label = needs_label};
+    const char *extension = strrchr(dataset->path, '.');
+    bool is_table = extension && (!strcasecmp(extension, ".csv") || !strcasecmp(extension, ".tsv"));
+    if (dataset->format ? !strcmp(dataset->format, "text") : !needs_label && !is_table) {
+        reader->separator = '\n';
+        reader->columns = (struct columns){.count = 1, .text_count = 1};
+        reader->is_plain_text = reader->keeps_line_ends = true;
+        if (!needs_label)
+            return reader;
+        fail(error, "%s: plain text has no labels", input->name);
+        rows_close(reader);
+        return NULL;
+    }
     enum read_result result = next_record(reader, error);
     if (result == READ_ENDED)
         fail(error, "%s: the file is empty", input->name);
@@ -76,6 +88,7 @@ struct row_reader *rows_open_stdin(size_t text_count, struct error *error) {
 void rows_close(struct row_reader *reader) {
     input_close(reader->input);
     record_free(&reader->record);
+    free(reader->line.items);
     free(reader);
 }
 
@@ -91,6 +104,13 @@ static bool fill_row(struct row_reader *reader, struct row *row, struct error *e
     }
     for (size_t i = 0; i < columns->text_count; i++)
         row->text[i] = record_field(record, (size_t)columns->text[i]);
+    if (reader->keeps_line_ends) {
+        reader->line.count = 0;
+        append_bytes(&reader->line, row->text[0], strlen(row->text[0]));
+        append_bytes(&reader->line, "\n", reader->input->line > row->line);
+        row->text[0] = reader->line.items;
+        row->is_line = true;
+    }
     if (!reader->needs_label)
         return true;
     row->label = trim(record_field(record, (size_t)columns->label));

@@ -8,6 +8,7 @@
 struct row {
     const char *text[2];
     const char *label; /* null unless labels were asked for */
+    bool is_line; /* of a plain text file: it has its line end, and is no document of its own */
     const char *path;
     size_t line;
 };
@@ -17,7 +18,8 @@ struct row_reader {
     char separator;
     struct columns columns;
     struct record record;
-    bool needs_label, is_plain_text, holds_first_row;
+    byte_array line;
+    bool needs_label, is_plain_text, keeps_line_ends, holds_first_row;
     size_t rows;
 };
 

@@ -28,11 +28,12 @@ static size_t workspace_bytes(const struct ginc_program *program, const struct g
     size_t bytes = 0;
     for (const struct ginc_call *call = entry->calls; call < entry->calls + entry->call_count;
          call++) {
-        if (!call->kernel->workspace_bytes)
+        const struct ginc_kernel *kernel = call->matmul ? call->matmul : call->kernel;
+        if (!kernel->workspace_bytes)
             continue;
         struct job job = {.call = call, .rows = max_rows(program, entry, call->operands[0])};
         job.cols = program->tensors[call->operands[0]].cols;
-        bytes = max_size(bytes, call->kernel->workspace_bytes(&job, program->settings.max_length));
+        bytes = max_size(bytes, kernel->workspace_bytes(&job, program->settings.max_length));
     }
     return bytes;
 }

@@ -14,8 +14,9 @@ struct walk {
 static void prepare_job(struct walk *walk, const struct ginc_call *call) {
     struct job *job = &walk->job;
     job->call = call;
-    for (size_t i = 0; i < GINC_MAX_OPERANDS && call->operands[i]; i++)
-        job->operands[i] = frame_view(&walk->frame, call->operands[i]);
+    for (size_t i = 0; i < GINC_MAX_OPERANDS; i++)
+        job->operands[i] =
+            call->operands[i] ? frame_view(&walk->frame, call->operands[i]) : (struct view){0};
     for (size_t i = 0; i < GINC_MAX_LOOP_ARGS && call->loop_args[i]; i++)
         job->loop_args[i] = frame_view(&walk->frame, call->loop_args[i]).data;
     struct view result =
@@ -24,11 +25,29 @@ static void prepare_job(struct walk *walk, const struct ginc_call *call) {
     job->cols = result.cols;
 }
 
+struct shared_job {
+    const struct job *job;
+    void *workspace;
+};
+
 static void run_task(void *context, size_t task, struct worker *worker) {
-    const struct walk *walk = context;
-    const struct cpu *cpu = walk->cpu;
-    walk->job.call->kernel->run(&walk->job, task,
-                                cpu->workspaces + worker->index * cpu->workspace_bytes);
+    (void)worker;
+    const struct shared_job *shared = context;
+    shared->job->call->kernel->run(shared->job, task, shared->workspace);
+}
+
+static void run_job(struct worker *worker, struct job *job, void *workspace) {
+    const struct ginc_kernel *kernel = job->call->kernel;
+    if (!kernel->phase) {
+        kernel->cut(job);
+        share_tasks(worker, job->row_parts * job->col_parts, run_task,
+                    &(struct shared_job){job, workspace});
+        return;
+    }
+    struct job part;
+    struct ginc_call call;
+    for (size_t i = 0; kernel->phase(job, i, &part, &call); i++)
+        run_job(worker, &part, workspace);
 }
 
 static void check_tensor(struct walk *walk, ginc_id id) {
@@ -50,7 +69,8 @@ static void check_results(void *context, size_t task, struct worker *worker) {
     (void)task, (void)worker;
     struct walk *walk = context;
     const struct ginc_call *call = walk->job.call;
-    for (size_t i = 0; i < call->kernel->result_count; i++)
+    /* The last result of a series of kernels is only room to work in. */
+    for (size_t i = 0; i + (call->kernel->phase != NULL) < call->kernel->result_count; i++)
         check_tensor(walk, call->operands[i]);
     if (call->loop)
         check_tensor(walk, call->loop_args[0]);
@@ -77,8 +97,7 @@ void cpu_walk(struct cpu *cpu, struct worker *worker, const struct ginc_entry *e
                              feed->counts[GINC_DISTINCT_TOKENS]);
             continue;
         }
-        call->kernel->cut(&walk.job);
-        share_tasks(worker, walk.job.row_parts * walk.job.col_parts, run_task, &walk);
+        run_job(worker, &walk.job, cpu->workspaces + worker->index * cpu->workspace_bytes);
         if (walk.frame.program->settings.check_every_result)
             share_tasks(worker, 1, check_results, &walk);
     }

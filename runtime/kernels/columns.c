@@ -15,6 +15,11 @@ INLINE void sum_strip(const struct job *job, size_t task, bool is_scale_grad) {
     size_t left = task * STRIP_COLS;
     ptrdiff_t width = (ptrdiff_t)(job->cols - left);
     vec sums[STRIP_VECTORS] = {0};
+    UNROLL for (ptrdiff_t v = 0; v < STRIP_VECTORS; v++) {
+        if (job->adds)
+            sums[v] =
+                vec_load_some(row_of(job->operands[0], 0) + left + v * LANES, width - v * LANES);
+    }
     for (size_t row = 0; row < terms.rows; row++) {
         UNROLL for (ptrdiff_t v = 0; v < STRIP_VECTORS; v++) {
             ptrdiff_t j = v * LANES;

@@ -20,6 +20,7 @@ struct job {
     void *loop_args[GINC_MAX_LOOP_ARGS];
     size_t rows, cols; /* of the first result */
     size_t threads;
+    bool adds;                   /* a product or a sum of rows goes on from what its result holds */
     size_t row_parts, col_parts; /* the cut: there are row_parts * col_parts tasks */
 };
 
@@ -31,6 +32,9 @@ struct ginc_kernel {
     void (*run)(const struct job *job, size_t task, void *workspace);
     /* For a job of the largest size, whose data are null. May be null, for none. */
     size_t (*workspace_bytes)(const struct job *job, size_t max_length);
+    /* A kernel may be a series of others instead. This fills in number `index` of them, whose call
+     * it keeps in `call`, and returns false past the last. */
+    bool (*phase)(const struct job *job, size_t index, struct job *part, struct ginc_call *call);
 };
 
 static inline size_t min_size(size_t a, size_t b) {
@@ -80,6 +84,9 @@ void cut_by_rows(struct job *job);
 /* Calls `set_row` for each of the task's rows, and the call's loop while they are still in cache.
  */
 void run_by_rows(const struct job *job, size_t task, void (*set_row)(const struct job *, size_t));
+
+/* ln of the sum of e^x along a row, less `*top`, which it sets to the largest x. */
+float log_sum_of_exponentials(const float *row, size_t count, float *top);
 
 /* For the sum and the norm of gradients. */
 void add_floats(float *sum, const float *term, size_t count);

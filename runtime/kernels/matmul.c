@@ -75,7 +75,7 @@ static void run_product(const struct job *job, size_t task, void *workspace) {
     for (size_t pass = 0; pass < passes; pass++) {
         size_t start = part_start(total, SUM_LANES, passes, pass);
         tile.depth = part_start(total, SUM_LANES, passes, pass + 1) - start;
-        tile.adds = pass > 0;
+        tile.adds = pass > 0 || job->adds;
         pack_b(job, panels, block, start, tile.depth);
         for (size_t top = block.top; top < block.bottom; top += TILE_ROWS) {
             size_t in_strip = (top - block.top) % STRIP_ROWS;

@@ -22,7 +22,7 @@ static void multiply(const struct job *job, struct ginc_block block) {
                 flips_b ? CblasTrans : CblasNoTrans, (int)(block.bottom - block.top),
                 (int)(block.right - block.left), (int)(flips_a ? a.rows : a.cols), 1,
                 flips_a ? row_of(a, 0) + block.top : row_of(a, block.top), (int)a.cols,
-                flips_b ? row_of(b, block.left) : row_of(b, 0) + block.left, (int)b.cols, 0,
+                flips_b ? row_of(b, block.left) : row_of(b, 0) + block.left, (int)b.cols, job->adds,
                 row_of(c, block.top) + block.left, (int)c.cols);
 }
 

@@ -54,7 +54,8 @@ const struct ginc_kernel ginc_map_rows = {.name = "map_rows"};
 
 static void gather_row(const struct job *job, size_t row) {
     const int32_t *indexes = job->operands[2].data;
-    memcpy(row_of(job->operands[0], row), row_of(job->operands[1], (size_t)indexes[row]),
+    memcpy(row_of(job->operands[0], row),
+           row_of(job->operands[1], (size_t)indexes[row] + job->call->options.first_row),
            job->cols * sizeof(float));
 }
 
@@ -72,9 +73,11 @@ static void run_scatter(const struct job *job, size_t task, void *workspace) {
     const int32_t *indexes = job->operands[2].data;
     struct ginc_block block = task_block(job, task, 1, 1);
     memset(row_of(table, block.top), 0, (block.bottom - block.top) * table.cols * sizeof(float));
-    for (size_t i = 0; i < rows.rows; i++)
-        if ((size_t)indexes[i] >= block.top && (size_t)indexes[i] < block.bottom)
-            add_floats(row_of(table, (size_t)indexes[i]), row_of(rows, i), table.cols);
+    for (size_t i = 0; i < rows.rows; i++) {
+        size_t row = (size_t)indexes[i] + job->call->options.first_row;
+        if (row >= block.top && row < block.bottom)
+            add_floats(row_of(table, row), row_of(rows, i), table.cols);
+    }
     finish_block(job, block);
 }
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -9,14 +10,26 @@
 
 enum { MAX_HEADER_BYTES = 100000000 }; /* the format's own limit */
 
-static size_t byte_count(const struct named_tensor *tensor) {
-    return tensor->rows * tensor->cols * sizeof(float);
+static size_t stored_cols(const struct named_tensor *tensor) {
+    return tensor->cols * (tensor->parts ? tensor->parts : 1);
 }
 
 static json_t *shape_of(const struct named_tensor *tensor) {
-    return tensor->is_vector
-               ? json_pack("[I]", (json_int_t)tensor->cols)
-               : json_pack("[II]", (json_int_t)tensor->rows, (json_int_t)tensor->cols);
+    json_int_t cols = (json_int_t)stored_cols(tensor);
+    return tensor->is_vector ? json_pack("[I]", cols)
+                             : json_pack("[II]", (json_int_t)tensor->rows, cols);
+}
+
+static void write_tensor(FILE *stream, const struct named_tensor *tensor,
+                         const struct named_tensor *end) {
+    if (!tensor->parts) {
+        fwrite(tensor->data, sizeof(float), tensor->rows * tensor->cols, stream);
+        return;
+    }
+    for (size_t row = 0; row < tensor->rows; row++)
+        for (const struct named_tensor *part = tensor; part < end; part++)
+            if (part->parts && !strcmp(part->name, tensor->name))
+                fwrite(part->data + row * part->cols, sizeof(float), part->cols, stream);
 }
 
 bool safetensors_write(const char *folder, const char *name, const struct named_tensor *tensors,
@@ -26,11 +39,13 @@ bool safetensors_write(const char *folder, const char *name, const struct named_
         return false;
     json_t *header = json_pack("{s{ss}}", "__metadata__", "format", "pt");
     json_int_t offset = 0;
-    for (size_t i = 0; i < count; i++) {
-        json_int_t end = offset + (json_int_t)byte_count(&tensors[i]);
-        json_object_set_new(header, tensors[i].name,
-                            json_pack("{ss so s[II]}", "dtype", "F32", "shape",
-                                      shape_of(&tensors[i]), "data_offsets", offset, end));
+    for (const struct named_tensor *tensor = tensors; tensor < tensors + count; tensor++) {
+        if (tensor->part)
+            continue;
+        json_int_t end = offset + (json_int_t)(tensor->rows * stored_cols(tensor) * sizeof(float));
+        json_object_set_new(header, tensor->name,
+                            json_pack("{ss so s[II]}", "dtype", "F32", "shape", shape_of(tensor),
+                                      "data_offsets", offset, end));
         offset = end;
     }
     char *text = json_dumps(header, JSON_COMPACT);
@@ -38,7 +53,8 @@ bool safetensors_write(const char *folder, const char *name, const struct named_
     fwrite(&length, sizeof length, 1, file.stream);
     fprintf(file.stream, "%-*s", (int)length, text);
     for (size_t i = 0; i < count; i++)
-        fwrite(tensors[i].data, 1, byte_count(&tensors[i]), file.stream);
+        if (tensors[i].part == 0)
+            write_tensor(file.stream, &tensors[i], tensors + count);
     free(text);
     json_decref(header);
     return new_file_commit(&file, error);
@@ -58,20 +74,64 @@ static bool read_at(const struct safetensors *file, void *to, size_t count, uint
     return true;
 }
 
+struct entry {
+    const char *name, *dtype;
+    json_t *shape;
+    json_int_t begin, end;
+};
+
+static bool parse_entry(json_t *json, struct entry *entry) {
+    return json_unpack(json, "{ss so s[II!]}", "dtype", &entry->dtype, "shape", &entry->shape,
+                       "data_offsets", &entry->begin, &entry->end) == 0 &&
+           json_is_array(entry->shape) && entry->begin >= 0 && entry->end >= entry->begin;
+}
+
+/* Every type but BOOL has its width in its name. */
+static bool has_right_size(const struct entry *entry) {
+    const char *width = strpbrk(entry->dtype, "0123456789");
+    double bits = width ? (double)strtol(width, NULL, 10) : 8;
+    for (size_t i = 0; i < json_array_size(entry->shape); i++) {
+        const json_t *size = json_array_get(entry->shape, i);
+        bits *=
+            json_is_integer(size) && json_integer_value(size) >= 0 ? json_number_value(size) : NAN;
+    }
+    return bits == 8 * (double)(entry->end - entry->begin);
+}
+
+static int compare_entries(const void *left, const void *right) {
+    const struct entry *a = left, *b = right;
+    return a->begin != b->begin ? (a->begin > b->begin) - (a->begin < b->begin)
+                                : (a->end > b->end) - (a->end < b->end);
+}
+
 static bool check_entries(struct safetensors *file, uint64_t data_bytes, struct error *error) {
     json_object_del(file->header, "__metadata__");
-    const char *name, *dtype;
-    json_t *entry, *shape;
-    json_object_foreach(file->header, name, entry) {
-        json_int_t begin, end;
-        if (json_unpack(entry, "{ss so s[II!]}", "dtype", &dtype, "shape", &shape, "data_offsets",
-                        &begin, &end) != 0 ||
-            !json_is_array(shape) || begin < 0 || end < begin)
-            return fail(error, "%s: the header's entry for '%s' is malformed", file->path, name);
-        if ((uint64_t)end > data_bytes)
-            return fail(error, "%s: the file is cut short, within '%s'", file->path, name);
+    struct entry *entries = allocate(json_object_size(file->header), sizeof *entries);
+    size_t count = 0;
+    const char *name;
+    json_t *json;
+    bool ok = true;
+    json_object_foreach(file->header, name, json) {
+        struct entry *entry = &entries[count++];
+        entry->name = name;
+        ok = ok &&
+             (parse_entry(json, entry) ||
+              fail(error, "%s: the header's entry for '%s' is malformed", file->path, name)) &&
+             (has_right_size(entry) ||
+              fail(error, "%s: the bytes of '%s' do not fit its shape and type", file->path, name));
     }
-    return true;
+    qsort(entries, count, sizeof *entries, compare_entries);
+    json_int_t reached = 0;
+    for (size_t i = 0; ok && i < count; reached = entries[i++].end) {
+        if (entries[i].begin != reached)
+            ok = fail(error, "%s: '%s' overlaps another tensor, or follows a gap", file->path,
+                      entries[i].name);
+        else if ((uint64_t)entries[i].end > data_bytes)
+            ok = fail(error, "%s: the file is cut short, within '%s'", file->path, entries[i].name);
+    }
+    free(entries);
+    return ok && ((uint64_t)reached == data_bytes ||
+                  fail(error, "%s: there are bytes past the last tensor", file->path));
 }
 
 static bool read_header(struct safetensors *file, struct error *error) {
@@ -81,6 +141,9 @@ static bool read_header(struct safetensors *file, struct error *error) {
         return fail_errno(error, "read", file->path);
     if (!read_at(file, &length, sizeof length, 0, error))
         return false;
+    if (!memcmp(&length, "version ", sizeof length))
+        return fail(error, "%s: this is a Git LFS pointer, not the weights; run 'git lfs pull'",
+                    file->path);
     if (length > MAX_HEADER_BYTES)
         return fail(error, "%s: this is not a safetensors file", file->path);
     file->data_start = sizeof length + length;
@@ -129,21 +192,53 @@ static bool check_shape(const struct safetensors *file, const json_t *shape,
     return ok;
 }
 
+static bool find_entry(const struct safetensors *file, const struct named_tensor *tensor,
+                       struct entry *entry, struct error *error) {
+    if (!parse_entry(json_object_get(file->header, tensor->name), entry)) {
+        fail(error, "%s: the tensor '%s' is missing", file->path, tensor->name);
+        return false;
+    }
+    return check_shape(file, entry->shape, tensor, error) &&
+           (!strcmp(entry->dtype, "F32") || !strcmp(entry->dtype, "F16") ||
+            !strcmp(entry->dtype, "BF16") ||
+            fail(error, "%s: '%s' has the type %s; ginc reads F32, F16 and BF16", file->path,
+                 tensor->name, entry->dtype));
+}
+
+bool safetensors_check(const struct safetensors *file, const struct named_tensor *tensor,
+                       struct error *error) {
+    return find_entry(file, tensor, &(struct entry){0}, error);
+}
+
+static float widen(uint16_t half, bool is_brain_float) {
+    uint32_t bits = (uint32_t)half << 16;
+    bool is_finite = (half & 0x7C00) != 0x7C00;
+    if (!is_brain_float)
+        bits = (bits & 0x80000000) | (half & 0x7FFFu) << 13 | (is_finite ? 0 : 0x7F800000);
+    float x;
+    memcpy(&x, &bits, sizeof x);
+    return is_brain_float ? x : x * 0x1p112f; /* the difference of the two exponents' biases */
+}
+
 bool safetensors_read(const struct safetensors *file, const struct named_tensor *tensor,
                       struct error *error) {
-    json_t *entry = json_object_get(file->header, tensor->name), *shape;
-    const char *dtype;
-    json_int_t begin, end;
-    if (!entry)
-        return fail(error, "%s: the tensor '%s' is missing", file->path, tensor->name);
-    json_unpack(entry, "{ss so s[II]}", "dtype", &dtype, "shape", &shape, "data_offsets", &begin,
-                &end);
-    if (!check_shape(file, shape, tensor, error))
+    struct entry entry;
+    if (!find_entry(file, tensor, &entry, error))
         return false;
-    if (strcmp(dtype, "F32") != 0)
-        return fail(error, "%s: '%s' has the type %s, not F32", file->path, tensor->name, dtype);
-    if ((size_t)(end - begin) != byte_count(tensor))
-        return fail(error, "%s: the bytes of '%s' do not fit its shape", file->path, tensor->name);
-    return read_at(file, tensor->data, byte_count(tensor), file->data_start + (uint64_t)begin,
-                   error);
+    size_t width = strcmp(entry.dtype, "F32") ? 2 : 4, count = tensor->rows * tensor->cols;
+    size_t stretch = tensor->parts ? tensor->cols : count;
+    char *bytes = (char *)tensor->data;
+    for (size_t i = 0; i * stretch < count; i++) {
+        uint64_t at =
+            (uint64_t)entry.begin + (i * stored_cols(tensor) + tensor->part * tensor->cols) * width;
+        if (!read_at(file, bytes + i * stretch * width, stretch * width, file->data_start + at,
+                     error))
+            return false;
+    }
+    for (size_t i = width == 2 ? count : 0; i--;) { /* from the end, so as to do it in place */
+        uint16_t half;
+        memcpy(&half, bytes + 2 * i, 2);
+        tensor->data[i] = widen(half, entry.dtype[0] == 'B');
+    }
+    return true;
 }

@@ -12,21 +12,26 @@ struct named_tensor {
     size_t rows, cols;
     bool is_vector;
     float *data;
+    uint32_t part, parts; /* if `parts` is set, the file joins that many side by side */
 };
 
+/* A joined tensor's parts must be listed in their order. */
 bool safetensors_write(const char *folder, const char *name, const struct named_tensor *tensors,
                        size_t count, struct error *error);
 
 struct safetensors {
     char *path;
     int descriptor;
-    json_t *header; /* by name; every entry has been checked against the file's size */
+    json_t *header; /* by name; the entries are known to tile the rest of the file */
     uint64_t data_start;
 };
 
 bool safetensors_open(struct safetensors *file, const char *folder, const char *name,
                       struct error *error);
 void safetensors_close(struct safetensors *file);
-/* Fills in `tensor->data`. Fails if the file lacks it, or has another shape or type. */
+/* Fails if the file lacks the tensor, or has another shape, or a type that is not a float. */
+bool safetensors_check(const struct safetensors *file, const struct named_tensor *tensor,
+                       struct error *error);
+/* Checks likewise, and fills in `tensor->data`. */
 bool safetensors_read(const struct safetensors *file, const struct named_tensor *tensor,
                       struct error *error);

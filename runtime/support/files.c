@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <sha2.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -20,6 +20,11 @@ bool path_exists(const char *folder, const char *name) {
     bool exists = access(path, F_OK) == 0;
     free(path);
     return exists;
+}
+
+bool is_folder(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
 bool make_folders(const char *path, struct error *error) {
@@ -52,14 +57,32 @@ bool read_whole_file(const char *path, size_t max_bytes, byte_array *contents,
                   fail(error, "'%s' is larger than the limit of %zu MiB", path, max_bytes >> 20));
 }
 
+static void restore_integers(json_t *json) {
+    const char *key;
+    json_t *value;
+    json_object_foreach(json, key, value) {
+        double real = json_real_value(value);
+        if (json_is_real(value) && fabs(real) < 0x1p53 && real == trunc(real))
+            json_object_set_new(json, key, json_integer((json_int_t)real));
+        else
+            restore_integers(value);
+    }
+}
+
 json_t *read_json_file(const char *folder, const char *name, struct error *error) {
     char *path = join_path(folder, name);
     byte_array text = {0};
     json_t *json = NULL;
     if (read_whole_file(path, 256 << 20, &text, error)) {
-        /* Hugging Face writes integers such as 1e30 out in full. */
+        size_t mark = strncmp(text.items, "\xEF\xBB\xBF", 3) ? 0 : 3;
         json_error_t problem;
-        json = json_loadb(text.items, text.count, JSON_DECODE_INT_AS_REAL, &problem);
+        json = json_loadb(text.items + mark, text.count - mark, 0, &problem);
+        if (!json && json_error_code(&problem) == json_error_numeric_overflow) {
+            /* Hugging Face writes integers such as 1e30 out in full. */
+            json =
+                json_loadb(text.items + mark, text.count - mark, JSON_DECODE_INT_AS_REAL, &problem);
+            restore_integers(json);
+        }
         if (!json)
             fail(error, "%s:%d: not valid JSON: %s", path, problem.line, problem.text);
     }
@@ -124,8 +147,4 @@ bool write_json_file(const char *folder, const char *name, json_t *json, struct 
     }
     json_decref(json);
     return ok;
-}
-
-bool sha256_of_file(const char *path, char text[SHA256_TEXT_BYTES], struct error *error) {
-    return SHA256File(path, text) || fail_errno(error, "read", path);
 }

@@ -10,6 +10,7 @@
 /* `name` alone if it is absolute or there is no folder. The caller frees it. */
 char *join_path(const char *folder, const char *name);
 bool path_exists(const char *folder, const char *name);
+bool is_folder(const char *path);
 bool make_folders(const char *path, struct error *error);
 
 /* Appends the file to `contents`. */
@@ -30,6 +31,3 @@ bool write_text_file(const char *folder, const char *name, const char *text, str
 bool write_json_file(const char *folder, const char *name, json_t *json, struct error *error);
 /* Renames, and syncs the folder that holds `to`. */
 bool rename_durably(const char *from, const char *to, struct error *error);
-
-enum { SHA256_TEXT_BYTES = 65 };
-bool sha256_of_file(const char *path, char text[SHA256_TEXT_BYTES], struct error *error);

@@ -1,51 +1,36 @@
-/* One class for each text, or pair of texts. */
+/* One class for each text, or pair of texts. An example's one extra is its label. */
 #include "tasks/task.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
-/* -1 unless `text` is digits alone. */
-static long as_index(const char *text) {
-    size_t digits = strspn(text, "0123456789");
-    return digits && digits < 10 && !text[digits] ? strtol(text, NULL, 10) : -1;
-}
-
-static bool read_class(const struct ginc_task *task, const struct row *row, int32_t *label,
-                       struct error *error) {
-    for (*label = 0; (size_t)*label < task->label_count; ++*label)
-        if (!strcmp(task->labels[*label], row->label))
-            return true;
-    /* Where the labels are words, a number is a place in their list. */
-    bool are_words = true;
-    for (size_t i = 0; i < task->label_count; i++)
-        are_words &= as_index(task->labels[i]) < 0;
-    *label = (int32_t)as_index(row->label);
-    if (are_words && *label >= 0 && (size_t)*label < task->label_count)
-        return true;
-    return fail(error,
-                "%s:%zu: the label '%.80s' is not one of the model's %zu ('%.40s', '%.40s'%s); if "
-                "the data has changed, compile again, or set TextClassification.labels",
-                row->path, row->line, row->label, task->label_count, task->labels[0],
-                task->labels[1], task->label_count > 2 ? ", ..." : "");
+static bool add_classified(struct example_maker *maker, const struct row *row,
+                           struct examples *examples, struct error *error) {
+    const struct ginc_task *task = &maker->program->task;
+    int32_t label = 0;
+    if (row->label && !read_label(task, row->label, row, &label, error))
+        return false;
+    examples->truncated += truncate_texts(maker, task->text_count);
+    frame_texts(maker, maker->texts, task->text_count);
+    APPEND(maker->extras, label);
+    commit_example(maker, examples);
+    return true;
 }
 
 static bool check_classes(const struct ginc_task *task, const struct examples *examples,
                           const char *path, struct error *error) {
-    int32_t first = examples->list.items[0].label;
-    for (size_t i = 1; i < examples->list.count; i++)
-        if (examples->list.items[i].label != first)
+    int32_t first = example_at(examples, 0).extras[0];
+    for (size_t i = 1; i < examples->starts.count; i++)
+        if (example_at(examples, i).extras[0] != first)
             return true;
     return fail(error, "%s: every row has the label '%s'; classification needs two or more", path,
                 task->labels[first]);
 }
 
-static size_t best_class(const float *logits, size_t count) {
-    size_t best = 0;
-    for (size_t i = 1; i < count; i++)
-        if (logits[i] > logits[best])
-            best = i;
-    return best;
+static void lay_out(struct batch *batch, const struct examples *examples, size_t index) {
+    struct example example = example_at(examples, index);
+    batch_add_tokens(batch, example);
+    batch_set_label(batch, example.extras[0], 1);
 }
 
 struct scores {
@@ -55,18 +40,32 @@ struct scores {
     } classes[];
 };
 
-static void *begin_scoring(const struct ginc_task *task) {
+static void *begin(const struct ginc_task *task) {
     struct scores *scores = allocate(1, sizeof *scores + task->label_count * sizeof(struct tally));
     scores->class_count = task->label_count;
     return scores;
 }
 
-static void score(void *context, const struct example *example, const float *logits) {
-    struct scores *scores = context;
-    size_t predicted = best_class(logits, scores->class_count);
-    scores->classes[example->label].actual++;
+static json_t *prediction(const struct ginc_task *task, const float *logits, size_t best) {
+    double *probabilities = allocate(task->label_count, sizeof(double));
+    softmax_of(logits, task->label_count, probabilities);
+    json_t *scores = json_object();
+    for (size_t i = 0; i < task->label_count; i++)
+        json_object_set_new(scores, task->labels[i], json_real(probabilities[i]));
+    free(probabilities);
+    return json_pack("{ss so}", "label", task->labels[best], "scores", scores);
+}
+
+static void observe(struct judge *judge, struct example example, const struct batch *batch,
+                    size_t place) {
+    struct scores *scores = judge->state;
+    const float *logits = batch_output(batch, GINC_LOGITS, place);
+    size_t predicted = index_of_largest(logits, scores->class_count);
+    scores->classes[example.extras[0]].actual++;
     scores->classes[predicted].predicted++;
-    scores->classes[predicted].right += predicted == (size_t)example->label;
+    scores->classes[predicted].right += predicted == (size_t)example.extras[0];
+    if (judge->predictions)
+        json_array_append_new(judge->predictions, prediction(judge->task, logits, predicted));
 }
 
 static double f1(struct tally tally) {
@@ -74,8 +73,7 @@ static double f1(struct tally tally) {
 }
 
 /* As scikit-learn counts them: the macro mean is over classes that occur or are predicted. */
-static void end_scoring(void *context, json_t *metrics) {
-    struct scores *scores = context;
+static void add_metrics(const struct scores *scores, json_t *metrics) {
     double total = 0, right = 0, f1_sum = 0, seen = 0;
     double agreement = 0, actual_squares = 0, predicted_squares = 0;
     for (size_t i = 0; i < scores->class_count; i++) {
@@ -94,21 +92,14 @@ static void end_scoring(void *context, json_t *metrics) {
                            scores->class_count == 2 ? f1(scores->classes[1]) : f1_sum / seen,
                            "eval_macro_f1", f1_sum / seen, "eval_mcc",
                            spread ? (right * total - agreement) / spread : 0));
-    free(scores);
 }
 
-static json_t *prediction(const struct ginc_task *task, const float *logits) {
-    size_t best = best_class(logits, task->label_count);
-    double total = 0;
-    for (size_t i = 0; i < task->label_count; i++)
-        total += exp((double)logits[i] - logits[best]);
-    json_t *scores = json_object();
-    for (size_t i = 0; i < task->label_count; i++)
-        json_object_set_new(scores, task->labels[i],
-                            json_real(exp((double)logits[i] - logits[best]) / total));
-    return json_pack("{ss so}", "label", task->labels[best], "scores", scores);
+static void end(struct judge *judge, json_t *metrics) {
+    if (metrics)
+        add_metrics(judge->state, metrics);
+    free(judge->state);
 }
 
 const struct ginc_task_kind ginc_text_classification = {
-    read_class, check_classes, begin_scoring, score, end_scoring, prediction,
+    true, add_classified, NULL, check_classes, lay_out, begin, observe, end,
 };

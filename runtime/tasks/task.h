@@ -1,21 +1,47 @@
-/* task.h: what a task does outside the graph: reading labels, scoring, and wording predictions. */
+/* task.h: what a task does outside the graph: making examples, laying them out in a batch, and
+ * reading the model's answers. */
 #pragma once
 
 #include "data/batch.h"
 
 #include <jansson.h>
 
+/* Goes through the answers to a set of examples, in order. */
+struct judge {
+    const struct ginc_task *task;
+    const struct tokenizer *tokenizer;
+    json_t *predictions; /* to append to, one for each row; null when scoring */
+    void *state;         /* the task's own */
+};
+
 struct ginc_task_kind {
-    bool (*read_label)(const struct ginc_task *task, const struct row *row, int32_t *label,
-                       struct error *error);
-    /* Refuses training examples from which nothing could be learned. */
+    bool needs_labels;
+    /* The row's tokens are in the maker. It may make any number of examples. */
+    bool (*add_row)(struct example_maker *maker, const struct row *row, struct examples *examples,
+                    struct error *error);
+    void (*end_rows)(struct example_maker *maker, struct examples *examples); /* may be null */
+    /* Refuses examples from which nothing could be learned. May be null. */
     bool (*check_training_set)(const struct ginc_task *task, const struct examples *examples,
                                const char *path, struct error *error);
+    void (*lay_out)(struct batch *batch, const struct examples *examples, size_t index);
 
-    void *(*begin_scoring)(const struct ginc_task *task);
-    void (*score)(void *scores, const struct example *example, const float *logits);
-    /* Adds the task's eval_* metrics, and frees `scores`. */
-    void (*end_scoring)(void *scores, json_t *metrics);
-
-    json_t *(*prediction)(const struct ginc_task *task, const float *logits);
+    void *(*begin)(const struct ginc_task *task);
+    /* `example` is number `place` of the batch. */
+    void (*observe)(struct judge *judge, struct example example, const struct batch *batch,
+                    size_t place);
+    /* Adds to `metrics`, which has eval_loss already, unless that is null. Frees the state. */
+    void (*end)(struct judge *judge, json_t *metrics);
 };
+
+/* labels.c */
+/* Finds a label by its name; failing that in any letter case, or by its index if all are words.
+ * Else -1. */
+int32_t find_label(const struct ginc_task *task, const char *text);
+bool read_label(const struct ginc_task *task, const char *text, const struct row *row,
+                int32_t *label, struct error *error);
+size_t index_of_largest(const float *values, size_t count);
+/* Sets `probabilities`, in double. */
+void softmax_of(const float *logits, size_t count, double *probabilities);
+/* Any bytes that are not UTF-8 become U+FFFD. */
+json_t *json_lossy_string(const char *bytes, size_t length);
+json_t *describe_guess(const struct tokenizer *tokenizer, int32_t id, double probability);

@@ -1,26 +1,56 @@
-/* tokenizer.h: text to token ids. */
+/* tokenizer.h: text to tokens, as a tokenizer.json describes it. Added tokens are cut out first.
+ * The rest is normalised, split into words, and each word into the pieces of a vocabulary. */
 #pragma once
 
 #include "ginc/program.h"
 #include "support/error.h"
 #include "support/memory.h"
 
-typedef ARRAY(int32_t) token_list;
+enum { NO_TOKEN = -1, FIRST_TEXT = -2, SECOND_TEXT = -3, MAX_TEMPLATE_ITEMS = 12 };
 
-/* Each kind of tokenizer has this as its first member. */
-struct tokenizer {
-    const struct ginc_tokenizer_kind *kind;
-    size_t vocabulary_size;
-    int32_t start_id, separator_id, padding_id; /* [CLS], [SEP] and [PAD], or the like */
+struct token {
+    int32_t id;
+    uint32_t begin, end; /* the bytes of the text that it came from */
 };
 
-struct ginc_tokenizer_kind {
-    /* Keeps pointers into `settings`' vocabulary. */
-    struct tokenizer *(*open)(const struct ginc_tokenizer *settings, struct error *error);
-    void (*close)(struct tokenizer *tokenizer);
-    /* Appends the ids of `text`, which is valid UTF-8. It adds no special tokens. */
-    void (*encode)(const struct tokenizer *tokenizer, const char *text, token_list *ids);
-    /* Writes the files that transformers' AutoTokenizer reads. */
-    bool (*export)(const struct tokenizer *tokenizer, size_t max_length, const char *folder,
-                   struct error *error);
+typedef ARRAY(struct token) token_list;
+
+/* How special tokens frame one text, or two. */
+struct text_template {
+    int32_t items[MAX_TEMPLATE_ITEMS]; /* ids, FIRST_TEXT and SECOND_TEXT */
+    size_t count;
+    size_t second_type_from; /* the first item of token type 1, or `count` */
+};
+
+struct tokenizer {
+    size_t vocabulary_size;
+    struct text_template templates[2];   /* for one text and for two */
+    int32_t padding_id, mask_id, end_id; /* each may be NO_TOKEN */
+    struct pipeline *pipeline;
+};
+
+struct tokenizer *tokenizer_open(const struct ginc_tokenizer *settings, struct error *error);
+void tokenizer_close(struct tokenizer *tokenizer);
+
+/* Working memory for one thread. */
+struct encoder *encoder_create(const struct tokenizer *tokenizer);
+void encoder_destroy(struct encoder *encoder);
+/* Appends the tokens of `text`, which is valid UTF-8. It adds no special tokens. */
+void encode_text(struct encoder *encoder, const char *text, size_t length, token_list *tokens);
+
+/* The vocabulary's own spelling; empty for an id that has none. */
+const char *token_text(const struct tokenizer *tokenizer, int32_t id);
+bool is_special_token(const struct tokenizer *tokenizer, int32_t id);
+/* Appends what the token stands for, with the space before it. It may end within a character. */
+void decode_token(const struct tokenizer *tokenizer, int32_t id, byte_array *text);
+/* The character that byte-level tokenizers write for a byte. */
+int32_t byte_character(unsigned char byte);
+
+/* libsentencepiece, which only programs that need it link. */
+struct ginc_piece_library {
+    void *(*open)(const char *model, size_t bytes, struct error *error);
+    void (*close)(void *processor);
+    void (*encode)(const void *processor, const char *text, size_t length,
+                   void (*add)(void *context, const char *piece, size_t begin, size_t end),
+                   void *context);
 };

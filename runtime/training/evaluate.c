@@ -2,7 +2,6 @@
 #include "tasks/task.h"
 #include "training/session.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 bool load_eval_sets(struct session *session, struct eval_sets *sets) {
@@ -31,39 +30,40 @@ bool run_forward(struct session *session, const struct examples *examples, size_
             device->ops->forward(device, &batch->microbatches[i]);
     if (!device->ops->finish(device, &session->error))
         return false;
-    for (size_t i = 0; i < count * batch->logit_count; i++)
-        if (!isfinite(batch->logits[i]))
-            return fail(&session->error, "the model's output is not finite");
+    return batch_outputs_are_finite(batch) ||
+           fail(&session->error, "the model's output is not finite");
+}
+
+bool judge_examples(struct session *session, const struct examples *examples, size_t count,
+                    struct judge *judge, struct loss_sums *sums) {
+    size_t size = session->program->settings.eval_batch_size;
+    for (size_t first = 0; first < count; first += size) {
+        size_t taken = count - first < size ? count - first : size;
+        if (!run_forward(session, examples, first, taken))
+            return false;
+        add_losses(sums, session->eval_batch);
+        for (size_t i = 0; i < taken; i++)
+            judge->task->kind->observe(judge, example_at(examples, first + i), session->eval_batch,
+                                       i);
+    }
     return true;
 }
 
 static json_t *evaluate_set(struct session *session, const struct examples *examples) {
     const struct ginc_settings *settings = &session->program->settings;
     const struct ginc_task *task = &session->program->task;
-    const struct batch *batch = session->eval_batch;
-    size_t total = examples->list.count, size = settings->eval_batch_size;
-    if (settings->max_eval_batches && settings->max_eval_batches * size < total)
-        total = settings->max_eval_batches * size;
+    size_t count = examples->starts.count,
+           most = settings->max_eval_batches * settings->eval_batch_size;
+    count = most && most < count ? most : count;
 
-    void *scores = task->kind->begin_scoring(task);
-    double loss = 0;
-    bool ok = true;
-    for (size_t first = 0; ok && first < total; first += size) {
-        ok = run_forward(session, examples, first, total - first < size ? total - first : size);
-        for (size_t i = 0; i < batch->examples; i++) {
-            loss += batch->losses[i];
-            task->kind->score(scores, &examples->list.items[first + i],
-                              batch->logits + i * batch->logit_count);
-        }
-    }
-    json_t *metrics = json_object();
-    json_object_set_new(metrics, "eval_loss", json_real(loss / (double)total));
-    json_object_set_new(metrics, "eval_examples", json_integer((json_int_t)total));
-    task->kind->end_scoring(scores, metrics);
-    if (ok)
-        return metrics;
-    json_decref(metrics);
-    return NULL;
+    struct judge judge = {task, session->maker.tokenizer, .state = task->kind->begin(task)};
+    struct loss_sums sums = {0};
+    json_t *metrics = NULL;
+    if (judge_examples(session, examples, count, &judge, &sums))
+        metrics =
+            json_pack("{sf sI}", "eval_loss", mean_loss(&sums), "eval_examples", (json_int_t)count);
+    task->kind->end(&judge, metrics);
+    return metrics;
 }
 
 json_t *evaluate(struct session *session, const struct eval_sets *sets) {
@@ -102,7 +102,7 @@ bool eval_command(struct session *session) {
     if (sets.count == 0)
         return fail(&session->error, "there is no train.eval_data, so name a file to evaluate on");
     json_t *metrics = NULL;
-    if (session_open(session, false) && load_export(session) && load_eval_sets(session, &sets))
+    if (session_open(session, false) && load_trained(session) && load_eval_sets(session, &sets))
         metrics = evaluate(session, &sets);
     eval_sets_free(&sets);
     return metrics && print_json(session, metrics);

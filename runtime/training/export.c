@@ -1,23 +1,9 @@
 /* The model as transformers loads it: model.safetensors, config.json and the tokenizer's files. */
-#include "storage/safetensors.h"
 #include "training/session.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-static struct named_tensor *list_weights(const struct session *session) {
-    const struct ginc_program *program = session->program;
-    char *memory = session->device->ops->memory(session->device, GINC_WEIGHTS);
-    struct named_tensor *list = allocate(program->weight_count, sizeof *list);
-    for (size_t i = 0; i < program->weight_count; i++) {
-        const struct ginc_tensor *tensor = &program->tensors[program->weights[i].value];
-        list[i] =
-            (struct named_tensor){tensor->name, tensor->rows, tensor->cols,
-                                  program->weights[i].is_vector, (void *)(memory + tensor->offset)};
-    }
-    return list;
-}
 
 static bool check_finite(const struct named_tensor *tensor, struct error *error) {
     bool is_finite = true;
@@ -26,77 +12,77 @@ static bool check_finite(const struct named_tensor *tensor, struct error *error)
     return is_finite || fail(error, "the weight '%s' is not finite", tensor->name);
 }
 
-bool export_model(struct session *session, const char *folder) {
+/* A copy of the weight, with its adapter added in. */
+static float *merge_adapter(const struct session *session, const struct ginc_weight *weight,
+                            struct named_tensor base) {
+    struct named_tensor left = stored_weight(session, &(struct ginc_weight){weight->adapter[0]});
+    struct named_tensor right = stored_weight(session, &(struct ginc_weight){weight->adapter[1]});
+    float *merged = allocate(base.rows * base.cols, sizeof(float));
+    for (size_t r = 0; r < base.rows; r++) {
+        float *row = merged + r * base.cols;
+        for (size_t k = 0; k < left.cols; k++)
+            for (size_t c = 0; c < base.cols; c++)
+                row[c] += left.data[r * left.cols + k] * right.data[k * base.cols + c];
+        for (size_t c = 0; c < base.cols; c++)
+            row[c] = base.data[r * base.cols + c] + weight->adapter_scale * row[c];
+    }
+    return merged;
+}
+
+static bool write_weights(struct session *session, const char *folder, bool is_encoder_alone) {
     const struct ginc_program *program = session->program;
-    const struct tokenizer *tokenizer = session->maker.tokenizer;
-    struct error *error = &session->error;
-    struct named_tensor *weights = list_weights(session);
+    ARRAY(struct named_tensor) list = {0};
+    ARRAY(float *) copies = {0};
     bool ok = true;
-    for (size_t i = 0; ok && i < program->weight_count; i++)
-        ok = check_finite(&weights[i], error);
-    ok = ok && make_folders(folder, error) &&
-         write_text_file(folder, "config.json", program->model_config, error) &&
-         tokenizer->kind->export(tokenizer, program->settings.max_length, folder, error) &&
-         safetensors_write(folder, "model.safetensors", weights, program->weight_count, error);
-    free(weights);
+    for (const struct ginc_weight *weight = program->weights;
+         ok && weight < program->weights + program->weight_count; weight++) {
+        if (weight->exports != GINC_IN_BOTH &&
+            weight->exports != (is_encoder_alone ? GINC_IN_ENCODER : GINC_IN_MODEL))
+            continue;
+        struct named_tensor tensor = stored_weight(session, weight);
+        tensor.name += is_encoder_alone ? strlen(program->encoder_prefix) : 0;
+        if (weight->adapter[0])
+            APPEND(copies, tensor.data = merge_adapter(session, weight, tensor));
+        APPEND(list, tensor);
+        ok = check_finite(&tensor, &session->error);
+    }
+    ok = ok &&
+         safetensors_write(folder, "model.safetensors", list.items, list.count, &session->error);
+    for (size_t i = 0; i < copies.count; i++)
+        free(copies.items[i]);
+    free(copies.items);
+    free(list.items);
     return ok;
 }
 
-/* Settings that change what the weights mean, but not their shapes. */
-static bool check_same_model(struct session *session, const char *folder) {
-    static const char *const keys[] = {"model_type", "num_hidden_layers", "num_attention_heads",
-                                       "id2label"};
-    json_t *found = read_json_file(folder, "config.json", &session->error);
-    json_t *own = json_loads(session->program->model_config, JSON_DECODE_INT_AS_REAL, NULL);
-    bool ok = found;
-    for (size_t i = 0; ok && i < sizeof keys / sizeof keys[0]; i++)
-        ok = json_equal(json_object_get(found, keys[i]), json_object_get(own, keys[i])) ||
-             fail(&session->error, "%s/config.json: this is another model: its %s differs", folder,
-                  keys[i]);
-    json_decref(found);
-    json_decref(own);
-    return ok;
-}
-
-static bool check_same_tokenizer(struct session *session, const char *folder) {
-    const struct ginc_tokenizer *own = &session->program->tokenizer;
-    if (!own->vocabulary)
-        return true;
-    char *path = join_path(folder, "vocab.txt");
-    byte_array vocabulary = {0};
-    json_t *config = read_json_file(folder, "tokenizer_config.json", &session->error);
-    bool ok = config && read_whole_file(path, SIZE_MAX, &vocabulary, &session->error);
-    if (ok && (strcmp(vocabulary.items, own->vocabulary) != 0 ||
-               json_is_true(json_object_get(config, "do_lower_case")) != own->do_lower_case))
-        ok = fail(&session->error, "%s: this is another model: its tokenizer differs", folder);
-    json_decref(config);
-    free(vocabulary.items);
-    free(path);
-    return ok;
-}
-
-static bool load_weights(struct session *session, const char *folder) {
-    struct safetensors file;
-    if (!safetensors_open(&file, folder, "model.safetensors", &session->error))
+/* Paths may differ for one folder. */
+static bool is_pretrained_folder(const struct session *session, const char *folder) {
+    if (!session->program->pretrained.path)
         return false;
-    struct named_tensor *weights = list_weights(session);
-    bool ok = true;
-    for (size_t i = 0; ok && i < session->program->weight_count; i++)
-        ok = safetensors_read(&file, &weights[i], &session->error);
-    free(weights);
-    safetensors_close(&file);
-    return ok;
+    char *source = pretrained_folder(session), *a = realpath(source, NULL),
+         *b = realpath(folder, NULL);
+    bool is_same = a && b && !strcmp(a, b);
+    free(source);
+    free(a);
+    free(b);
+    return is_same;
 }
 
-bool load_export(struct session *session) {
-    char *folder = join_path(session->options.model_dir, "export");
-    bool ok = path_exists(folder, "model.safetensors") ||
-              fail(&session->error,
-                   "there is no trained model in '%s'; train first, or give "
-                   "--model_dir",
-                   folder);
-    ok = ok && check_same_model(session, folder) && check_same_tokenizer(session, folder) &&
-         load_weights(session, folder);
-    free(folder);
-    return ok;
+bool export_model(struct session *session, const char *folder, bool is_encoder_alone) {
+    const struct ginc_program *program = session->program;
+    struct error *error = &session->error;
+    if (is_pretrained_folder(session, folder))
+        return fail(error, "will not export over the pretrained model in '%s'", folder);
+    return make_folders(folder, error) &&
+           write_text_file(folder, "config.json",
+                           is_encoder_alone ? program->encoder_config : program->model_config,
+                           error) &&
+           write_text_file(folder, "tokenizer.json", program->tokenizer.json, error) &&
+           write_text_file(folder, "tokenizer_config.json", program->tokenizer.config, error) &&
+           write_weights(session, folder, is_encoder_alone);
+}
+
+bool export_command(struct session *session) {
+    return session_open(session, false) && load_trained(session) &&
+           export_model(session, session->options.file, false);
 }

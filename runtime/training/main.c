@@ -23,6 +23,9 @@ static const struct command {
     {"predict", "[FILE]", "Print a prediction for each row, or line of standard input.",
      predict_command},
     {"tokenize", "[FILE]", "Likewise, print each one's token ids.", tokenize_command},
+    {"generate", "[TEXT]", "Continue the text, or standard input, with a CausalLM.",
+     generate_command},
+    {"export", "DIR", "Write the trained model there, as transformers loads it.", export_command},
     {"config", "", "Print the gin config that this program was compiled from.", config_command},
     {0},
 };
@@ -31,26 +34,47 @@ static void print_help(const struct ginc_program *program, const char *name) {
     printf("Usage: %s [COMMAND] [FILE] [options]\n\n", name);
     for (const struct command *command = commands; command->name; command++)
         printf("  %-9s%-8s%s\n", command->name, command->operand, command->doc);
-    printf("\n"
-           "  --model_dir=DIR  The run's folder.\n"
-           "  --data_dir=DIR   The base for the config's relative data paths.\n"
-           "  --threads=N      By default, one for each available core.\n"
-           "  --overwrite      Discard the run in the folder, and start again.\n"
-           "\n"
-           "No option changes the arithmetic. Compiled by ginc %s for %s.\n",
-           program->ginc_version, program->march);
+    printf(
+        "\n"
+        "  --model_dir=DIR       The run's folder.\n"
+        "  --data_dir=DIR        The base for the config's relative data paths.\n"
+        "  --pretrained_dir=DIR  Where the pretrained model's files are on this machine.\n"
+        "  --threads=N           By default, one for each available core.\n"
+        "  --overwrite           Discard the run in the folder, and start again.\n"
+        "  --offsets             With tokenize: add each token's type and span.\n"
+        "  --max_new_tokens=N, --temperature=T, --top_k=N, --top_p=P, --seed=N\n"
+        "                        With generate. It is greedy unless T, top_k or top_p is given.\n"
+        "\n"
+        "No option changes the arithmetic. Compiled by ginc %s for %s.\n",
+        program->ginc_version, program->march);
 }
 
-static bool parse_count(const char *text, size_t most, size_t *count) {
+static bool parse_count(const char *text, size_t least, size_t most, size_t *count) {
     char *end;
     *count = strtoul(text, &end, 10);
-    return *text >= '0' && *text <= '9' && !*end && *count >= 1 && *count <= most;
+    return *text >= '0' && *text <= '9' && !*end && *count >= least && *count <= most;
 }
 
 static size_t default_threads(void) {
     const char *wanted = getenv("OMP_NUM_THREADS");
     size_t threads;
-    return wanted && parse_count(wanted, MAX_THREADS, &threads) ? threads : machine_cores();
+    return wanted && parse_count(wanted, 1, MAX_THREADS, &threads) ? threads : machine_cores();
+}
+
+static bool parse_real(const char *text, double most, double *real) {
+    char *end;
+    *real = strtod(text, &end);
+    return *text && !*end && *real >= 0 && *real <= most;
+}
+
+static bool parse_sampling(struct sampling *sampling, int letter) {
+    if (letter == 'n' || letter == 's')
+        return parse_count(optarg, 0, UINT32_MAX,
+                           letter == 'n' ? &sampling->max_new_tokens : &sampling->seed);
+    if (letter == 'T')
+        return parse_real(optarg, 1e6, &sampling->temperature);
+    return letter == 'k' ? parse_count(optarg, 1, UINT32_MAX, &sampling->top_k)
+                         : parse_real(optarg, 1, &sampling->top_p);
 }
 
 static bool apply_option(struct session *session, int letter, const char *argument) {
@@ -63,12 +87,26 @@ static bool apply_option(struct session *session, int letter, const char *argume
         options->data_dir = optarg;
         return true;
     case 't':
-        return parse_count(optarg, MAX_THREADS, &options->threads) ||
+        return parse_count(optarg, 1, MAX_THREADS, &options->threads) ||
                fail(&session->error, "--threads needs a number from 1 to %d, not '%s'", MAX_THREADS,
                     optarg);
     case 'o':
         options->overwrite = true;
         return true;
+    case 'p':
+        options->pretrained_dir = optarg;
+        return session->program->pretrained.path ||
+               fail(&session->error, "this program uses no pretrained model");
+    case 'O':
+        options->shows_offsets = true;
+        return true;
+    case 'n':
+    case 's':
+    case 'T':
+    case 'k':
+    case 'P':
+        return parse_sampling(&options->sampling, letter) ||
+               fail(&session->error, "'%s' is out of range, or no number", argument);
     case ':':
         return fail(&session->error, "%s needs a value", argument);
     default:
@@ -88,6 +126,13 @@ static const struct command *parse_command_line(struct session *session, int arg
         {"data_dir", required_argument, NULL, 'd'},
         {"threads", required_argument, NULL, 't'},
         {"overwrite", no_argument, NULL, 'o'},
+        {"pretrained_dir", required_argument, NULL, 'p'},
+        {"offsets", no_argument, NULL, 'O'},
+        {"max_new_tokens", required_argument, NULL, 'n'},
+        {"seed", required_argument, NULL, 's'},
+        {"temperature", required_argument, NULL, 'T'},
+        {"top_k", required_argument, NULL, 'k'},
+        {"top_p", required_argument, NULL, 'P'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
@@ -110,6 +155,8 @@ static const struct command *parse_command_line(struct session *session, int arg
         fail(&session->error, "unknown command '%s'", options->command);
     else if (optind < argc)
         fail(&session->error, "unexpected argument '%s'", argv[optind]);
+    else if (command->run == export_command && !(options->file && *options->file))
+        fail(&session->error, "export needs a folder");
     else if (options->overwrite && command->run != train)
         fail(&session->error, "--overwrite goes only with training");
     else
@@ -120,8 +167,8 @@ static const struct command *parse_command_line(struct session *session, int arg
 int ginc_main(const struct ginc_program *program, int argc, char **argv) {
     struct session session = {
         .program = program,
-        .options = {argv[0], .model_dir = program->settings.model_dir,
-                    .threads = default_threads()},
+        .options = {argv[0], .model_dir = program->settings.model_dir, .threads = default_threads(),
+                    .sampling = {.max_new_tokens = 50, .temperature = -1, .top_p = 1}},
     };
     signal(SIGXFSZ, SIG_IGN); /* so that a file size limit is an error like a full disk */
     const struct command *command = parse_command_line(&session, argc, argv);

@@ -1,6 +1,7 @@
 #include "training/run_folder.h"
 
 #include "support/files.h"
+#include "support/hashes.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,10 +14,11 @@
 static const char staging[] = "export.partial";
 
 static bool add_input(json_t *inputs, const char *data_dir, const char *name, struct error *error) {
-    char *path = join_path(data_dir, name), hash[SHA256_TEXT_BYTES];
-    bool ok = sha256_of_file(path, hash, error);
+    char *path = join_path(data_dir, name);
+    struct digest hash;
+    bool ok = sha256_of_file(path, &hash, error);
     if (ok)
-        json_object_set_new(inputs, name, json_string(hash));
+        json_object_set_new(inputs, name, json_string(hash.text));
     free(path);
     return ok;
 }
@@ -32,13 +34,18 @@ static json_t *make_manifest(struct session *session) {
         json_decref(inputs);
         return NULL;
     }
-    char hash[SHA256_TEXT_BYTES];
+    for (size_t i = 0; i < program->pretrained.file_count; i++) {
+        char *name = join_path(program->pretrained.path, program->pretrained.files[i].name);
+        json_object_set_new(inputs, name, json_string(program->pretrained.files[i].sha256));
+        free(name);
+    }
+    struct digest hash;
     struct error ignored; /* a chroot may have no /proc */
-    bool has_hash = sha256_of_file("/proc/self/exe", hash, &ignored) ||
-                    sha256_of_file(session->options.name, hash, &ignored);
+    bool has_hash = sha256_of_file("/proc/self/exe", &hash, &ignored) ||
+                    sha256_of_file(session->options.name, &hash, &ignored);
     return json_pack("{ss ss ss ss? so}", "ginc_version", program->ginc_version, "c_compiler",
                      program->c_compiler, "target", program->march, "program_sha256",
-                     has_hash ? hash : NULL, "inputs_sha256", inputs);
+                     has_hash ? hash.text : NULL, "inputs_sha256", inputs);
 }
 
 static bool refuse(const struct run_folder *folder, const char *reason, struct error *error) {
@@ -73,7 +80,7 @@ static bool check_same_run(const struct run_folder *folder, struct session *sess
 /* Removes only what ginc writes, so a folder that holds anything else stays. */
 static void remove_export(const char *run, const char *name) {
     static const char *const files[] = {"model.safetensors", "config.json", "tokenizer.json",
-                                        "tokenizer_config.json", "vocab.txt"};
+                                        "tokenizer_config.json"};
     for (size_t i = 0; i < 2 * (sizeof files / sizeof files[0]); i++) {
         char *path = format_string("%s/%s/%s%s", run, name, files[i / 2], i % 2 ? ".partial" : "");
         unlink(path);
@@ -139,14 +146,28 @@ bool run_folder_log(struct run_folder *folder, size_t step, const json_t *values
            fail_errno(error, "write metrics.jsonl in", folder->path);
 }
 
+static bool write_other_exports(const struct run_folder *folder, struct session *session) {
+    const struct ginc_settings *settings = &session->program->settings;
+    if (settings->export_dir && !export_model(session, settings->export_dir, false))
+        return false;
+    if (!settings->sub_model_export_name)
+        return true;
+    char *path = join_path(folder->path, settings->sub_model_export_name);
+    bool ok = export_model(session, path, true);
+    free(path);
+    return ok;
+}
+
 bool run_folder_export(struct run_folder *folder, struct session *session) {
+    /* export/ comes last, since it marks the run as finished. It is written even if they fail. */
+    bool has_others = write_other_exports(folder, session);
     char *partial = join_path(folder->path, staging), *whole = join_path(folder->path, "export");
     /* Where the user keeps files in export/, ours join them, with the weights last. */
-    bool ok = path_exists(NULL, whole) ? export_model(session, whole)
-                                       : export_model(session, partial) &&
+    bool ok = path_exists(NULL, whole) ? export_model(session, whole, false)
+                                       : export_model(session, partial, false) &&
                                              rename_durably(partial, whole, &session->error);
     remove_export(folder->path, staging);
     free(partial);
     free(whole);
-    return ok;
+    return ok && has_others;
 }

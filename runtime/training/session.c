@@ -15,16 +15,13 @@ bool session_open(struct session *session, bool trains) {
     struct device_needs needs = {session->options.threads,
                                  trains ? program->strategy->gradient_slots(&program->settings)
                                         : 0};
-    session->maker.program = program;
-    session->maker.tokenizer = program->tokenizer.kind->open(&program->tokenizer, &session->error);
-    if (!session->maker.tokenizer)
+    if (!example_maker_open(&session->maker, program, &session->error))
         return false;
     session->device = program->device->open(program, needs, &session->error);
     if (!session->device)
         return false;
-    session->eval_batch =
-        batch_create(program, session->maker.tokenizer->vocabulary_size,
-                     program->settings.eval_batch_size, program->settings.num_microbatches);
+    session->eval_batch = batch_create(program, &program->forward, session->maker.tokenizer,
+                                       program->settings.eval_batch_size);
     return true;
 }
 
@@ -42,8 +39,8 @@ bool load_examples(struct session *session, const struct ginc_dataset *dataset,
         dataset->path == session->options.file ? NULL : session->options.data_dir;
     if (!read_examples(&session->maker, dataset, data_dir, examples, &session->error))
         return false;
-    say("%s: %zu rows, %zu tokens; %zu rows cut to %zu tokens", dataset->path, examples->list.count,
-        examples->tokens.count, examples->truncated, session->program->settings.max_length);
+    say("%s: %zu rows, %zu tokens; %zu rows cut to %zu tokens", dataset->path, examples->rows,
+        examples->tokens, examples->truncated, session->program->settings.max_length);
     return true;
 }
 

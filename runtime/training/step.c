@@ -6,13 +6,13 @@
 #include <math.h>
 
 struct trainer trainer_create(struct device *device, const struct examples *examples,
-                              size_t vocabulary_size) {
+                              const struct tokenizer *tokenizer) {
     const struct ginc_settings *settings = &device->program->settings;
     struct trainer trainer = {.device = device, .examples = examples};
-    trainer.batch = batch_create(device->program, vocabulary_size, settings->batch_size,
-                                 settings->num_microbatches);
+    trainer.batch =
+        batch_create(device->program, &device->program->gradient, tokenizer, settings->batch_size);
     trainer.steps_per_epoch =
-        (examples->list.count + settings->batch_size - 1) / settings->batch_size;
+        (examples->starts.count + settings->batch_size - 1) / settings->batch_size;
     trainer.total_steps =
         settings->has_num_steps
             ? settings->num_steps
@@ -30,7 +30,7 @@ void trainer_destroy(struct trainer *trainer) {
 /* An epoch's last batch may be short. Nothing carries over into the next epoch. */
 static void choose_batch(struct trainer *trainer, size_t updates_done) {
     const struct ginc_program *program = trainer->device->program;
-    size_t total = trainer->examples->list.count, size = program->settings.batch_size;
+    size_t total = trainer->examples->starts.count, size = program->settings.batch_size;
     size_t epoch = updates_done / trainer->steps_per_epoch;
     size_t first = updates_done % trainer->steps_per_epoch * size;
     size_t count = total - first < size ? total - first : size;
@@ -62,10 +62,9 @@ bool take_step(struct trainer *trainer, size_t updates_done, struct error *error
     if (!device->ops->finish(device, error))
         return fail(error, "step %zu: %s", updates_done + 1, error->text);
 
-    double sum = 0;
-    for (size_t i = 0; i < batch->examples; i++)
-        sum += batch->losses[i];
-    trainer->loss = (float)(sum / (double)batch->examples);
+    struct loss_sums sums = {0};
+    add_losses(&sums, batch);
+    trainer->loss = (float)mean_loss(&sums);
     return (isfinite(trainer->loss) && isfinite(trainer->gradient_norm)) ||
            fail(error,
                 "step %zu: the %s is not finite; lower train.learning_rate, or compile with "

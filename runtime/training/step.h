@@ -12,7 +12,7 @@ struct trainer {
 };
 
 struct trainer trainer_create(struct device *device, const struct examples *examples,
-                              size_t vocabulary_size);
+                              const struct tokenizer *tokenizer);
 void trainer_destroy(struct trainer *trainer);
 /* Fails if the loss or the gradient is not finite. */
 bool take_step(struct trainer *trainer, size_t updates_done, struct error *error);

@@ -1,4 +1,5 @@
 /* The training loop: steps, with logging and evaluation between them, and the export at the end. */
+#include "support/files.h"
 #include "tasks/task.h"
 #include "training/progress.h"
 #include "training/run_folder.h"
@@ -30,7 +31,7 @@ static bool log_step(struct run *run, size_t step) {
     double mean = run->unlogged_loss / (double)++run->unlogged_steps;
     bool is_logged =
         step % run->session->program->settings.log_steps == 0 || step == trainer->total_steps;
-    progress_step(&run->progress, step, trainer->batch->tokens, trainer->loss,
+    progress_step(&run->progress, step, trainer->batch->counts[GINC_TOKENS], trainer->loss,
                   is_logged ? &mean : NULL);
     if (!is_logged)
         return true;
@@ -56,9 +57,6 @@ static bool run_steps(struct run *run) {
     size_t total = run->trainer.total_steps, eval_steps = session->program->settings.eval_steps;
     if (!eval_steps)
         eval_steps = run->trainer.steps_per_epoch;
-    session->device->ops->init(session->device);
-    if (!session->device->ops->finish(session->device, &session->error))
-        return false;
     say("training for %zu steps on %zu threads, in %s", total, session->options.threads,
         run->folder.path);
     run->progress = progress_begin(0, total);
@@ -83,10 +81,14 @@ static bool run_in_folder(struct run *run) {
 
 static bool train_on(struct run *run, const struct examples *examples) {
     struct session *session = run->session;
-    run->trainer =
-        trainer_create(session->device, examples, session->maker.tokenizer->vocabulary_size);
+    run->trainer = trainer_create(session->device, examples, session->maker.tokenizer);
     run->latest = json_pack("{sI}", "step", (json_int_t)run->trainer.total_steps);
-    bool ok = run_folder_open(&run->folder, session) && run_in_folder(run);
+    /* The pretrained files come first, so that their absence leaves the folder as it was. */
+    bool is_new = session->options.overwrite ||
+                  !path_exists(session->options.model_dir, "export/model.safetensors");
+    run->folder.lock = -1;
+    bool ok = (!is_new || load_first_weights(session)) && run_folder_open(&run->folder, session) &&
+              run_in_folder(run);
     progress_end_line(&run->progress);
     ok = ok && print_json(session, json_incref(run->latest));
     json_decref(run->latest);
@@ -104,8 +106,9 @@ bool train(struct session *session) {
     struct run run = {session, .eval_sets = {program->eval_data, NULL, program->eval_data_count}};
     /* All data is read before anything is written, so bad input leaves no trace. */
     bool ok = session_open(session, true) && load_examples(session, data, &examples) &&
-              program->task.kind->check_training_set(&program->task, &examples, data->path,
-                                                     &session->error) &&
+              (!program->task.kind->check_training_set ||
+               program->task.kind->check_training_set(&program->task, &examples, data->path,
+                                                      &session->error)) &&
               load_eval_sets(session, &run.eval_sets) && train_on(&run, &examples);
     eval_sets_free(&run.eval_sets);
     examples_free(&examples);

@@ -38,7 +38,7 @@ test_mistakes_in_a_config_are_refused() {
     refused_line "Bert.dropout must be in [0, 0.999], not 1.5" "Bert.dropout = 1.5"
     refused_line "more.gin:1:18: error: Bert.num_heads, 5, does not divide Bert.hidden_size, 36" "Bert.num_heads = 5"
     refused_line "more.gin:1:20: error: train.max_length, 600, is past the model's table of 512" "train.max_length = 600"
-    refused_line "Bert.vocab_size is less than the tokenizer's 87" "Bert.vocab_size = 50"
+    refused_line "50 rows, fewer than the tokenizer's 87" "Bert.vocab_size = 50"
     refused_line "more than the 8 examples" "train.num_microbatches = 9"
     refused_line "this run never ends" "train.num_epochs = None"
     refused_line "cannot read 'absent.txt'" "WordPiece.vocab_file = 'absent.txt'"

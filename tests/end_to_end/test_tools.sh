@@ -3,7 +3,7 @@
 test_check_summarises_and_writes_nothing() {
     make_experiment
     exits 0 "" ginc model.gin --check --gin.train.max_length=8
-    contains out "labels:      2 ('neg', 'pos')" "'train.csv': 150 rows" "memory:" "FLOPs:"
+    contains out "labels:      2 ('neg', 'pos')" "'train.csv': 150 rows;" "memory:" "FLOPs:"
     # The rows of more than six pieces.
     contains out "; $(awk -F, 'NR > 1 && gsub(/ |ly/, "", $1) > 5' train.csv | wc -l) cut to 8 tokens"
     [[ ! -e train ]]

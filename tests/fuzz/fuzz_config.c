@@ -1,5 +1,6 @@
 /* libFuzzer's entry: any bytes through the scanner, the parser, the evaluator and the printers.
  * What is printed as gin must parse back, and print the same again. */
+#include "as_file.h"
 #include "config/print.h"
 #include "library/library.h"
 
@@ -44,8 +45,6 @@ static struct config *read_back(struct arena *arena, const char *text) {
     }
     return config;
 }
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 /* What follows the first NUL, if there is one, is a command-line binding. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

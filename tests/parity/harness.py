@@ -7,12 +7,14 @@ import random
 import subprocess
 from pathlib import Path
 
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
 ROOT = Path(__file__).resolve().parents[2]
 GINC = ROOT / "build/ginc"
 WORDS = [f"w{i}" for i in range(90)]
 
 
-def run(*command, cwd=None, stdin="", env=None):
+def execute(*command, cwd=None, stdin="", env=None, status=0):
     done = subprocess.run(
         [str(part) for part in command],
         cwd=cwd,
@@ -20,8 +22,25 @@ def run(*command, cwd=None, stdin="", env=None):
         capture_output=True,
         env={**os.environ, **(env or {})},
     )
-    assert done.returncode == 0, done.stderr.decode()
-    return done.stdout.decode()
+    assert done.returncode == status, done.stderr.decode()
+    return done
+
+
+def run(*command, **options):
+    return execute(*command, **options).stdout.decode()
+
+
+def assert_close(found, wanted, name, floor=1e-7):
+    # Softmax ignores what all keys share, so this gradient is zero, and Adam follows its noise.
+    if not name.endswith(("key.bias", "k_lin.bias")):
+        error = (found - wanted).abs().max()
+        assert error <= 1e-4 * wanted.abs().max() + floor, name
+
+
+def load(folder, kind=AutoModelForSequenceClassification):
+    model, report = kind.from_pretrained(folder, output_loading_info=True)
+    assert not any(report.values()), report
+    return model, AutoTokenizer.from_pretrained(folder)
 
 
 def json_lines(text):
@@ -70,10 +89,23 @@ class Experiment:
                 [[*header, "label"], *zip(*self.texts, self.labels, strict=True)]
             )
 
-    def compile(self, env=None):
+    def use_pretrained(self, path):
+        kept = {k: v for k, v in self.bindings.items() if not k.startswith(("Bert.", "WordPiece."))}
+        del kept["train.tokenizer"]
+        self.bindings = kept | {"train.model": "@Pretrained()", "Pretrained.path": repr(str(path))}
+
+    def ginc(self, *options, env=None, status=0):
+        """Returns what it printed, on standard error too."""
         lines = [f"{name} = {value}\n" for name, value in self.bindings.items()]
         (self.folder / "model.gin").write_text("".join(lines))
-        run(GINC, "model.gin", cwd=self.folder, env=env)
+        done = execute(GINC, "model.gin", *options, cwd=self.folder, env=env, status=status)
+        return (done.stdout + done.stderr).decode()
+
+    def compile(self, env=None):
+        return self.ginc(env=env)
+
+    def failure(self, *arguments):
+        return execute("./train", *arguments, cwd=self.folder, status=1).stderr.decode()
 
     def program(self, *arguments, stdin=""):
         return json_lines(run("./train", *arguments, cwd=self.folder, stdin=stdin))

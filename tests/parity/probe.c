@@ -1,6 +1,7 @@
 /* Stands in for ginc_main, so that tests can start from any weights and see inside a step.
- * Usage: train STEPS. It loads run/export, and for each step prints the logits and loss, and writes
- * gradients-N.safetensors. At the end it writes the weights to after/. */
+ * Usage: train STEPS. It loads run/export, or else the first weights, and for each step prints the
+ * logits and loss, and writes gradients-N.safetensors. At the end it writes the weights to after/.
+ */
 #include "storage/safetensors.h"
 #include "training/session.h"
 #include "training/step.h"
@@ -18,10 +19,9 @@ static bool write_gradients(struct session *session, const struct batch *batch, 
         size_t row_bytes = value->cols * sizeof(float);
         bool is_list = gradient->count == GINC_DISTINCT_TOKENS;
         size_t rows = is_list ? batch->microbatches[0].counts[GINC_DISTINCT_TOKENS] : value->rows;
-        list[i] =
-            (struct named_tensor){value->name, value->rows, value->cols,
-                                  program->weights[i].is_vector, allocate(value->rows, row_bytes)};
-        for (size_t r = 0; r < rows; r++)
+        list[i] = stored_weight(session, &program->weights[i]);
+        list[i].data = allocate(value->rows, row_bytes);
+        for (size_t r = 0; program->weights[i].gradient && r < rows; r++)
             memcpy(list[i].data + (is_list ? (size_t)batch->distinct_tokens[r] : r) * value->cols,
                    memory + gradient->offset + r * row_bytes, row_bytes);
     }
@@ -35,15 +35,17 @@ static bool write_gradients(struct session *session, const struct batch *batch, 
 }
 
 static bool probe_step(struct session *session, struct trainer *trainer, size_t step) {
-    size_t size = session->program->settings.batch_size, total = trainer->examples->list.count;
+    size_t size = session->program->settings.batch_size, total = trainer->examples->starts.count;
     size_t first = step % trainer->steps_per_epoch * size;
     size_t count = total - first < size ? total - first : size;
     if (!run_forward(session, trainer->examples, first, count) ||
         !take_step(trainer, step, &session->error))
         return false;
     json_t *logits = json_array();
-    for (size_t i = 0; i < count * session->eval_batch->logit_count; i++)
-        json_array_append_new(logits, json_real(session->eval_batch->logits[i]));
+    const struct batch *batch = session->eval_batch;
+    for (const float *x = batch->outputs[GINC_LOGITS];
+         x && x < batch_output(batch, GINC_LOGITS, count); x++)
+        json_array_append_new(logits, json_real(*x));
     return print_json(session,
                       json_pack("{so sf}", "logits", logits, "loss", (double)trainer->loss)) &&
            write_gradients(session, trainer->batch, step);
@@ -52,14 +54,15 @@ static bool probe_step(struct session *session, struct trainer *trainer, size_t 
 int ginc_main(const struct ginc_program *program, int argc, char **argv) {
     struct session session = {program, .options = {.model_dir = "run", .threads = 2}};
     struct examples examples = {0};
-    bool ok = argc == 2 && session_open(&session, true) && load_export(&session) &&
-              load_examples(&session, &program->train_data, &examples);
+    bool ok =
+        argc == 2 && session_open(&session, true) &&
+        (path_exists("run", "export") ? load_export(&session) : load_first_weights(&session)) &&
+        load_examples(&session, &program->train_data, &examples);
     if (ok) {
-        struct trainer trainer =
-            trainer_create(session.device, &examples, session.maker.tokenizer->vocabulary_size);
+        struct trainer trainer = trainer_create(session.device, &examples, session.maker.tokenizer);
         for (size_t step = 0; ok && step < strtoul(argv[1], NULL, 10); step++)
             ok = probe_step(&session, &trainer, step);
-        ok = ok && export_model(&session, "after");
+        ok = ok && export_model(&session, "after", false);
         trainer_destroy(&trainer);
     }
     if (!ok)

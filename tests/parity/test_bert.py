@@ -2,22 +2,12 @@
 
 import pytest
 import torch
-from harness import json_lines
+from harness import assert_close, json_lines, load
 from safetensors.torch import load_file, save_file
 from sklearn import metrics
 from transformers import (
-    AutoModelForSequenceClassification,
-    AutoTokenizer,
     get_polynomial_decay_schedule_with_warmup,
 )
-
-
-def load(folder):
-    model, report = AutoModelForSequenceClassification.from_pretrained(
-        folder, output_loading_info=True
-    )
-    assert not any(report.values()), report
-    return model, AutoTokenizer.from_pretrained(folder)
 
 
 def encode(tokenizer, texts, rows=slice(None)):
@@ -36,13 +26,6 @@ def start_from_rough_weights(experiment):
     weights = {name: w + 0.1 * torch.randn_like(w) for name, w in load_file(path).items()}
     save_file(weights, path, {"format": "pt"})
     return weights
-
-
-def assert_close(found, wanted, name, floor=1e-7):
-    # Softmax ignores what all keys share, so this gradient is zero, and Adam follows its noise.
-    if not name.endswith("key.bias"):
-        error = (found - wanted).abs().max()
-        assert error <= 1e-4 * wanted.abs().max() + floor, name
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,11 @@ static double normal_draw(uint32_t key, size_t index) {
 static double light_value(const struct node *y, const double *x, size_t row, size_t col) {
     const char *op = y->op->name;
     double cdf = erfc(-x[0] / sqrt(2)) / 2;
+    double bend = tanh(sqrt(2 / M_PI) * (x[0] + 0.044715 * pow(x[0], 3)));
+    double bend_slope = (1 - bend * bend) * sqrt(2 / M_PI) * (1 + 3 * 0.044715 * x[0] * x[0]);
     // clang-format off
+    if (equal(op, "gelu_tanh")) return x[0] * (1 + bend) / 2;
+    if (equal(op, "gelu_tanh_slope")) return (1 + bend + x[0] * bend_slope) / 2;
     if (equal(op, "copy")) return x[0];
     if (equal(op, "add")) return x[0] + x[1];
     if (equal(op, "subtract")) return x[0] - x[1];
@@ -75,12 +79,12 @@ static void matmul(struct operands o) {
 
 static void gather(struct operands o) {
     EACH (o.y, r, c)
-        AT(o.y, r, c) = AT(o.x[0], o.x[1].at[r], c);
+        AT(o.y, r, c) = AT(o.x[0], o.x[1].at[r] + o.node->options.first_row, c);
 }
 
 static void scatter(struct operands o) {
     EACH (o.x[0], r, c)
-        AT(o.y, o.x[1].at[r], c) += AT(o.x[0], r, c);
+        AT(o.y, o.x[1].at[r] + o.node->options.first_row, c) += AT(o.x[0], r, c);
 }
 
 static void sum_rows(struct operands o) {
@@ -193,16 +197,59 @@ static void cross_entropy(struct operands o) {
     }
 }
 
+/* `x` is the rows, the labels, the matrix and any bias. */
+static double word_probability(const struct matrix *x, size_t row, size_t word) {
+    double total = 0, own = 0;
+    for (size_t v = 0; v < x[2].rows; v++) {
+        double logit = x[3].at ? x[3].at[v] : 0;
+        for (size_t c = 0; c < x[2].cols; c++)
+            logit += AT(x[0], row, c) * AT(x[2], v, c);
+        total += exp(logit);
+        own = v == word ? exp(logit) : own;
+    }
+    return own / total;
+}
+
+static void vocabulary_loss(struct operands o) {
+    struct matrix logits = {.rows = o.y.rows, .cols = o.x[2].rows};
+    EACH (logits, r, v) {
+        double p = word_probability(o.x, r, v);
+        size_t rank = 0;
+        for (size_t other = 0; other < logits.cols; other++)
+            rank += word_probability(o.x, r, other) > p;
+        if (rank < GINC_GUESS_COUNT) {
+            AT(o.extra[0], r, rank) = (double)v;
+            AT(o.extra[0], r, GINC_GUESS_COUNT + rank) = p;
+        }
+        o.y.at[r] -= o.x[1].at[r] == (double)v ? log(p) : 0;
+    }
+}
+
+static void vocabulary_loss_grad(struct operands o) {
+    struct matrix *x = o.x + 1, logits = {.rows = o.y.rows, .cols = x[2].rows};
+    EACH (logits, r, v) {
+        bool is_label = x[1].at[r] == (double)v;
+        double p = word_probability(x, r, v), slope = o.x[0].at[r] * (p - is_label);
+        for (size_t c = 0; c < o.y.cols; c++) {
+            AT(o.y, r, c) += slope * AT(x[2], v, c);
+            AT(o.extra[0], v, c) += slope * AT(x[0], r, c);
+        }
+        if (x[3].at)
+            o.extra[1].at[v] += slope;
+        o.extra[2].at[r] -= is_label ? log(p) : 0;
+    }
+}
+
 static void run_kernel(struct operands o) {
     static const struct {
         const char *name;
         void (*run)(struct operands);
     } kernels[] = {
 #define KERNEL(name) {#name, name}
-        KERNEL(matmul),        KERNEL(gather),         KERNEL(scatter),
-        KERNEL(sum_rows),      KERNEL(layer_norm),     KERNEL(layer_norm_grad),
-        KERNEL(attention),     KERNEL(attention_grad), KERNEL(layer_norm_scale_grad),
-        KERNEL(cross_entropy),
+        KERNEL(matmul),        KERNEL(gather),          KERNEL(scatter),
+        KERNEL(sum_rows),      KERNEL(layer_norm),      KERNEL(layer_norm_grad),
+        KERNEL(attention),     KERNEL(attention_grad),  KERNEL(layer_norm_scale_grad),
+        KERNEL(cross_entropy), KERNEL(vocabulary_loss), KERNEL(vocabulary_loss_grad),
     };
     size_t i = 0;
     while (i < COUNT_OF(kernels) && !equal(kernels[i].name, o.node->op->name))

@@ -86,7 +86,8 @@ static struct node *broadcasting(struct sample *s, size_t variant) {
 
 static struct node *elementary(struct sample *s, size_t variant) {
     struct node *(*const functions[])(struct graph *, struct node *) = {
-        square_root, logarithm, exponential, exp_minus_one, hyperbolic_tangent, gelu};
+        square_root,        logarithm, exponential, exp_minus_one,
+        hyperbolic_tangent, gelu,      gelu_tanh,   relu};
     return functions[variant](s->world.graph,
                               random_leaf(s, by_token(any_size(s)), variant < 2 ? 0.1 : -6, 6));
 }
@@ -110,10 +111,9 @@ static struct node *product(struct sample *s, size_t variant) {
 }
 
 static struct node *lookup(struct sample *s, size_t variant) {
-    (void)variant;
     size_t rows = any_size(s);
-    struct node *table = signed_leaf(s, (struct shape){GINC_FIXED, rows, any_size(s)});
-    return gather(s->world.graph, table, random_indexes(s, by_token(1), rows));
+    struct node *table = signed_leaf(s, (struct shape){GINC_FIXED, rows + variant, any_size(s)});
+    return gather_from(s->world.graph, table, random_indexes(s, by_token(1), rows), variant);
 }
 
 static struct node *norm(struct sample *s, size_t variant) {
@@ -139,12 +139,22 @@ static struct node *loss(struct sample *s, size_t variant) {
     return cross_entropy(s->world.graph, logits, random_indexes(s, shape, shape.cols));
 }
 
+static struct node *word_loss(struct sample *s, size_t variant) {
+    size_t words = any_size(s) % 19 + 2, width = any_size(s) % 7 + 1;
+    struct node *x = signed_leaf(s, by_token(width)),
+                *labels = random_indexes(s, by_token(1), words);
+    struct node *matrix = signed_leaf(s, (struct shape){GINC_FIXED, words, width});
+    return vocabulary_loss(s->world.graph, x, labels, matrix,
+                           variant ? signed_leaf(s, (struct shape){GINC_FIXED, 1, words}) : NULL);
+}
+
 static const struct {
     struct node *(*build)(struct sample *s, size_t variant);
     size_t variant;
 } samples[] = {
     {broadcasting, 0}, {broadcasting, 1}, {broadcasting, 2}, {broadcasting, 3}, {elementary, 0},
     {elementary, 1},   {elementary, 2},   {elementary, 3},   {elementary, 4},   {elementary, 5},
+    {elementary, 6},   {elementary, 7},   {lookup, 2},       {word_loss, 0},    {word_loss, 1},
     {noise, 0},        {product, 0},      {product, 1},      {product, 2},      {product, 3},
     {product, 4},      {lookup, 0},       {norm, 0},         {attending, 0},    {attending, 1},
     {attending, 2},    {attending, 3},    {loss, 0},

@@ -107,7 +107,7 @@ TEST(every_light_op_matches_the_reference) {
     struct machine m = machine_create();
     for (size_t i = 0; i < sample_count; i++) {
         struct sample *s = sample_create(m.arena, i, 1, 12, 3);
-        differentiate(s->world.graph, s->y, s->dy);
+        differentiate(s->world.graph, &(struct seed){s->y, s->dy}, 1);
         const struct matrix *values = evaluate_reference(&s->world);
         for (size_t id = 0; id < s->world.graph->nodes.count; id++)
             if (s->world.graph->nodes.items[id]->op->kind == OP_LIGHT)

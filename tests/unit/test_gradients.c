@@ -36,7 +36,7 @@ TEST(every_gradient_matches_finite_differences) {
         struct sample *s = sample_create(arena, turn % sample_count, turn, 4, 2);
         struct graph *g = s->world.graph;
         size_t forward_count = g->nodes.count;
-        struct node **gradients = differentiate(g, s->y, s->dy);
+        struct node **gradients = differentiate(g, &(struct seed){s->y, s->dy}, 1);
         assert_int_equal(s->diag.errors, 0);
         const struct matrix *values = evaluate_reference(&s->world);
         g->nodes.count = forward_count;
@@ -59,7 +59,7 @@ static void find_uses(const struct op *op, bool *is_used, bool *is_differentiate
         struct sample *s = sample_create(arena, i, 1, 4, 2);
         struct graph *g = s->world.graph;
         size_t forward_count = g->nodes.count;
-        struct node **gradients = differentiate(g, s->y, s->dy);
+        struct node **gradients = differentiate(g, &(struct seed){s->y, s->dy}, 1);
         for (size_t id = 0; id < g->nodes.count; id++) {
             *is_used |= g->nodes.items[id]->op == op;
             *is_differentiated |=

@@ -23,6 +23,8 @@ static const struct ginc_kernel *const kernels[] = {
     &ginc_attention,
     &ginc_attention_grad,
     &ginc_cross_entropy,
+    &ginc_vocabulary_loss,
+    &ginc_vocabulary_loss_grad,
 #if GINC_HAS_OPENBLAS
     &ginc_matmul_openblas,
 #endif
@@ -49,6 +51,20 @@ static void count_visits(void *const *args, const struct ginc_block *block) {
             ((char *)args[1])[r * job->cols + c] += isnan(row_of(job->operands[0], r)[c]) ? 2 : 1;
 }
 
+/* Backwards, since the order of tasks must not matter. */
+static void run_tasks(struct job *job, void *workspace) {
+    const struct ginc_kernel *kernel = job->call->kernel;
+    struct job part;
+    struct ginc_call call;
+    for (size_t i = 0; kernel->phase && kernel->phase(job, i, &part, &call); i++)
+        run_tasks(&part, workspace);
+    if (kernel->phase)
+        return;
+    kernel->cut(job);
+    for (size_t task = job->row_parts * job->col_parts; task--;)
+        kernel->run(job, task, workspace);
+}
+
 static void run(struct job *job, const struct node *node, const struct matrix *values) {
     const struct ginc_kernel *kernel = job->call->kernel;
     size_t count = 0;
@@ -62,11 +78,10 @@ static void run(struct job *job, const struct node *node, const struct matrix *v
     char *visits = calloc(job->rows * job->cols + 1, 1);
     job->loop_args[0] = job;
     job->loop_args[1] = visits;
-    size_t bytes = kernel->workspace_bytes ? kernel->workspace_bytes(job, 150) : 0;
+    const struct ginc_kernel *worker = kernel->phase ? job->call->matmul : kernel;
+    size_t bytes = worker->workspace_bytes ? worker->workspace_bytes(job, 150) : 0;
     void *workspace = aligned_alloc(64, round_up(bytes + KERNEL_SLACK, 64));
-    kernel->cut(job);
-    for (size_t task = job->row_parts * job->col_parts; task--;)
-        kernel->run(job, task, workspace);
+    run_tasks(job, workspace);
     for (size_t i = 0; job->call->loop && i < job->rows * job->cols; i++)
         CHECK(visits[i] == 1, "%s finished an element early, twice or never", kernel->name);
     free(visits);
@@ -90,14 +105,14 @@ static void check_close(const char *name, struct view found, struct matrix wante
 static void check_kernel(const struct ginc_kernel *kernel, const struct node *node,
                          const struct matrix *values) {
     struct ginc_call call = {kernel, .loop = node->op->takes_epilogue ? count_visits : NULL,
-                             .options = node->options};
+                             .options = node->options, .matmul = &ginc_matmul};
     struct job jobs[] = {{&call, .threads = 1},
                          {&call, .threads = 2},
                          {&call, .threads = 7},
                          {&call, .threads = 64}};
     for (size_t j = 0; j < COUNT_OF(jobs); j++) {
         run(&jobs[j], node, values);
-        for (size_t i = 0; i < kernel->result_count; i++) {
+        for (size_t i = 0; i + (kernel->phase != NULL) < kernel->result_count; i++) {
             struct view view = jobs[j].operands[i];
             check_close(kernel->name, view, values[(i ? node->extras[i - 1] : node)->id]);
             CHECK(!memcmp(view.data, jobs[0].operands[i].data, 4 * view.rows * view.cols),
@@ -115,7 +130,7 @@ static void check_samples(size_t rounds, size_t largest, size_t examples) {
         struct sample *s =
             sample_create(arena, turn % sample_count, turn + largest, largest, examples);
         const struct graph *g = s->world.graph;
-        differentiate(s->world.graph, s->y, s->dy);
+        differentiate(s->world.graph, &(struct seed){s->y, s->dy}, 1);
         const struct matrix *values =
             s->y->op->kind == OP_KERNEL || largest < 100 ? evaluate_reference(&s->world) : NULL;
         for (size_t id = 0; values && id < g->nodes.count; id++) {

@@ -17,6 +17,7 @@ enum ginc_count {
     GINC_EXAMPLES,
     GINC_TOKENS,
     GINC_DISTINCT_TOKENS, /* the different token ids in the whole batch, in rising order */
+    GINC_SCORED,          /* the tokens that have a loss of their own */
     GINC_COUNT_KINDS,
 };
 
@@ -32,7 +33,7 @@ enum ginc_place {
     GINC_KEY,       /* the offset is the value: a random key, as one GINC_I32 */
 };
 
-/* Each is one column. Indexes count from the start of the microbatch. */
+/* Each but GINC_TARGETS is one column. Indexes count from the start of the microbatch. */
 enum ginc_input {
     GINC_TOKEN_IDS,
     GINC_TOKEN_SLOTS, /* each token's place among the distinct tokens */
@@ -41,9 +42,14 @@ enum ginc_input {
     GINC_TOKEN_EXAMPLES, /* the example that each token belongs to */
     GINC_TOKEN_KEYS,     /* random, from the seed, step, example and position */
     GINC_FIRST_TOKENS,   /* each example's first token */
+    GINC_LAST_TOKENS,
     GINC_EXAMPLE_KEYS,
     GINC_LABELS,
-    GINC_LOSS_WEIGHTS, /* each loss's share in the loss of the whole batch */
+    GINC_LOSS_WEIGHTS,  /* each loss's share in the loss of the whole batch */
+    GINC_TARGETS,       /* floats, with a column for each of the task's labels */
+    GINC_SCORED_TOKENS, /* in rising order */
+    GINC_SCORED_LABELS,
+    GINC_SCORED_WEIGHTS,
     /* Single floats, for the update. */
     GINC_UPDATES_DONE,
     GINC_WARMUP_STEPS,
@@ -52,7 +58,16 @@ enum ginc_input {
     GINC_INPUT_KINDS,
 };
 
-enum ginc_output { GINC_LOSSES, GINC_LOGITS, GINC_LEARNING_RATE, GINC_OUTPUT_KINDS };
+enum ginc_output {
+    GINC_LOSSES, /* by example */
+    GINC_SCORED_LOSSES,
+    GINC_LOGITS,
+    GINC_GUESSES, /* for each scored token: the likeliest ids, then their probabilities */
+    GINC_LEARNING_RATE,
+    GINC_OUTPUT_KINDS,
+};
+
+enum { GINC_GUESS_COUNT = 5 };
 
 struct ginc_tensor {
     const char *name;
@@ -81,7 +96,9 @@ typedef void ginc_loop(void *const *args, const struct ginc_block *block);
 struct ginc_options {
     bool transpose_a, transpose_b;
     bool is_causal;
+    bool skips_matrix_grad;
     uint32_t heads;
+    uint32_t first_row; /* added to each index */
     float epsilon;
     float dropout;
 };
@@ -94,7 +111,8 @@ struct ginc_call {
     ginc_loop *loop;                     /* the kernel runs it on each block that it finishes */
     ginc_id loop_args[GINC_MAX_LOOP_ARGS];
     struct ginc_options options;
-    const char *source; /* the gin line; only under -O0 and -g */
+    const struct ginc_kernel *matmul; /* for a kernel that is made of matrix products */
+    const char *source;               /* the gin line; only under -O0 and -g */
 };
 
 /* Each kernel sets its results; none adds to them. */
@@ -108,9 +126,12 @@ extern const struct ginc_kernel ginc_map, /* the loop alone, over its first argu
     ginc_layer_norm,      /* y, moments; x, scale, shift */
     ginc_layer_norm_grad, /* dx; dy, x, moments, scale */
     ginc_layer_norm_scale_grad, /* dscale; dy, x, moments */
-    ginc_attention,      /* y; q, k, v, q's examples, k's examples, q's positions, q's keys, key */
-    ginc_attention_grad, /* dq, dk, dv; dy, then ginc_attention's inputs */
-    ginc_cross_entropy;  /* losses, log of each row's sum of exponentials; logits, labels */
+    ginc_attention,       /* y; q, k, v, q's examples, k's examples, q's positions, q's keys, key */
+    ginc_attention_grad,  /* dq, dk, dv; dy, then ginc_attention's inputs */
+    ginc_cross_entropy,   /* losses, log of each row's sum of exponentials; logits, labels */
+    ginc_vocabulary_loss, /* losses, guesses, room for some rows of logits; x, labels, matrix, any
+                             bias */
+    ginc_vocabulary_loss_grad; /* dx, dmatrix, dbias, losses, that room; dy, then those inputs */
 
 struct ginc_entry {
     const struct ginc_call *calls;
@@ -121,8 +142,29 @@ struct ginc_entry {
 };
 
 struct ginc_weight {
-    ginc_id value, gradient;
-    bool is_vector; /* stored with one dimension */
+    ginc_id value, gradient; /* a frozen weight has no gradient */
+    bool is_vector;          /* stored with one dimension */
+    /* Where a file joins several weights side by side in one tensor: its name, and this one's
+     * place. */
+    const char *joined_name;
+    uint32_t part, parts;
+    const char *pretrained_name; /* null if `init` sets it */
+    uint32_t pretrained_file;
+    enum { GINC_IN_BOTH, GINC_IN_MODEL, GINC_IN_ENCODER, GINC_IN_NEITHER } exports;
+    /* LoRA: an export holds this weight plus adapter_scale times the product of the two. */
+    ginc_id adapter[2];
+    float adapter_scale;
+};
+
+struct ginc_file {
+    const char *name, *sha256;
+};
+
+struct ginc_pretrained {
+    const char *path;   /* a folder, or a model's id on the hub; null if there is none */
+    const char *commit; /* null for a folder */
+    const struct ginc_file *files;
+    size_t file_count;
 };
 
 /* ---- Settings ---- */
@@ -144,15 +186,17 @@ struct ginc_dataset {
     bool shuffle;
 };
 
-extern const struct ginc_tokenizer_kind ginc_wordpiece, ginc_bytes;
+extern const struct ginc_piece_library ginc_sentencepiece;
 
 struct ginc_tokenizer {
-    const struct ginc_tokenizer_kind *kind;
-    const char *vocabulary; /* each token is followed by a line feed */
-    bool do_lower_case;
+    const char *json, *config; /* tokenizer.json and tokenizer_config.json */
+    /* If set, this splits the text, with its own model. The JSON still gives the ids. */
+    const struct ginc_piece_library *library;
+    const char *model;
+    size_t model_bytes;
 };
 
-extern const struct ginc_task_kind ginc_text_classification;
+extern const struct ginc_task_kind ginc_text_classification, ginc_causal_lm;
 
 struct ginc_task {
     const struct ginc_task_kind *kind;
@@ -166,6 +210,7 @@ extern const struct ginc_device ginc_cpu;
 
 struct ginc_settings {
     const char *model_dir;
+    const char *export_dir, *sub_model_export_name; /* each may be null */
     size_t batch_size, eval_batch_size, num_microbatches, max_length;
     bool has_num_steps; /* otherwise the run lasts num_epochs */
     size_t num_steps;
@@ -195,12 +240,15 @@ struct ginc_program {
     struct ginc_settings settings;
     struct ginc_task task;
     struct ginc_tokenizer tokenizer;
+    struct ginc_pretrained pretrained;
     struct ginc_dataset train_data; /* its path is null if there is none */
     const struct ginc_dataset *eval_data;
     size_t eval_data_count;
 
-    const char *config;       /* the operative gin config */
-    const char *model_config; /* config.json, as transformers reads it */
+    const char *config;         /* the operative gin config */
+    const char *model_config;   /* config.json, as transformers reads it */
+    const char *encoder_config; /* the same for the encoder alone */
+    const char *encoder_prefix; /* which that export drops from its names */
     const char *ginc_version, *c_compiler, *march;
 };
 

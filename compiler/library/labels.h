@@ -1,0 +1,20 @@
+/* labels.h: what the tasks with named classes share. `class_suffix` is the end of transformers'
+ * name for the task's models, such as "ForSequenceClassification". */
+#pragma once
+
+#include "library/library.h"
+
+struct label_set {
+    struct map seen;
+    LIST(const char *) labels;
+};
+
+/* Returns whether it was new. */
+bool label_set_add(struct label_set *set, const char *label);
+/* Empty unless the pretrained model has a head of this kind. */
+struct label_set head_labels(const struct experiment *experiment, const char *class_suffix);
+/* Chooses between the task's `labels`, the pretrained head's and those `found` in the data, and so
+ * decides whether that head is kept. */
+bool settle_labels(struct experiment *experiment, struct object *task, struct label_set found,
+                   const char *class_suffix);
+void describe_labels(const struct experiment *experiment, const char *class_suffix, json_t *config);

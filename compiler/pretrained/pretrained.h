@@ -1,0 +1,32 @@
+/* pretrained.h: a model in transformers' layout, in a folder or on the hub. Functions that return
+ * false or null have reported an error. */
+#pragma once
+
+#include "graph/weights.h"
+#include "models/transformer.h"
+#include "pretrained/hub.h"
+
+struct pretrained {
+    struct diag *diag;
+    struct span span;
+    struct hub_model hub; /* its repository is null for a folder */
+    const char *folder;
+    struct ginc_pretrained settings;
+    struct map file_by_tensor; /* to the tensor's entry in settings.files */
+    bool drops_head;           /* the task has other labels */
+};
+
+/* `revision` may be null. */
+struct pretrained *pretrained_open(struct diag *diag, struct span span, const char *path,
+                                   const char *revision, const char *data_dir);
+/* Sets `*path` if the file is found. */
+enum fetch_result pretrained_file(struct pretrained *pretrained, const char *name,
+                                  const char **path);
+/* An absent file is an empty object, unless it is required. */
+json_t *pretrained_json(struct pretrained *pretrained, const char *name, bool is_required);
+
+/* tensors.c */
+bool list_tensors(struct pretrained *pretrained);
+/* Finds each weight's tensor and checks it. Tells the user what starts fresh. */
+bool match_weights(struct pretrained *pretrained, const struct transformer *model,
+                   struct weights *weights);

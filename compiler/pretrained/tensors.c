@@ -1,0 +1,170 @@
+/* A pretrained model's tensors, and which weight each one is. */
+#include "pretrained/pretrained.h"
+#include "storage/safetensors.h"
+#include "support/hashes.h"
+#include "support/text.h"
+
+#include <string.h>
+
+typedef LIST(struct ginc_file) file_list;
+
+static bool stays_inside(const char *name) {
+    return *name && *name != '/' && !starts_with(name, "../") && !strstr(name, "/../") &&
+           !ends_with(name, "/..");
+}
+
+static bool list_shards(struct pretrained *pretrained, const char *index_name, file_list *files) {
+    struct diag *diag = pretrained->diag;
+    json_t *index = pretrained_json(pretrained, index_name, true), *shard;
+    struct map seen = {.arena = diag->arena};
+    const char *tensor;
+    bool ok = index;
+    json_object_foreach(json_object_get(index, "weight_map"), tensor, shard) {
+        const char *name = json_is_string(shard) ? json_string_value(shard) : "";
+        ok = ok &&
+             (stays_inside(name) ||
+              diag_error(diag, pretrained->span,
+                         "%s: the shard '%s' is not inside the model's folder", index_name, name));
+        void **slot = map_slot(&seen, name);
+        if (!*slot)
+            PUSH(diag->arena, *files,
+                 (struct ginc_file){ *slot = arena_printf(diag->arena, "%s", name)});
+    }
+    json_decref(index);
+    return ok &&
+           (files->count || diag_error(diag, pretrained->span, "%s lists no tensors", index_name));
+}
+
+static bool report_no_weights(struct pretrained *pretrained) {
+    static const char *const pickles[] = {"pytorch_model.bin", "pytorch_model.bin.index.json"};
+    for (size_t i = 0; i < COUNT_OF(pickles); i++)
+        if (pretrained->hub.repository ? hub_has(&pretrained->hub, pickles[i])
+                                       : path_exists(pretrained->folder, pickles[i]))
+            return diag_error_hint(
+                pretrained->diag, pretrained->span,
+                "load it in transformers, call save_pretrained(FOLDER), and name that folder",
+                "'%s' has its weights only as a pickle, which ginc does not run",
+                pretrained->settings.path);
+    return diag_error(pretrained->diag, pretrained->span, "'%s' has no model.safetensors%s",
+                      pretrained->settings.path, pretrained->hub.is_offline ? " in the cache" : "");
+}
+
+static bool add_tensors(struct pretrained *pretrained, struct ginc_file *entry) {
+    const char *path, *name;
+    struct safetensors file;
+    struct digest hash;
+    struct error error;
+    if (pretrained_file(pretrained, entry->name, &path) == FETCH_FAILED)
+        return false;
+    if (!sha256_of_file(path, &hash, &error) || !safetensors_open(&file, NULL, path, &error))
+        return diag_error(pretrained->diag, pretrained->span, "%s", error.text);
+    entry->sha256 = arena_printf(pretrained->diag->arena, "%s", hash.text);
+    json_t *unused;
+    json_object_foreach(file.header, name, unused) * map_slot(&pretrained->file_by_tensor, name) =
+        entry;
+    safetensors_close(&file);
+    return true;
+}
+
+bool list_tensors(struct pretrained *pretrained) {
+    static const char whole[] = "model.safetensors", index[] = "model.safetensors.index.json";
+    file_list files = {0};
+    const char *path;
+    enum fetch_result result = pretrained_file(pretrained, whole, &path);
+    if (result == FETCH_FOUND)
+        PUSH(pretrained->diag->arena, files, (struct ginc_file){whole});
+    else if (result == FETCH_ABSENT)
+        result = pretrained_file(pretrained, index, &path);
+    if (result != FETCH_FOUND)
+        return result == FETCH_ABSENT && report_no_weights(pretrained);
+    if (!files.count && !list_shards(pretrained, index, &files))
+        return false;
+    pretrained->settings.files = files.items;
+    pretrained->settings.file_count = files.count;
+    for (size_t i = 0; i < files.count; i++)
+        if (!add_tensors(pretrained, &files.items[i]))
+            return false;
+    return true;
+}
+
+/* A file may leave out the encoder's prefix, and may call a norm's weights gamma and beta. */
+static const char *find_spelling(const struct pretrained *pretrained, const char *prefix,
+                                 const char *name) {
+    struct arena *arena = pretrained->diag->arena;
+    int stem = (int)(strrchr(name, '.') - name);
+    const char *old =
+        arena_printf(arena, "%.*s.%s", stem, name, ends_with(name, ".bias") ? "beta" : "gamma");
+    size_t skipped = starts_with(name, prefix) ? strlen(prefix) : 0;
+    const char *spellings[] = {name, old, name + skipped, old + skipped};
+    for (size_t i = 0; i < COUNT_OF(spellings); i++)
+        if (map_get(&pretrained->file_by_tensor, spellings[i]))
+            return spellings[i];
+    return NULL;
+}
+
+static const char *find_tensor(const struct pretrained *pretrained, const struct transformer *model,
+                               const struct weight *weight) {
+    const struct architecture *architecture = model->architecture;
+    struct arena *arena = pretrained->diag->arena;
+    const char *name = weight->spec.joined_name ? weight->spec.joined_name : weight->spec.name;
+    if (weight->role == ROLE_ADAPTER || (weight->role == ROLE_HEAD && pretrained->drops_head))
+        return NULL;
+    const char *found = find_spelling(pretrained, architecture->prefix, name);
+    /* Of two tied tensors, a file may hold either. */
+    bool is_words = equal(
+        name, arena_printf(arena, "%s%s.weight", architecture->prefix, architecture->names.words));
+    bool is_lm_bias =
+        architecture->lm_bias && equal(name, arena_printf(arena, "%s.bias", architecture->lm_bias));
+    if (!found && ((is_words && model->ties_embeddings) || is_lm_bias))
+        found = find_spelling(
+            pretrained, "",
+            arena_printf(arena, "%s.%s", architecture->lm_matrix, is_words ? "weight" : "bias"));
+    return found;
+}
+
+static bool check_file(struct pretrained *pretrained, size_t index, const struct weights *weights) {
+    struct safetensors file;
+    struct error error;
+    bool is_open = safetensors_open(&file, pretrained->folder,
+                                    pretrained->settings.files[index].name, &error),
+         ok = is_open;
+    for (size_t i = 0; ok && i < weights->list.count; i++) {
+        const struct weight *weight = weights->list.items[i];
+        struct weight_spec spec = weight->spec;
+        struct named_tensor tensor = {weight->pretrained_name, spec.rows, spec.cols, spec.is_vector,
+                                      .parts = spec.parts};
+        ok = !tensor.name || weight->pretrained_file != index ||
+             safetensors_check(&file, &tensor, &error);
+    }
+    if (is_open)
+        safetensors_close(&file);
+    return ok || diag_error(pretrained->diag, pretrained->span, "%s", error.text);
+}
+
+bool match_weights(struct pretrained *pretrained, const struct transformer *model,
+                   struct weights *weights) {
+    struct diag *diag = pretrained->diag;
+    struct text fresh = {.arena = diag->arena};
+    for (size_t i = 0; i < weights->list.count; i++) {
+        struct weight *weight = weights->list.items[i];
+        weight->pretrained_name = find_tensor(pretrained, model, weight);
+        if (weight->pretrained_name) {
+            const struct ginc_file *file =
+                map_get(&pretrained->file_by_tensor, weight->pretrained_name);
+            weight->pretrained_file = (size_t)(file - pretrained->settings.files);
+        } else if (weight->role == ROLE_ENCODER) {
+            return diag_error(
+                diag, pretrained->span, "'%s' lacks the tensor '%s'", pretrained->settings.path,
+                weight->spec.joined_name ? weight->spec.joined_name : weight->spec.name);
+        } else if (weight->role != ROLE_ADAPTER) {
+            text_printf(&fresh, "%s%s", fresh.length ? ", " : "", weight->spec.name);
+        }
+    }
+    for (size_t i = 0; i < pretrained->settings.file_count; i++)
+        if (!check_file(pretrained, i, weights))
+            return false;
+    if (fresh.length)
+        diag_note(diag, (struct span){0}, "newly initialised, and in need of training: %s",
+                  fresh.data);
+    return true;
+}

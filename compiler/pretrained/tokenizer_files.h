@@ -1,0 +1,35 @@
+/* tokenizer_files.h: every kind of vocabulary, as the tokenizer.json and tokenizer_config.json that
+ * the runtime reads and exports. */
+#pragma once
+
+#include "pretrained/pretrained.h"
+#include "support/error.h"
+
+struct tokenizer_files {
+    json_t *json, *config; /* the config holds what is known so far, and is completed */
+    const char *model;     /* SentencePiece's, or null */
+    size_t model_bytes;
+};
+
+/* With no do_lower_case in the config, it goes by whether the vocabulary has capitals. */
+bool describe_wordpiece(struct tokenizer_files *files, const char *vocab_path, struct error *error);
+void describe_bytes(struct tokenizer_files *files);
+/* `model_type` is "roberta" or "gpt2". */
+bool describe_byte_pairs(struct tokenizer_files *files, const char *folder, const char *model_type,
+                         struct error *error);
+/* With `is_fairseq`, the ids are XLM-R's rather than the model's own. */
+bool describe_sentencepiece(struct arena *arena, struct tokenizer_files *files, const char *path,
+                            bool is_fairseq, struct error *error);
+/* Reads a tokenizer.json, without its padding and truncation. */
+bool describe_tokenizer_json(struct tokenizer_files *files, const char *path, struct error *error);
+/* From whichever of those files the model has. */
+bool describe_pretrained_tokenizer(struct pretrained *pretrained, const char *model_type,
+                                   struct tokenizer_files *files);
+
+/* For the functions above. Adds the token that has `role` in the config, if it is in the
+ * vocabulary. */
+void add_special_token(struct tokenizer_files *files, const char *role, json_int_t id);
+const char *config_token(const struct tokenizer_files *files, const char *role);
+void use_special_tokens_of(struct tokenizer_files *files, const char *model_type);
+/* `kind` is BertProcessing or RobertaProcessing. */
+void frame_with_special_tokens(struct tokenizer_files *files, const char *kind);

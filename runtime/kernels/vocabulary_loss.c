@@ -1,0 +1,153 @@
+/* A language model's output layer and its cross-entropy. The logits of all rows would dwarf every
+ * other tensor, so they exist for one chunk of rows at a time. The gradient comes with the losses,
+ * so training works the logits out only once. Sums over rows go on from chunk to chunk, in order.
+ */
+#include "kernels/elementary.h"
+#include "kernels/kernel.h"
+
+enum { X, LABELS, MATRIX, BIAS };
+/* The operands of the kernel that goes over one chunk's logits. */
+enum { CHUNK_LOGITS, CHUNK_LOSSES, CHUNK_LABELS, CHUNK_BIAS, CHUNK_DY, CHUNK_GUESSES };
+
+static void list_guesses(const float *logits, size_t count, float log_sum, float *guesses) {
+    float *scores = guesses + GINC_GUESS_COUNT;
+    for (size_t k = 0; k < GINC_GUESS_COUNT; k++)
+        guesses[k] = 0, scores[k] = -INFINITY;
+    for (size_t id = 0; id < count; id++) {
+        size_t k = GINC_GUESS_COUNT - 1;
+        if (!(logits[id] > scores[k]))
+            continue;
+        for (; k && logits[id] > scores[k - 1]; k--)
+            guesses[k] = guesses[k - 1], scores[k] = scores[k - 1];
+        guesses[k] = (float)id, scores[k] = logits[id];
+    }
+    for (size_t k = 0; k < GINC_GUESS_COUNT; k++)
+        scores[k] = vec_exp(vec_splat(scores[k] - log_sum))[0];
+}
+
+/* With a `dy`, it leaves the logits' gradient in their place. */
+static void score_row(const struct job *job, size_t row) {
+    const struct view *operands = job->operands;
+    float *logits = row_of(operands[CHUNK_LOGITS], row), top;
+    int32_t label = ((const int32_t *)operands[CHUNK_LABELS].data)[row];
+    if (operands[CHUNK_BIAS].data)
+        add_floats(logits, operands[CHUNK_BIAS].data, job->cols);
+    float log_sum = log_sum_of_exponentials(logits, job->cols, &top);
+    *row_of(operands[CHUNK_LOSSES], row) = (top - logits[label]) + log_sum;
+    if (!operands[CHUNK_DY].data) {
+        list_guesses(logits, job->cols, top + log_sum, row_of(operands[CHUNK_GUESSES], row));
+        return;
+    }
+    float dy = *row_of(operands[CHUNK_DY], row);
+    for (ptrdiff_t j = 0, cols = (ptrdiff_t)job->cols; j < cols; j += LANES) {
+        /* The floor keeps products with these out of the slow, subnormal range. */
+        vec exponent = (vec_load_some(logits + j, cols - j) - top) - log_sum;
+        vec_store_some(logits + j, vec_select(exponent < -50.0f, (vec){0}, vec_exp(exponent)) * dy,
+                       cols - j);
+    }
+    logits[label] -= dy;
+}
+
+static void run_chunk(const struct job *job, size_t task, void *workspace) {
+    (void)workspace;
+    run_by_rows(job, task, score_row);
+}
+
+static const struct ginc_kernel score_chunk = {"vocabulary_softmax", .cut = cut_by_rows,
+                                               .run = run_chunk};
+
+struct chunk {
+    size_t first, rows;
+    struct view logits;
+};
+
+static struct view slice(struct view view, struct chunk chunk) {
+    return (struct view){row_of(view, chunk.first), chunk.rows, view.cols};
+}
+
+/* The chunks are even, and there is always one, so that an empty batch zeroes the gradients. */
+static bool find_chunk(struct view x, struct view room, size_t index, struct chunk *chunk) {
+    size_t count = max_size(divide_up(x.rows, room.rows), 1);
+    chunk->first = part_start(x.rows, 1, count, index);
+    chunk->rows = part_start(x.rows, 1, count, index + 1) - chunk->first;
+    chunk->logits = (struct view){room.data, chunk->rows, room.cols};
+    return index < count;
+}
+
+static bool use(const struct job *job, struct job *part, struct ginc_call *call,
+                struct job wanted) {
+    *part = wanted;
+    part->call = call;
+    part->rows = part->operands[0].rows;
+    part->cols = part->operands[0].cols;
+    part->threads = job->threads;
+    return true;
+}
+
+static bool use_product(const struct job *job, struct job *part, struct ginc_call *call,
+                        struct ginc_options options, struct job wanted) {
+    *call = (struct ginc_call){job->call->matmul, .options = options};
+    return use(job, part, call, wanted);
+}
+
+static bool find_logits(const struct job *job, struct job *part, struct ginc_call *call,
+                        const struct view *inputs, struct chunk chunk) {
+    return use_product(
+        job, part, call, (struct ginc_options){.transpose_b = true},
+        (struct job){.operands = {chunk.logits, slice(inputs[X], chunk), inputs[MATRIX]}});
+}
+
+static bool forward_phase(const struct job *job, size_t index, struct job *part,
+                          struct ginc_call *call) {
+    const struct view *results = job->operands, *inputs = results + 3;
+    struct chunk chunk;
+    if (!find_chunk(inputs[X], results[2], index / 2, &chunk))
+        return false;
+    if (index % 2 == 0)
+        return find_logits(job, part, call, inputs, chunk);
+    *call = (struct ginc_call){&score_chunk};
+    return use(
+        job, part, call,
+        (struct job){.operands = {chunk.logits, slice(results[0], chunk),
+                                  slice(inputs[LABELS], chunk),
+                                  inputs[BIAS], [CHUNK_GUESSES] = slice(results[1], chunk)}});
+}
+
+const struct ginc_kernel ginc_vocabulary_loss = {"vocabulary_loss", 3, .phase = forward_phase};
+
+static bool backward_phase(const struct job *job, size_t index, struct job *part,
+                           struct ginc_call *call) {
+    enum { DX, DMATRIX, DBIAS, LOSSES, ROOM, DY };
+    const struct view *results = job->operands, *inputs = results + DY + 1;
+    size_t phases = job->call->options.skips_matrix_grad ? 4 : 5;
+    struct chunk chunk;
+    if (!find_chunk(inputs[X], results[ROOM], index / phases, &chunk))
+        return false;
+    bool adds = index >= phases;
+    switch (index % phases) {
+    case 0:
+        return find_logits(job, part, call, inputs, chunk);
+    case 1:
+        *call = (struct ginc_call){&score_chunk};
+        return use(job, part, call,
+                   (struct job){.operands = {chunk.logits, slice(results[LOSSES], chunk),
+                                             slice(inputs[LABELS], chunk), inputs[BIAS],
+                                             slice(results[DY], chunk)}});
+    case 2:
+        return use_product(
+            job, part, call, (struct ginc_options){0},
+            (struct job){.operands = {slice(results[DX], chunk), chunk.logits, inputs[MATRIX]}});
+    case 3: /* without a bias, its gradient has no columns */
+        *call = (struct ginc_call){&ginc_sum_rows};
+        return use(job, part, call,
+                   (struct job){.operands = {results[DBIAS], chunk.logits}, .adds = adds});
+    default:
+        return use_product(
+            job, part, call, (struct ginc_options){.transpose_a = true},
+            (struct job){.operands = {results[DMATRIX], chunk.logits, slice(inputs[X], chunk)},
+                         .adds = adds});
+    }
+}
+
+const struct ginc_kernel ginc_vocabulary_loss_grad = {"vocabulary_loss_grad", 5,
+                                                      .phase = backward_phase};

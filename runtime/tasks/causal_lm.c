@@ -1,0 +1,102 @@
+/* Each token predicts the next. Text is packed into full rows. */
+#include "tasks/task.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static void pack(struct example_maker *maker, struct examples *examples, int32_t id) {
+    APPEND(maker->ids, id);
+    if (maker->ids.count == maker->program->settings.max_length)
+        commit_example(maker, examples);
+}
+
+/* A row of a table is a document, and ends with the end token. A prompt keeps its last tokens. */
+static bool add_text(struct example_maker *maker, const struct row *row, struct examples *examples,
+                     struct error *error) {
+    (void)error;
+    const token_list *text = &maker->texts[0];
+    size_t longest = maker->program->settings.max_length;
+    maker->second_type_from = UINT32_MAX;
+    if (maker->is_predicting) {
+        examples->truncated += text->count > longest;
+        for (size_t i = text->count > longest ? text->count - longest : 0; i < text->count; i++)
+            APPEND(maker->ids, text->items[i].id);
+        commit_example(maker, examples);
+        return true;
+    }
+    for (size_t i = 0; i < text->count; i++)
+        pack(maker, examples, text->items[i].id);
+    if (!row->is_line && maker->tokenizer->end_id != NO_TOKEN)
+        pack(maker, examples, maker->tokenizer->end_id);
+    return true;
+}
+
+static void end_text(struct example_maker *maker, struct examples *examples) {
+    if (maker->ids.count > 1) /* one token alone predicts nothing */
+        commit_example(maker, examples);
+    maker->ids.count = 0;
+}
+
+/* An example with an extra is wanted only for what follows its last token. */
+static void lay_out(struct batch *batch, const struct examples *examples, size_t index) {
+    struct example example = example_at(examples, index);
+    batch_add_tokens(batch, example);
+    for (size_t i = 0; !example.extra_count && i + 1 < example.length; i++)
+        batch_score_token(batch, i, example.tokens[i + 1], 1);
+}
+
+struct scores {
+    double right, total;
+};
+
+static void *begin(const struct ginc_task *task) {
+    (void)task;
+    return allocate(1, sizeof(struct scores));
+}
+
+static json_t *prediction(const struct judge *judge, const struct batch *batch, size_t place,
+                          size_t scored) {
+    const float *losses = batch_output(batch, GINC_SCORED_LOSSES, place);
+    double sum = 0;
+    for (size_t i = 0; i < scored; i++)
+        sum += losses[i];
+    size_t count = batch->program->tensors[batch->entry->outputs[GINC_LOGITS]].cols;
+    double *probabilities = allocate(count, sizeof(double));
+    softmax_of(batch_output(batch, GINC_LOGITS, place), count, probabilities);
+    json_t *next = json_array();
+    for (size_t k = 0; k < GINC_GUESS_COUNT && k < count; k++) {
+        size_t best = 0;
+        for (size_t id = 1; id < count; id++)
+            best = probabilities[id] > probabilities[best] ? id : best;
+        json_array_append_new(next,
+                              describe_guess(judge->tokenizer, (int32_t)best, probabilities[best]));
+        probabilities[best] = -1;
+    }
+    free(probabilities);
+    return json_pack("{so so}", "loss", scored ? json_real(sum / (double)scored) : json_null(),
+                     "next", next);
+}
+
+static void observe(struct judge *judge, struct example example, const struct batch *batch,
+                    size_t place) {
+    struct scores *scores = judge->state;
+    const float *guesses = batch_output(batch, GINC_GUESSES, place);
+    for (size_t i = 0; i + 1 < example.length; i++, scores->total++)
+        scores->right += guesses[i * 2 * GINC_GUESS_COUNT] == (float)example.tokens[i + 1];
+    if (judge->predictions)
+        json_array_append_new(judge->predictions,
+                              prediction(judge, batch, place, example.length - 1));
+}
+
+static void end(struct judge *judge, json_t *metrics) {
+    struct scores *scores = judge->state;
+    double loss = json_real_value(json_object_get(metrics, "eval_loss"));
+    if (metrics)
+        json_object_update_new(metrics,
+                               json_pack("{sf sf}", "eval_perplexity", exp(fmin(loss, 700)),
+                                         "eval_accuracy", scores->right / scores->total));
+    free(scores);
+}
+
+const struct ginc_task_kind ginc_causal_lm = {false,   add_text, end_text, NULL,
+                                              lay_out, begin,    observe,  end};

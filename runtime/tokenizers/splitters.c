@@ -1,0 +1,144 @@
+/* Pre-tokenizers: they cut text into words, and some respell it. */
+#include "tokenizers/pipeline.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <utf8proc.h>
+
+static void add_marked(struct characters *out, int32_t code, struct character source,
+                       bool starts_word) {
+    add_like(out, code, source);
+    out->items[out->count - 1].starts_word = starts_word;
+}
+
+static bool is_punctuation(int32_t c) {
+    if (c < 0x80)
+        return ispunct(c);
+    utf8proc_category_t category = utf8proc_category(c);
+    return category >= UTF8PROC_CATEGORY_PC && category <= UTF8PROC_CATEGORY_PO;
+}
+
+/* The flags: each punctuation mark is a word; words also end where word characters begin or end. */
+static void split_at_spaces(const struct step *step, const struct character *in, size_t count,
+                            struct characters *out) {
+    bool follows_break = true;
+    for (size_t i = 0; i < count; i++) {
+        int32_t c = in[i].code;
+        bool is_space = is_whitespace(c), stands_alone = step->flags[0] && is_punctuation(c);
+        bool changes =
+            step->flags[1] && i && is_word_character(c) != is_word_character(in[i - 1].code);
+        if (!is_space)
+            add_marked(out, c, in[i], follows_break || stands_alone || changes);
+        follows_break = is_space || stands_alone;
+    }
+}
+
+/* The flags: a word starts at each mark; only the text's first word gets a mark put before it. An
+ * empty pattern means that none does. */
+static void mark_spaces(const struct step *step, const struct character *in, size_t count,
+                        struct characters *out) {
+    int32_t mark = step->content.items[0].code;
+    if (step->pattern.count && in[0].code != ' ' && in[0].code != mark &&
+        (!step->flags[1] || in[0].begin == 0))
+        add_like(out, mark, in[0]);
+    for (size_t i = 0; i < count; i++) {
+        int32_t c = in[i].code == ' ' ? mark : in[i].code;
+        add_marked(out, c, in[i], c == mark && step->flags[0]);
+    }
+}
+
+static void add_leading_space(const struct step *step, const struct character *in, size_t count,
+                              struct characters *out) {
+    (void)step;
+    if (in[0].code != ' ')
+        add_like(out, ' ', in[0]);
+    for (size_t i = 0; i < count; i++)
+        add_like(out, in[i].code, in[i]);
+}
+
+enum character_class { SPACE, LETTER, NUMBER, OTHER };
+
+static enum character_class class_of(int32_t c) {
+    if (is_whitespace(c))
+        return SPACE;
+    utf8proc_category_t category = utf8proc_category(c);
+    if (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_LO)
+        return LETTER;
+    return category >= UTF8PROC_CATEGORY_ND && category <= UTF8PROC_CATEGORY_NO ? NUMBER : OTHER;
+}
+
+/* GPT-2's words: a contraction; a run of one class, with one space before it; or white space, less
+ * its last character if something follows. */
+static size_t gpt2_word_length(const struct character *in, size_t count) {
+    static const char *const contractions[] = {"s", "t", "re", "ve", "m", "ll", "d"};
+    for (size_t i = 0; in[0].code == '\'' && i < sizeof contractions / sizeof contractions[0];
+         i++) {
+        size_t length = 1;
+        while (contractions[i][length - 1] && length < count &&
+               in[length].code == contractions[i][length - 1])
+            length++;
+        if (!contractions[i][length - 1])
+            return length;
+    }
+    size_t length = in[0].code == ' ' && count > 1;
+    enum character_class class = class_of(in[length].code);
+    while (length < count && class_of(in[length].code) == class)
+        length++;
+    return length - (class == SPACE && length > 1 && length < count);
+}
+
+int32_t byte_character(unsigned char byte) {
+    /* What is visible in Latin-1 stands for itself. The rest take U+0100 on, in order. */
+    if (byte <= ' ')
+        return 0x100 + byte;
+    if (byte >= 0x7F && byte <= 0xA0)
+        return 0x121 + byte - 0x7F;
+    return byte == 0xAD ? 0x143 : byte;
+}
+
+/* The flag: split as GPT-2 does. */
+static void spell_bytes(const struct step *step, const struct character *in, size_t count,
+                        struct characters *out) {
+    for (size_t i = 0, word_end = 0; i < count; i++) {
+        bool starts_word = i == word_end;
+        if (starts_word)
+            word_end = step->flags[0] ? i + gpt2_word_length(in + i, count - i) : count;
+        utf8proc_uint8_t bytes[4];
+        utf8proc_ssize_t length = utf8proc_encode_char(in[i].code, bytes);
+        for (utf8proc_ssize_t j = 0; j < length; j++)
+            add_marked(out, byte_character(bytes[j]), in[i], starts_word && j == 0);
+    }
+}
+
+static bool add_metaspace(step_list *steps, const json_t *json, struct error *error) {
+    const char *scheme = json_text(json, "prepend_scheme"), *mark = json_text(json, "replacement");
+    struct step step = {mark_spaces, {json_flag(json, "split", true), !strcmp(scheme, "first")}};
+    add_utf8(&step.content, mark, strlen(mark), 0);
+    if (json_flag(json, "add_prefix_space", true) && strcmp(scheme, "never") != 0)
+        add_utf8(&step.pattern, " ", 1, 0);
+    APPEND(*steps, step);
+    return step.content.count == 1 || fail(error, "Metaspace's replacement is not one character");
+}
+
+bool add_splitter(struct pipeline *pipeline, const json_t *json, struct error *error) {
+    step_list *steps = &pipeline->splitters;
+    const char *type = json_text(json, "type");
+    const json_t *sequence = json_object_get(json, "pretokenizers");
+    bool is_bert = !strcmp(type, "BertPreTokenizer"), is_words = !strcmp(type, "Whitespace");
+    if (!json || json_is_null(json) || sequence) {
+        for (size_t i = 0; i < json_array_size(sequence); i++)
+            if (!add_splitter(pipeline, json_array_get(sequence, i), error))
+                return false;
+    } else if (is_bert || is_words || !strcmp(type, "WhitespaceSplit")) {
+        APPEND(*steps, (struct step){split_at_spaces, {is_bert, is_words}});
+    } else if (!strcmp(type, "ByteLevel")) {
+        pipeline->is_byte_level = true;
+        if (json_flag(json, "add_prefix_space", true))
+            APPEND(*steps, (struct step){add_leading_space});
+        APPEND(*steps, (struct step){spell_bytes, {json_flag(json, "use_regex", true)}});
+    } else {
+        return strcmp(type, "Metaspace") ? fail(error, "ginc lacks the pre-tokenizer '%s'", type)
+                                         : add_metaspace(steps, json, error);
+    }
+    return true;
+}

@@ -1,0 +1,97 @@
+"""Real models from the hub. All but the smallest need GINC_TEST_LARGE=1, and about 3 GB."""
+
+import csv
+import json
+import os
+import random
+import unicodedata
+
+import pytest
+import torch
+import transformers as hf
+from harness import assert_close, load
+from test_wordpiece import AWKWARD
+from tiny_models import logits_of
+
+large = pytest.mark.skipif(not os.environ.get("GINC_TEST_LARGE"), reason="GINC_TEST_LARGE is unset")
+LARGE = ["google-bert/bert-base-cased", "distilbert/distilbert-base-uncased"]
+LARGE += ["FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base", "distilbert/distilgpt2"]
+MODELS = ["sentence-transformers/all-MiniLM-L6-v2", *(pytest.param(m, marks=large) for m in LARGE)]
+
+
+def random_texts(count):
+    """From the characters that Unicode 3.2 had, and that have kept their category."""
+    old = unicodedata.ucd_3_2_0
+    pool = [
+        c
+        for c in map(chr, range(1, 0x20100))
+        if old.category(c) == unicodedata.category(c) not in ("Cn", "Cs") and c not in "\t\n\r"
+    ]
+    rng = random.Random(0)
+    groups = [pool, pool[:1500], pool[:12000], "abcdefgh '.1", " "]
+    return [
+        "".join(rng.choice(rng.choice(groups)) for _ in range(rng.randint(1, 30)))
+        for _ in range(count)
+    ]
+
+
+def shared_texts():
+    """A sample of the lines of every text file there; all of them with GINC_TEST_LARGE."""
+    folder = os.environ.get("GINC_TEST_DATA")
+    for root, _, names in sorted(os.walk(f"{folder}/data") if folder else []):
+        for name in sorted(names):
+            if name.endswith((".tsv", ".csv", ".txt", ".conll")):
+                with open(f"{root}/{name}", encoding="utf-8-sig") as file:
+                    lines = [line.rstrip("\n") for line in file]
+                yield from lines[:: 1 if os.environ.get("GINC_TEST_LARGE") else 20]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_real_model_and_its_tokenizer(experiment, name):
+    experiment.use_pretrained(name)
+    experiment.texts = [["A gripping film, naïve as it is.", "No.", "Wherefore art thou? " * 30]]
+    rows = zip(experiment.texts[0], "abc", strict=True)
+    with (experiment.folder / "train.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("text", "label"), *rows])
+    experiment.bindings["train.num_steps"] = 0
+    experiment.train()
+
+    # The original's encoder, under ginc's new head.
+    model, exported = load(experiment.export)
+    original, tokenizer = hf.AutoModel.from_pretrained(name), hf.AutoTokenizer.from_pretrained(name)
+    assert not model.base_model.load_state_dict(original.state_dict(), strict=False).missing_keys
+    with torch.no_grad():
+        wanted = logits_of(model, tokenizer, *experiment.texts)
+
+    texts = [*AWKWARD, *random_texts(3000), *shared_texts()]
+    found = experiment.program("tokenize", stdin="".join(f"{text}\n" for text in texts))
+    for text, ids, right in zip(texts, found, tokenizer(texts)["input_ids"], strict=True):
+        assert ids == right, ascii(text)
+    assert exported(texts[:3000])["input_ids"] == found[:3000]
+    assert_close(torch.tensor(experiment.probe(1)[0]["logits"]), wanted.flatten(), "logits")
+
+    (experiment.folder / "pair.tsv").write_text(
+        "text1\ttext2\tlabel\nA café, naïve?\tIt's 42.\ta\n"
+    )
+    experiment.compile()
+    [pair] = experiment.program("tokenize", "--offsets", "pair.tsv")
+    right = tokenizer("A café, naïve?", "It's 42.", return_offsets_mapping=True)
+    for key in pair.keys() & right.keys():
+        assert pair[key] == json.loads(json.dumps(right[key])), key
+
+
+@large
+def test_a_fine_tuned_model_scores_as_in_transformers(experiment, shared):
+    name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    experiment.use_pretrained(name)
+    path = shared / "data/sst2/dev.tsv"
+    del experiment.bindings["train.train_data"]
+    experiment.bindings["train.eval_data"] = repr(str(path))
+    experiment.compile()
+    texts, labels = zip(
+        *(line.split("\t") for line in path.read_text().splitlines()[1:]), strict=True
+    )
+    with torch.no_grad():
+        guesses = logits_of(*load(name), texts).argmax(-1).tolist()
+    right = sum(guess == int(label) for guess, label in zip(guesses, labels, strict=True))
+    assert experiment.program("eval")[0]["eval_accuracy"] == pytest.approx(right / 872, abs=1e-8)
