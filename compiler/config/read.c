@@ -23,8 +23,12 @@ static void resolve_references(struct names *names, struct value *value) {
     if (value_is_container(value))
         for (size_t i = 0; i < value->count; i++)
             resolve_references(names, value->items[i]);
-    if (value->kind == VALUE_REFERENCE)
-        value->reference->target = names_find(names, value->reference->selector, value->span);
+    if (value->kind != VALUE_REFERENCE)
+        return;
+    value->reference->target = names_find(names, value->reference->selector, value->span);
+    /* gin allows it, but no binding can name such a scope, so config.gin could not record it. */
+    if (strchr(value->reference->scope, '.'))
+        diag_error(names->config->diag, value->span, "a scope cannot hold a '.'");
 }
 
 static void report_unknown_param(struct config *config, const struct configurable *target,

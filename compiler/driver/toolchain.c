@@ -67,7 +67,7 @@ static string_list compiler_command(const struct link *link, const char *source,
     const char *cc = getenv("CC");
     string_list command = {0};
     add_words(arena, &command, cc && cc[strspn(cc, " \t")] ? cc : GINC_DEFAULT_CC);
-    add_words(arena, &command, line->debug ? "-O0 -g" : "-O2");
+    add_words(arena, &command, line->debug ? "-O0 -g" : "-O2 -pipe");
     /* The first is what the same bits rest on. The rest only let loops vectorise. */
     add_words(arena, &command,
               "-std=c11 -ffp-contract=off -fno-math-errno -fno-trapping-math -fopenmp-simd "

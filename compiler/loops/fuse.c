@@ -8,6 +8,7 @@ struct fuser {
     bool is_enabled;
     bool *must_be_stored;       /* a kernel reads it, or it is a result */
     struct group **last_reader; /* of each node */
+    node_list spare_list;
 };
 
 bool is_recomputed(const struct schedule *schedule, const struct node *node) {
@@ -18,7 +19,7 @@ bool is_needed_outside(const struct schedule *schedule, const struct node *node)
     const struct group *group = schedule->group_of[node->id];
     size_t uses_inside = 0;
     for (size_t m = 0; m < group->members.count; m++)
-        for (size_t i = 0; i < MAX_INPUTS; i++)
+        for (size_t i = 0; i < MAX_INPUTS && group->members.items[m]->in[i]; i++)
             uses_inside += group->members.items[m]->in[i] == node;
     return schedule->uses[node->id] > uses_inside;
 }
@@ -38,13 +39,14 @@ static void list_reads(const struct fuser *fuser, const struct node *node, node_
 }
 
 /* At most what the group's loop will take. */
-static size_t count_arguments(const struct fuser *fuser, const struct group *group) {
-    node_list reads = {0};
+static size_t count_arguments(struct fuser *fuser, const struct group *group) {
+    node_list reads = fuser->spare_list;
     size_t count = 0;
     for (size_t m = 0; m < group->members.count; m++) {
         list_reads(fuser, group->members.items[m], &reads);
         count += is_needed_outside(&fuser->schedule, group->members.items[m]);
     }
+    fuser->spare_list = (node_list){reads.items, 0, reads.capacity};
     for (size_t i = 0; i < reads.count; i++)
         count += reads.items[i]->op->kind != OP_LIGHT ||
                  fuser->schedule.group_of[reads.items[i]->id] != group;

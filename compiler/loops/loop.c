@@ -109,8 +109,7 @@ static void describe(struct builder *builder) {
         builder->ops.count <= MOST_OPS_IN_A_NAME ? name.data : short_name(loop->scope), loop->cols);
 }
 
-struct built_loop build_loop(const struct schedule *schedule, const struct group *group) {
-    struct arena *arena = schedule->graph->arena;
+struct built_loop build_loop(struct arena *arena, const struct schedule *schedule, const struct group *group) {
     const struct node *first = group->members.items[0], *kernel = group->kernel;
     struct loop *loop = NEW(arena, struct loop);
     *loop = (struct loop){
@@ -138,20 +137,20 @@ struct built_loop build_loop(const struct schedule *schedule, const struct group
     return builder.built;
 }
 
-const char *loop_signature(struct arena *arena, const struct loop *loop) {
-    struct text out = {.arena = arena};
-    text_printf(&out, "%zu %d", loop->cols, loop->takes_whole_rows);
+static void add_words(struct text *out, const size_t *words, size_t count) {
+    text_add_bytes(out, (const char *)words, count * sizeof *words);
+}
+
+void add_loop_signature(struct text *out, const struct loop *loop) {
+    add_words(out, (size_t[]){loop->cols, loop->takes_whole_rows, loop->args.count}, 3);
     for (size_t i = 0; i < loop->args.count; i++) {
         const struct loop_arg *arg = &loop->args.items[i];
-        text_printf(&out, "|%d %d %zu", arg->access, arg->type,
-                    arg->stored ? arg->stored->id + 1 : 0);
+        add_words(out, (size_t[]){arg->access, arg->type, arg->stored ? arg->stored->id + 1 : 0}, 3);
     }
     for (size_t i = 0; i < loop->body.scalars.count; i++) {
         const struct scalar *scalar = loop->body.scalars.items[i];
-        text_printf(&out, ";%d %d %x %s", scalar->primitive, scalar->type, scalar->bits,
-                    scalar->callee ? scalar->callee->name : "");
+        add_words(out, (size_t[]){scalar->primitive, scalar->type, scalar->bits, (size_t)scalar->callee}, 4);
         for (size_t j = 0; j < MAX_SCALAR_INPUTS && scalar->in[j]; j++)
-            text_printf(&out, " %zu", scalar->in[j]->id);
+            add_words(out, &scalar->in[j]->id, 1);
     }
-    return out.data;
 }

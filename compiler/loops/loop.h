@@ -3,6 +3,7 @@
 #pragma once
 
 #include "loops/fuse.h"
+#include "support/text.h"
 
 /* Which element of a tensor goes with element (row, column) of the loop. */
 enum access { ACCESS_SINGLE, ACCESS_BY_ROW, ACCESS_BY_COLUMN, ACCESS_EACH };
@@ -33,6 +34,6 @@ struct built_loop {
     struct node *kernel_target; /* the result that the kernel can write into, saving a tensor */
 };
 
-struct built_loop build_loop(const struct schedule *schedule, const struct group *group);
-/* Equal for loops that do the same. */
-const char *loop_signature(struct arena *arena, const struct loop *loop);
+struct built_loop build_loop(struct arena *arena, const struct schedule *schedule, const struct group *group);
+/* Bytes that are equal for loops that do the same. */
+void add_loop_signature(struct text *out, const struct loop *loop);

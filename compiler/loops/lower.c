@@ -15,6 +15,7 @@ struct lowerer {
     struct map ids_by_storage, loops_by_signature;
     ginc_id *ids; /* by node, in the graph at hand */
     const char *prefix;
+    struct arena *scratch;
 };
 
 static ginc_id add_tensor(struct lowerer *lowerer, const char *name, enum ginc_place place,
@@ -96,12 +97,13 @@ static ginc_id node_id(struct lowerer *lowerer, const struct node *node) {
     return *id;
 }
 
-static const struct loop *share_loop(struct lowerer *lowerer, struct loop *loop) {
-    void **slot = map_slot(&lowerer->loops_by_signature, loop_signature(lowerer->arena, loop));
-    if (!*slot) {
-        *slot = loop;
-        PUSH(lowerer->arena, lowerer->program->loops, loop);
-    }
+/* Most loops repeat an earlier one, so `trial` is in scratch memory, and only a new one is kept. */
+static const struct loop *share_loop(struct lowerer *lowerer, const struct schedule *schedule, const struct group *group, const struct loop *trial) {
+    struct text signature = {.arena = lowerer->scratch};
+    add_loop_signature(&signature, trial);
+    void **slot = map_slot_bytes(&lowerer->loops_by_signature, signature.data, signature.length);
+    if (!*slot)
+        PUSH(lowerer->arena, lowerer->program->loops, *slot = build_loop(lowerer->arena, schedule, group).loop);
     ((struct loop *)*slot)->users++;
     return *slot;
 }
@@ -127,8 +129,9 @@ static struct call lower_group(struct lowerer *lowerer, const struct schedule *s
     struct call call = {.kernel = "map", .scope = first->scope, .span = first->span};
     struct built_loop built = {0};
     if (group->members.count) {
-        built = build_loop(schedule, group);
-        call.loop = share_loop(lowerer, built.loop);
+        arena_clear(lowerer->scratch);
+        built = build_loop(lowerer->scratch, schedule, group);
+        call.loop = share_loop(lowerer, schedule, group, built.loop);
     }
     for (size_t i = 0; i < built.args.count; i++) {
         const struct node *arg = built.args.items[i];
@@ -163,10 +166,11 @@ struct loop_program *lower(const struct lowering *lowering) {
     const struct graph *any = lowering->graphs[ENTRY_INIT];
     struct map empty = {.arena = any->arena};
     struct lowerer lowerer = {lowering, any->arena, NEW(any->arena, struct loop_program),
-                              .ids_by_storage = empty, .loops_by_signature = empty};
+                              .ids_by_storage = empty, .loops_by_signature = empty, .scratch = arena_create()};
     PUSH(any->arena, lowerer.program->tensors, (struct ginc_tensor){0});
     lay_out_weights(&lowerer, any->weights);
     for (enum entry_kind kind = 0; kind < ENTRY_KINDS; kind++)
         lower_entry(&lowerer, kind);
+    arena_destroy(lowerer.scratch);
     return lowerer.program;
 }

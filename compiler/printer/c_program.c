@@ -164,7 +164,7 @@ static void print_call_comment(struct text *out, const struct printer *printer,
 static void print_call(struct text *out, const struct printer *printer, const struct call *call) {
     const char *place = place_text(printer->arena, call->span);
     print_call_comment(out, printer, call, place);
-    struct text words = {.arena = printer->arena};
+    struct text words = {printer->arena, (char[1024]){0}, 0, 1024};
     text_printf(&words, "{&ginc_%s", call->kernel);
     add_ids(&words, printer, ", {", call->operands, GINC_MAX_OPERANDS);
     if (call->loop)

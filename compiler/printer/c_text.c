@@ -9,6 +9,10 @@
 
 void add_template(struct text *out, const char *template_name, const char *const *fields) {
     const char *rest = embedded_text(embedded_templates, template_name);
+    size_t most = strlen(rest);
+    for (const char *const *field = fields; *field; field += 2)
+        most += strlen(field[1]);
+    text_reserve(out, most);
     for (const char *mark; (mark = strstr(rest, "${"));) {
         text_add_bytes(out, rest, (size_t)(mark - rest));
         size_t length = strcspn(mark + 2, "}");

@@ -40,6 +40,14 @@ void arena_destroy(struct arena *arena) {
     free(arena);
 }
 
+void arena_clear(struct arena *arena) {
+    if (!arena->free)
+        return;
+    size_t used = CHUNK_BYTES - arena->free_bytes;
+    arena->free = memset(arena->free - used, 0, used);
+    arena->free_bytes = CHUNK_BYTES;
+}
+
 static char *add_chunk(struct arena *arena, size_t bytes) {
     struct chunk *chunk = zeroed(sizeof *chunk + bytes);
     chunk->next = arena->chunks;
@@ -68,9 +76,12 @@ void *arena_copy(struct arena *arena, const void *data, size_t bytes) {
 char *arena_vprintf(struct arena *arena, const char *format, va_list args) {
     va_list again;
     va_copy(again, args);
-    size_t bytes = (size_t)vsnprintf(NULL, 0, format, again) + 1;
+    char brief[256];
+    size_t bytes = (size_t)vsnprintf(brief, sizeof brief, format, again) + 1;
     va_end(again);
     char *text = arena_alloc(arena, bytes);
+    if (bytes <= sizeof brief)
+        return memcpy(text, brief, bytes);
     vsnprintf(text, bytes, format, args);
     return text;
 }

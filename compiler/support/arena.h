@@ -9,6 +9,8 @@ struct arena;
 
 struct arena *arena_create(void);
 void arena_destroy(struct arena *arena);
+/* Forgets what is in the chunk at hand, so that its bytes serve again. */
+void arena_clear(struct arena *arena);
 
 void *arena_alloc(struct arena *arena, size_t bytes) __attribute__((returns_nonnull));
 /* The copy is followed by a NUL. */

@@ -6,7 +6,7 @@
 #include <jansson.h>
 #include <stdlib.h>
 
-enum { JSON_READABLE = JSON_INDENT(2) | JSON_REAL_PRECISION(15) };
+enum { JSON_READABLE = JSON_INDENT(2) | JSON_SORT_KEYS | JSON_REAL_PRECISION(15) };
 
 /* Takes over `json`. */
 static inline const char *json_to_text(struct arena *arena, json_t *json, size_t flags) {

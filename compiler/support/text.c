@@ -6,12 +6,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+void text_reserve(struct text *text, size_t count) {
+    if (text->length + count < text->capacity)
+        return;
+    /* Pages that are never written cost nothing, but copies do. */
+    text->capacity = (text->length < 1 << 14 || text->length > 1 << 22 ? 2 : 16) * text->length + count + 64;
+    char *larger = arena_alloc(text->arena, text->capacity);
+    text->data = memcpy(larger, text_string(text), text->length);
+}
+
 static char *extend(struct text *text, size_t count) {
-    if (text->length + count >= text->capacity) {
-        text->capacity = 2 * text->length + count + 16;
-        char *larger = arena_alloc(text->arena, text->capacity);
-        text->data = memcpy(larger, text_string(text), text->length);
-    }
+    text_reserve(text, count);
     text->length += count;
     text->data[text->length] = '\0';
     return text->data + text->length - count;
@@ -33,8 +38,12 @@ void text_printf(struct text *text, const char *format, ...) {
     va_list args, again;
     va_start(args, format);
     va_copy(again, args);
-    size_t count = (size_t)vsnprintf(NULL, 0, format, again);
-    vsnprintf(extend(text, count), count + 1, format, args);
+    char brief[256];
+    size_t count = (size_t)vsnprintf(brief, sizeof brief, format, again);
+    if (count < sizeof brief)
+        text_add_bytes(text, brief, count);
+    else
+        vsnprintf(extend(text, count), count + 1, format, args);
     va_end(again);
     va_end(args);
 }

@@ -14,6 +14,7 @@ struct text {
     size_t length, capacity;
 };
 
+void text_reserve(struct text *text, size_t count);
 void text_add(struct text *text, const char *string);
 void text_add_bytes(struct text *text, const char *bytes, size_t count);
 void text_repeat(struct text *text, char c, size_t count);

@@ -113,6 +113,7 @@ GIN
     rejects "did you mean '%RATE'?" <<<$'RATE = 1\ntrain.learning_rate = %RAET'
     rejects "did you mean 'train.learning_rate'?" <<<"AdamW.learning_rate = 1"
     rejects "more.gin:1:5: note: the value comes from here" <<<$'N = -1\ntrain.batch_size = %N'
+    rejects "a scope cannot hold a '.'" <<<"train.model = @a.b/Bert()"
     rejects "with --gin.STEPS=VALUE" <<<"STEPS = %gin.REQUIRED"
     rejects "TextClassification.labels is required" <<<"TextClassification.labels = ['a', %REQUIRED]"
     exits 1 "train.model is required" ginc --gin.train.task=text_classification
