@@ -18,7 +18,7 @@ find_package(BISON 3.6 REQUIRED)
 find_package(FLEX REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson>=2.14 libutf8proc libcrypto)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson>=2.14 libutf8proc libcrypto zlib)
 pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8)
 
 # Sets GINC_HAS_<name>. Without the library, ginc builds, and names the package when it is needed.

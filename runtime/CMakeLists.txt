@@ -7,7 +7,7 @@ file(GLOB sources CONFIGURE_DEPENDS
     data/*.c devices/*.c storage/*.c strategies/*.c support/*.c tasks/*.c tokenizers/*.c training/*.c)
 add_library(ginc_runtime STATIC ${sources})
 target_include_directories(ginc_runtime PUBLIC . include)
-target_link_libraries(ginc_runtime PUBLIC PkgConfig::LIBRARIES m)
+target_link_libraries(ginc_runtime PUBLIC PkgConfig::LIBRARIES m ${OpenMP_C_LIBRARIES})
 target_compile_options(ginc_runtime PRIVATE ${OpenMP_C_FLAGS})
 if(GINC_HAS_SENTENCEPIECE)
     target_sources(ginc_runtime PRIVATE tokenizers/sentencepiece.cc)

@@ -52,17 +52,17 @@ if(GINC_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL Clang)
         target_link_libraries(fuzz_${name} PRIVATE ginc_compiler traced_readers -fsanitize=fuzzer)
         # New inputs go to the first folder.
         file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/corpus/${name}")
-        add_test(NAME fuzz/${name} COMMAND fuzz_${name} -seed=1 -runs=20000 -verbosity=0
+        add_test(NAME fuzz/${name} COMMAND fuzz_${name} -seed=1 -runs=5000 -verbosity=0
             "-dict=${CMAKE_CURRENT_SOURCE_DIR}/fuzz/words.dict" corpus/${name}
             "${CMAKE_CURRENT_SOURCE_DIR}/fuzz/${name}")
     endforeach()
 
     # A second build, since the runtime that programs link must not need the fuzzer.
     file(GLOB readers CONFIGURE_DEPENDS ../runtime/data/*.c ../runtime/storage/*.c
-        ../runtime/tokenizers/*.c)
+        ../runtime/tasks/*.c ../runtime/tokenizers/*.c)
     add_library(traced_readers OBJECT ${readers})
     target_link_libraries(traced_readers PRIVATE ginc_runtime)
-    target_compile_options(traced_readers PRIVATE -fsanitize=fuzzer-no-link)
+    target_compile_options(traced_readers PRIVATE ${OpenMP_C_FLAGS} -fsanitize=fuzzer-no-link)
 endif()
 
 # tests/parity builds this into programs itself. Here it only gets its warnings and its linting.

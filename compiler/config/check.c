@@ -192,7 +192,9 @@ static struct value *check_items(const struct check *check, struct value *value,
     for (size_t i = 0; i < value->count; i++) {
         bool is_key = value->kind == VALUE_DICT && i % 2 == 0;
         items[i] = check_value(check, value->items[i],
-                               is_key ? TYPE_STRING : type & ~(CONTAINER_TYPES | TYPE_NONE));
+                               is_key || (value_is_sequence(value) && (type & TYPE_DATASET))
+                                   ? TYPE_STRING
+                                   : type & ~(CONTAINER_TYPES | TYPE_NONE));
         if (!items[i])
             return NULL;
     }

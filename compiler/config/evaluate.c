@@ -131,7 +131,7 @@ static bool expand_string(struct evaluator *evaluator, const struct object *obje
                            string->span, path_scope ? &path : NULL);
     if (!argument->value || !path_scope)
         return argument->value;
-    return equal(arg_string(argument->value->object, "path"), string->text) ||
+    return arg(argument->value->object, "path") == string ||
            diag_error(config->diag, string->span,
                       "this path stands for @%s/Dataset(), which is in use with another path",
                       path_scope);
@@ -187,7 +187,7 @@ static bool evaluate_argument(struct evaluator *evaluator, struct object *object
     argument->value = value ? check_argument(evaluator->config, object, param, value) : NULL;
     if (!argument->value || !(param->type & (NAMED_TYPES | TYPE_DATASET)))
         return argument->value;
-    if (argument->value->kind == VALUE_STRING)
+    if (argument->value->kind == VALUE_STRING || value_is_sequence(argument->value))
         return expand_string(evaluator, object, param, param->path_scope, argument);
     if (argument->value->kind == VALUE_DICT && holds_string_values(argument->value))
         return expand_dict(evaluator, object, param, argument);

@@ -59,6 +59,7 @@ static const struct {
     {TYPE_DEVICE, "a device", "devices"},
     {TYPE_EVALUATION, "an evaluation plan", "evaluation plans"},
     {TYPE_ADAPTER, "an adapter", "adapters"},
+    {TYPE_LOSS, "a loss", "losses"},
 };
 
 const char *object_type_name(enum type type) {
@@ -79,7 +80,10 @@ const char *describe_type(struct arena *arena, unsigned type) {
         }
     }
     if (type & (TYPE_OR_LIST | TYPE_OR_DICT))
-        text_printf(&out, ", or a %s of them", type & TYPE_OR_LIST ? "list" : "dict");
+        text_printf(&out, ", or a %s of them",
+                    !(type & TYPE_OR_DICT) ? "list"
+                    : type & TYPE_OR_LIST  ? "list or dict"
+                                           : "dict");
     if (type & TYPE_NONE)
         text_add(&out, ", or None");
     return text_string(&out);

@@ -32,9 +32,10 @@ enum type {
     TYPE_DEVICE = 1 << 18,
     TYPE_EVALUATION = 1 << 19,
     TYPE_ADAPTER = 1 << 20,
+    TYPE_LOSS = 1 << 21,
 
     /* May be given by name, as in 'adamw'. */
-    NAMED_TYPES = TYPE_TASK | TYPE_OPTIMIZER | TYPE_STRATEGY,
+    NAMED_TYPES = TYPE_TASK | TYPE_LOSS | TYPE_OPTIMIZER | TYPE_STRATEGY,
 };
 
 struct param {

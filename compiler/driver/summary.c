@@ -1,10 +1,9 @@
 /* What --check says of an experiment that has passed. */
 #include "config/repr.h"
-#include "data/examples.h"
+#include "data/corpus.h"
 #include "driver/pipeline.h"
 #include "graph/passes.h"
 #include "library/library.h"
-#include "support/files.h"
 #include "support/machine.h"
 
 #include <string.h>
@@ -24,7 +23,7 @@ static void print_labels(struct text *out, const struct ginc_task *task) {
 static bool print_data(struct text *out, const struct experiment *experiment, const char *title,
                        const struct data_source *source, double *mean_length) {
     const char *path = source->settings.path;
-    if (!path || !path_exists(experiment->data_dir, path))
+    if (!path || !is_source_here(experiment, source))
         return true;
     struct ginc_program program = {.settings = experiment->settings,
                                    .task = experiment->task,
@@ -33,15 +32,16 @@ static bool print_data(struct text *out, const struct experiment *experiment, co
     struct example_maker maker;
     struct examples examples = {0};
     bool ok = example_maker_open(&maker, &program, &error) &&
-              read_examples(&maker, &source->settings, experiment->data_dir, &examples, &error);
+              read_examples(&maker, &source->settings, experiment->data_dir, machine_cores(),
+                            &examples, &error);
     if (ok) {
-        *mean_length = (double)examples.tokens / (double)examples.starts.count;
+        *mean_length = (double)examples.totals.tokens / (double)examples.starts.count;
         text_printf(out, "%-13s", title);
         add_quoted(out, path, strlen(path), false);
         text_printf(out,
                     ": %zu rows; %zu examples of %.1f tokens on average; %zu cut to %zu tokens\n",
-                    examples.rows, examples.starts.count, *mean_length, examples.truncated,
-                    program.settings.max_length);
+                    examples.totals.rows, examples.starts.count, *mean_length,
+                    examples.totals.truncated, program.settings.max_length);
     }
     examples_free(&examples);
     example_maker_close(&maker);
@@ -76,8 +76,7 @@ bool print_summary(struct text *out, const struct build *build) {
     double examples = (double)experiment->settings.batch_size;
     double counts[GINC_COUNT_KINDS] = {
         [GINC_EXAMPLES] = examples, [GINC_TOKENS] = examples * length};
-    counts[GINC_SCORED] = counts[GINC_TOKENS] * (double)experiment->scored_per_example /
-                          (double)experiment->settings.max_length;
+    counts[GINC_SCORED] = counts[GINC_TOKENS] * experiment->scored_share;
     text_printf(out, "FLOPs:       %.3g per step of %.0f rows of %.1f tokens\n",
                 count_flops(gradient, counts), examples, length);
     return ok;

@@ -91,7 +91,7 @@ static string_list compiler_command(const struct link *link, const char *source,
     add_words(arena, &command, "-Wl,--gc-sections,--as-needed");
     add_words(arena, &command, link->libraries);
     add_words(arena, &command,
-              "-ljansson -lutf8proc -lcrypto " GINC_OPENMP_LIBRARY " -lm -pthread");
+              "-ljansson -lutf8proc -lcrypto -lz " GINC_OPENMP_LIBRARY " -lm -pthread");
     return command;
 }
 

@@ -237,6 +237,43 @@ struct node *cross_entropy(struct graph *g, struct node *logits, struct node *la
     return graph_add(g, (struct node){&op_cross_entropy, .in = {logits, labels}});
 }
 
+static bool infer_row_max(struct graph *g, struct node *y) {
+    (void)g;
+    y->shape = with_cols(y->in[0]->shape, 1);
+    return true;
+}
+
+/* Ties share it. */
+static void row_max_gradient(struct graph *g, struct node *y, struct node *dy, struct node **dx) {
+    struct node *zero = constant(g, 0), *is_top = where_less(g, y->in[0], y, zero, constant(g, 1));
+    dx[0] = multiply(g, is_top, divide(g, dy, sum_columns(g, is_top)));
+}
+
+static const struct op op_row_max = {"row_max", OP_KERNEL, row_max_gradient, .infer = infer_row_max,
+                                     .row_inputs = 1 << 0};
+
+struct node *row_max(struct graph *g, struct node *x) {
+    return graph_add(g, (struct node){&op_row_max, .in = {x}});
+}
+
+static bool infer_span_loss(struct graph *g, struct node *y) {
+    y->shape = y->in[1]->shape;
+    graph_add_extra(g, y, "slopes", y->in[0]->shape);
+    return y->in[0]->shape.cols == 2 || mismatch(g, y, 0, 3);
+}
+
+static void span_loss_gradient(struct graph *g, struct node *y, struct node *dy, struct node **dx) {
+    dx[0] = multiply(g, y->extras[0], gather(g, dy, input(g, GINC_TOKEN_EXAMPLES)));
+}
+
+static const struct op op_span_loss = {"span_loss", OP_KERNEL, span_loss_gradient,
+                                       .infer = infer_span_loss};
+
+struct node *span_loss(struct graph *g, struct node *logits, struct node *targets) {
+    struct node *firsts = input(g, GINC_FIRST_TOKENS), *lasts = input(g, GINC_LAST_TOKENS);
+    return graph_add(g, (struct node){&op_span_loss, .in = {logits, firsts, lasts, targets}});
+}
+
 /* More rows would take more memory, and fewer would read the matrix more often. */
 enum { ROWS_OF_LOGITS = 512 };
 
@@ -294,6 +331,8 @@ struct node *vocabulary_loss(struct graph *g, struct node *x, struct node *label
 }
 
 const struct op *const kernel_ops[] = {
+    &op_row_max,
+    &op_span_loss,
     &op_vocabulary_loss,
     &op_vocabulary_loss_grad,
     &op_matmul,

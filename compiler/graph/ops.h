@@ -45,6 +45,10 @@ struct node *gather_from(struct graph *g, struct node *table, struct node *index
                          size_t first_row);
 struct node *scatter(struct graph *g, struct node *rows, struct node *indexes, struct shape table);
 struct node *sum_rows(struct graph *g, struct node *x);
+struct node *row_max(struct graph *g, struct node *x);
+/* For each example: `logits` has a start and an end for each token, and `targets` the two
+ * positions. */
+struct node *span_loss(struct graph *g, struct node *logits, struct node *targets);
 struct node *sum_columns(struct graph *g, struct node *x);
 struct node *layer_norm(struct graph *g, struct node *x, struct node *scale, struct node *shift,
                         double epsilon);

@@ -3,17 +3,22 @@
 #include "library/library.h"
 #include "support/files.h"
 
+#include <sys/stat.h>
+
 const struct configurable dataset = {
     .name = "Dataset",
     .type = TYPE_DATASET,
     .doc = "A file of examples. Bind `train/Dataset.x` or `eval/Dataset.x` to set one side only.",
     .params =
         (const struct param[]){
-            {"path", TYPE_STRING, NULL,
-             .doc = "The file. A relative path starts from `--data_dir`, or else the working "
-                    "directory."},
-            {"format", TYPE_STRING | TYPE_NONE, "None", "csv|tsv|text",
-             .doc = "None goes by the file's name and first line."},
+            {"path", TYPE_STRING | TYPE_OR_LIST, NULL,
+             .doc = "Files, or patterns such as `part-*.jsonl`. A relative path starts from "
+                    "`--data_dir`, or else the working directory."},
+            {"format", TYPE_STRING | TYPE_NONE, "None",
+             "csv|tsv|json|jsonl|squad|text|conll|conllu|tfrecord",
+             .doc = "None goes by the file's name and content."},
+            {"encoding", TYPE_STRING | TYPE_NONE, "None",
+             "utf-8|utf-16|windows-1252|cp1252|latin-1", .doc = "None detects it."},
             {"text", TYPE_STRING | TYPE_INT | TYPE_OR_LIST | TYPE_NONE, "None", "[0, 1e6]",
              .doc = "A column's name, or its index from 0; a list of two for pairs. None looks for "
                     "the usual names."},
@@ -23,6 +28,9 @@ const struct configurable dataset = {
              .doc = "Whether the first row names the columns. None detects it."},
             {"shuffle", TYPE_BOOL, "True",
              .doc = "Train in a new random order each epoch. Evaluation is always in order."},
+            {"validation_fraction", TYPE_FLOAT, "0.0", "[0, 0.5]",
+             .doc = "The share of the training rows to hold out, in place of `train.eval_data`. "
+                    "The seed does not change which."},
             {0},
         },
 };
@@ -37,9 +45,17 @@ static struct ginc_column as_column(const struct value *value) {
 static bool prepare_source(struct experiment *experiment, const struct object *object,
                            const char *name, struct data_source *source) {
     struct ginc_dataset *settings = &source->settings;
+    value_list given = arg_items(experiment->arena, object, "path");
+    const char **paths = NEW_ARRAY(experiment->arena, const char *, given.count + 1);
+    bool has_paths = given.count;
+    for (size_t i = 0; i < given.count; i++)
+        has_paths &= *(paths[i] = given.items[i]->text) && !equal(paths[i], "-");
     *settings = (struct ginc_dataset){
         .name = name,
-        .path = arg_string(object, "path"),
+        .path = paths[0],
+        .more_paths = paths + 1,
+        .more_path_count = given.count - has_paths,
+        .encoding = arg_string(object, "encoding"),
         .format = arg_string(object, "format"),
         .label = as_column(arg(object, "label")),
         .header = arg_is_none(object, "header") ? GINC_DETECT_HEADER
@@ -55,8 +71,7 @@ static bool prepare_source(struct experiment *experiment, const struct object *o
                           "Dataset.text must list one column or two, not %zu", text->count);
     for (size_t i = 0; i < (is_list ? text->count : 1); i++)
         settings->text[i] = as_column(is_list ? text->items[i] : text);
-    return (*settings->path && !equal(settings->path, "-")) ||
-           diag_error(experiment->diag, source->span, "Dataset.path must name a file");
+    return has_paths || diag_error(experiment->diag, source->span, "Dataset.path must name a file");
 }
 
 static bool add_eval_source(struct experiment *experiment, const struct value *value,
@@ -67,10 +82,33 @@ static bool add_eval_source(struct experiment *experiment, const struct value *v
     return ok;
 }
 
+static bool hold_out(struct experiment *experiment, const struct object *train_data) {
+    experiment->train_data.settings.validation_fraction =
+        arg_real(train_data, "validation_fraction");
+    struct data_source held = experiment->train_data;
+    held.settings.is_held_out = true;
+    PUSH(experiment->arena, experiment->eval_data, held);
+    return arg_is_none(experiment->train, "eval_data") ||
+           diag_error(experiment->diag, arg_span(train_data, "validation_fraction"),
+                      "there is train.eval_data already; set that to None, or drop this");
+}
+
+bool is_source_here(const struct experiment *experiment, const struct data_source *source) {
+    path_list files = {0};
+    struct error ignored;
+    bool is_here = list_files(&source->settings, experiment->data_dir, &files, &ignored);
+    for (size_t i = 0; i < files.count; i++)
+        is_here &= path_exists(NULL, files.items[i]);
+    free_paths(&files);
+    return is_here;
+}
+
 bool prepare_datasets(struct experiment *experiment) {
     const struct object *train_data = arg_object(experiment->train, "train_data");
     const struct value *eval_data = arg(experiment->train, "eval_data");
     bool ok = !train_data || prepare_source(experiment, train_data, NULL, &experiment->train_data);
+    if (train_data && arg_real(train_data, "validation_fraction") > 0)
+        return hold_out(experiment, train_data) && ok;
     if (eval_data->kind == VALUE_OBJECT)
         return add_eval_source(experiment, eval_data, NULL) && ok;
     if (eval_data->kind != VALUE_DICT)
@@ -91,8 +129,14 @@ const struct data_source *main_source(const struct experiment *experiment) {
 bool scan_rows(struct experiment *experiment, const struct data_source *source, row_visitor *visit,
                void *context) {
     struct error error;
-    struct row_reader *reader = rows_open(&source->settings, experiment->data_dir,
-                                          experiment->task.kind->needs_labels, &error);
+    struct ginc_dataset whole = source->settings;
+    whole.validation_fraction = 0;
+    struct stat status;
+    if (stat(whole.path, &status) == 0 && S_ISFIFO(status.st_mode))
+        return diag_error_hint(experiment->diag, source->span, "save it to a file",
+                               "'%s' is a pipe, but data is read more than once", whole.path);
+    struct row_reader *reader =
+        rows_open(&whole, experiment->data_dir, rows_wanted(&experiment->task, true), &error);
     bool ok = reader;
     struct row row;
     for (enum read_result result;
@@ -109,7 +153,7 @@ bool check_sources(struct experiment *experiment, bool may_be_absent, row_visito
         const struct data_source *source =
             i ? &experiment->eval_data.items[i - 1] : &experiment->train_data;
         const char *path = source->settings.path;
-        if (path && may_be_absent && !path_exists(experiment->data_dir, path))
+        if (path && may_be_absent && !is_source_here(experiment, source))
             diag_warning(experiment->diag, source->span, NULL,
                          "'%s' is not here; the program will need it", path);
         else if (path)

@@ -12,8 +12,8 @@ static const char *kind_name(const struct configurable *row) {
 
 void print_name_list(struct text *out) {
     for (configurable_table row = library; *row; row++) {
-        text_printf(out, "%-20s", (*row)->name);
-        text_add_wrapped(out, (*row)->doc, "                    ");
+        text_printf(out, "%-31s", (*row)->name);
+        text_add_wrapped(out, (*row)->doc, "                               ");
         text_add(out, "\n");
     }
     text_add(out, "\nPresets, for `include`:\n");

@@ -29,8 +29,8 @@ struct experiment {
     struct transformer model;
     struct pretrained *pretrained; /* may be null */
     bool freezes_encoder;
-    struct tokenizer tokens;   /* its sizes and special ids only */
-    size_t scored_per_example; /* at most */
+    struct tokenizer tokens; /* its sizes and special ids only */
+    double scored_share;     /* of the tokens, as a rule; any of them may be */
 };
 
 /* `default_model_dir` is used if the config names none. Null after an error. */

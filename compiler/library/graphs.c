@@ -63,7 +63,7 @@ static void set_counts(const struct experiment *experiment, size_t batch_size, s
     counts[GINC_EXAMPLES] =
         (batch_size + settings->num_microbatches - 1) / settings->num_microbatches;
     counts[GINC_TOKENS] = counts[GINC_EXAMPLES] * settings->max_length;
-    counts[GINC_SCORED] = counts[GINC_EXAMPLES] * experiment->scored_per_example;
+    counts[GINC_SCORED] = experiment->scored_share > 0 ? counts[GINC_TOKENS] : 0;
     counts[GINC_DISTINCT_TOKENS] = batch_tokens < experiment->tokens.vocabulary_size
                                        ? batch_tokens
                                        : experiment->tokens.vocabulary_size;

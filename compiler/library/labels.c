@@ -16,6 +16,12 @@ bool label_set_add(struct label_set *set, const char *label) {
     return is_new;
 }
 
+void label_set_add_all(struct label_set *set, const char *list, const char *separators) {
+    for (struct item item = first_item(list); next_item(&item, separators);)
+        if (item.length && !map_get_bytes(&set->seen, item.text, item.length))
+            label_set_add(set, arena_copy(set->seen.arena, item.text, item.length));
+}
+
 static bool is_integer(const char *text) {
     text += *text == '-';
     size_t digits = strspn(text, "0123456789");
@@ -148,7 +154,9 @@ void describe_labels(const struct experiment *experiment, const char *class_suff
                      json_t *config) {
     json_t *labels_by_id = json_object(), *ids_by_label = json_object();
     for (size_t i = 0; i < experiment->task.label_count; i++) {
-        const char *label = experiment->task.labels[i];
+        const char *label = experiment->task.labels
+                                ? experiment->task.labels[i]
+                                : arena_printf(experiment->arena, "LABEL_%zu", i);
         json_object_set_new(labels_by_id, arena_printf(experiment->arena, "%zu", i),
                             json_string(label));
         json_object_set_new(ids_by_label, label, json_integer((json_int_t)i));

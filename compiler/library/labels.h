@@ -11,6 +11,7 @@ struct label_set {
 
 /* Returns whether it was new. */
 bool label_set_add(struct label_set *set, const char *label);
+void label_set_add_all(struct label_set *set, const char *list, const char *separators);
 /* Empty unless the pretrained model has a head of this kind. */
 struct label_set head_labels(const struct experiment *experiment, const char *class_suffix);
 /* Chooses between the task's `labels`, the pretrained head's and those `found` in the data, and so

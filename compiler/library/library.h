@@ -13,8 +13,9 @@
 extern const configurable_table library;
 
 extern const struct configurable train, dataset, evaluation, wordpiece, sentencepiece,
-    tokenizer_json, bytes, bert, gpt2, pretrained_model, lora, causal_lm, text_classification,
-    adamw, polynomial_decay, one_device, cpu, sum_fn, product_fn, bool_fn, string_split_fn;
+    tokenizer_json, bytes, bert, gpt2, pretrained_model, lora, causal_lm, masked_lm, regression,
+    token_classification, question_answering, text_classification, adamw, polynomial_decay,
+    one_device, cpu, sum_fn, product_fn, bool_fn, string_split_fn;
 
 /* A `prepare` hook checks what the parameters' types cannot, reads the files that it must, infers
  * the arguments that were left open, and fills in its part of the experiment. False after an error.
@@ -33,7 +34,6 @@ struct model_hooks {
 };
 
 struct task_hooks {
-    const char *runtime_name;
     bool (*prepare)(struct experiment *experiment, struct object *task);
     /* Adds the head to the encoded tokens, and sets the graph's outputs. */
     void (*build)(struct graph *g, const struct experiment *experiment, struct node *encoded);
@@ -65,6 +65,7 @@ struct target_hooks {
 bool prepare_datasets(struct experiment *experiment);
 /* The first data set that there is, training data first; else null. */
 const struct data_source *main_source(const struct experiment *experiment);
+bool is_source_here(const struct experiment *experiment, const struct data_source *source);
 /* Returns false after setting `error`. */
 typedef bool row_visitor(void *context, const struct row *row, struct error *error);
 /* With no visitor, it only opens the file. */

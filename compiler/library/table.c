@@ -1,4 +1,4 @@
-#include "library/library.h"
+#include "library/losses.h"
 
 /* In the order of the reference page. */
 static const struct configurable *const rows[] = {
@@ -13,7 +13,28 @@ static const struct configurable *const rows[] = {
     &gpt2,
     &lora,
     &text_classification,
+    &regression,
+    &token_classification,
+    &question_answering,
+    &masked_lm,
     &causal_lm,
+    &losses[0],
+    &losses[1],
+    &losses[2],
+    &losses[3],
+    &losses[4],
+    &losses[5],
+    &losses[6],
+    &losses[7],
+    &losses[8],
+    &losses[9],
+    &losses[10],
+    &losses[11],
+    &losses[12],
+    &losses[13],
+    &losses[14],
+    &losses[15],
+    &losses[16],
     &adamw,
     &polynomial_decay,
     &evaluation,

@@ -12,9 +12,10 @@ const struct configurable train = {
         (const struct param[]){
             {"model", TYPE_MODEL, NULL, .doc = "The network, such as `@Bert()`."},
             {"task", TYPE_TASK, NULL, .doc = "The head, loss and metrics."},
-            {"train_data", TYPE_DATASET | TYPE_NONE, "None", .path_scope = "train",
-             .doc = "A path stands for `@train/Dataset()` with that path."},
-            {"eval_data", TYPE_DATASET | TYPE_OR_DICT | TYPE_NONE, "None", .path_scope = "eval",
+            {"train_data", TYPE_DATASET | TYPE_OR_LIST | TYPE_NONE, "None", .path_scope = "train",
+             .doc = "A path, or a list of them, stands for `@train/Dataset()` with that path."},
+            {"eval_data", TYPE_DATASET | TYPE_OR_LIST | TYPE_OR_DICT | TYPE_NONE, "None",
+             .path_scope = "eval",
              .doc = "A path stands for `@eval/Dataset()`. A dict names several sets, whose metrics "
                     "then start with `name/`."},
             {"tokenizer", TYPE_TOKENIZER | TYPE_NONE, "None",

@@ -109,7 +109,8 @@ static void describe(struct builder *builder) {
         builder->ops.count <= MOST_OPS_IN_A_NAME ? name.data : short_name(loop->scope), loop->cols);
 }
 
-struct built_loop build_loop(struct arena *arena, const struct schedule *schedule, const struct group *group) {
+struct built_loop build_loop(struct arena *arena, const struct schedule *schedule,
+                             const struct group *group) {
     const struct node *first = group->members.items[0], *kernel = group->kernel;
     struct loop *loop = NEW(arena, struct loop);
     *loop = (struct loop){
@@ -145,11 +146,14 @@ void add_loop_signature(struct text *out, const struct loop *loop) {
     add_words(out, (size_t[]){loop->cols, loop->takes_whole_rows, loop->args.count}, 3);
     for (size_t i = 0; i < loop->args.count; i++) {
         const struct loop_arg *arg = &loop->args.items[i];
-        add_words(out, (size_t[]){arg->access, arg->type, arg->stored ? arg->stored->id + 1 : 0}, 3);
+        add_words(out, (size_t[]){arg->access, arg->type, arg->stored ? arg->stored->id + 1 : 0},
+                  3);
     }
     for (size_t i = 0; i < loop->body.scalars.count; i++) {
         const struct scalar *scalar = loop->body.scalars.items[i];
-        add_words(out, (size_t[]){scalar->primitive, scalar->type, scalar->bits, (size_t)scalar->callee}, 4);
+        add_words(out,
+                  (size_t[]){scalar->primitive, scalar->type, scalar->bits, (size_t)scalar->callee},
+                  4);
         for (size_t j = 0; j < MAX_SCALAR_INPUTS && scalar->in[j]; j++)
             add_words(out, &scalar->in[j]->id, 1);
     }

@@ -34,6 +34,7 @@ struct built_loop {
     struct node *kernel_target; /* the result that the kernel can write into, saving a tensor */
 };
 
-struct built_loop build_loop(struct arena *arena, const struct schedule *schedule, const struct group *group);
+struct built_loop build_loop(struct arena *arena, const struct schedule *schedule,
+                             const struct group *group);
 /* Bytes that are equal for loops that do the same. */
 void add_loop_signature(struct text *out, const struct loop *loop);

@@ -98,12 +98,14 @@ static ginc_id node_id(struct lowerer *lowerer, const struct node *node) {
 }
 
 /* Most loops repeat an earlier one, so `trial` is in scratch memory, and only a new one is kept. */
-static const struct loop *share_loop(struct lowerer *lowerer, const struct schedule *schedule, const struct group *group, const struct loop *trial) {
+static const struct loop *share_loop(struct lowerer *lowerer, const struct schedule *schedule,
+                                     const struct group *group, const struct loop *trial) {
     struct text signature = {.arena = lowerer->scratch};
     add_loop_signature(&signature, trial);
     void **slot = map_slot_bytes(&lowerer->loops_by_signature, signature.data, signature.length);
     if (!*slot)
-        PUSH(lowerer->arena, lowerer->program->loops, *slot = build_loop(lowerer->arena, schedule, group).loop);
+        PUSH(lowerer->arena, lowerer->program->loops,
+             *slot = build_loop(lowerer->arena, schedule, group).loop);
     ((struct loop *)*slot)->users++;
     return *slot;
 }
@@ -165,8 +167,12 @@ static void lower_entry(struct lowerer *lowerer, enum entry_kind kind) {
 struct loop_program *lower(const struct lowering *lowering) {
     const struct graph *any = lowering->graphs[ENTRY_INIT];
     struct map empty = {.arena = any->arena};
-    struct lowerer lowerer = {lowering, any->arena, NEW(any->arena, struct loop_program),
-                              .ids_by_storage = empty, .loops_by_signature = empty, .scratch = arena_create()};
+    struct lowerer lowerer = {lowering,
+                              any->arena,
+                              NEW(any->arena, struct loop_program),
+                              .ids_by_storage = empty,
+                              .loops_by_signature = empty,
+                              .scratch = arena_create()};
     PUSH(any->arena, lowerer.program->tensors, (struct ginc_tensor){0});
     lay_out_weights(&lowerer, any->weights);
     for (enum entry_kind kind = 0; kind < ENTRY_KINDS; kind++)

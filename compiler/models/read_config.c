@@ -94,6 +94,8 @@ static void read_fields(const struct reader *reader, struct transformer *model) 
     model->attention_dropout = read_rate(reader, keys->attention_dropout, 0);
     model->embedding_dropout = read_rate(reader, keys->embedding_dropout, 0);
     model->head_dropout = read_rate(reader, keys->head_dropout, model->dropout);
+    model->token_head_dropout = read_rate(reader, "classifier_dropout", model->dropout);
+    model->span_head_dropout = read_rate(reader, "qa_dropout", 0);
     model->activation = read_activation(reader, keys->activation);
     model->ties_embeddings = !json_is_false(json_object_get(reader->config, "tie_word_embeddings"));
     if (model->width % model->heads)

@@ -23,7 +23,8 @@ struct transformer {
     const struct architecture *architecture;
     size_t layers, width, heads, ffn_width, positions, vocabulary, token_types, first_position;
     double epsilon, deviation;
-    double dropout, attention_dropout, embedding_dropout, head_dropout;
+    double dropout, attention_dropout, embedding_dropout, head_dropout, token_head_dropout,
+        span_head_dropout;
     activation_function *activation;
     bool ties_embeddings;
     struct adapter *adapter;

@@ -86,7 +86,7 @@ static bool require_tokens(const struct tokenizer_files *files, const json_t *id
 }
 
 static json_t *read_lines(const char *path, struct error *error) {
-    struct input *input = input_open(path, error);
+    struct input *input = input_open(path, NULL, error);
     if (!input)
         return NULL;
     json_t *lines = json_array();

@@ -40,7 +40,17 @@ static void add_dataset(struct text *out, const struct ginc_dataset *data) {
     text_add(out, "{\n");
     add_string(out, "name", data->name);
     add_string(out, "path", data->path);
+    for (size_t i = 0; i < data->more_path_count; i++) {
+        text_add(out, i ? ",\n            "
+                        : "        .more_paths = (const char *const[]){\n            ");
+        add_c_string(out, data->more_paths[i]);
+    }
+    text_add(out, data->more_path_count ? "},\n" : "");
+    add_size(out, "more_path_count", data->more_path_count);
     add_string(out, "format", data->format);
+    add_string(out, "encoding", data->encoding);
+    add_real(out, "validation_fraction", data->validation_fraction);
+    add_flag(out, "is_held_out", data->is_held_out);
     add_column(out, "text[0]", data->text[0]);
     add_column(out, "text[1]", data->text[1]);
     add_column(out, "label", data->label);
@@ -77,8 +87,7 @@ static void add_training(struct text *out, const struct ginc_settings *settings,
 static void add_task(struct text *members, struct text *lists,
                      const struct experiment *experiment) {
     const struct ginc_task *task = &experiment->task;
-    text_printf(members, "    .task = {\n        .kind = &ginc_%s,\n",
-                HOOKS(task, arg_object(experiment->train, "task"))->runtime_name);
+    text_printf(members, "    .task = {\n        .kind = &ginc_%s,\n", task->kind->name);
     if (task->labels) {
         text_add(members, "        .labels = label_names,\n");
         text_add(lists, "\nstatic const char *const label_names[] = {\n");
@@ -89,6 +98,20 @@ static void add_task(struct text *members, struct text *lists,
         }
         text_add(lists, "};\n");
     }
+    if (task->class_weights) {
+        text_add(members, "        .class_weights = (const double[]){");
+        for (size_t i = 0; i < task->label_count; i++) {
+            text_add_real(members, task->class_weights[i], false);
+            text_add(members, i + 1 < task->label_count ? ", " : "},\n");
+        }
+    }
+    add_flag(members, "is_multi_label", task->is_multi_label);
+    add_flag(members, "predicts_logarithms", task->predicts_logarithms);
+    add_size(members, "doc_stride", task->doc_stride);
+    add_flag(members, "may_abstain", task->may_abstain);
+    add_real(members, "mask_rate", task->mask_rate);
+    add_flag(members, "has_sentence_task", task->has_sentence_task);
+    add_flag(members, "swaps_sentences", task->swaps_sentences);
     add_size(members, "label_count", task->label_count);
     add_size(members, "text_count", task->text_count);
     text_add(members, "    },\n");

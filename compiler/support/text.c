@@ -10,7 +10,8 @@ void text_reserve(struct text *text, size_t count) {
     if (text->length + count < text->capacity)
         return;
     /* Pages that are never written cost nothing, but copies do. */
-    text->capacity = (text->length < 1 << 14 || text->length > 1 << 22 ? 2 : 16) * text->length + count + 64;
+    text->capacity =
+        (text->length < 1 << 14 || text->length > 1 << 22 ? 2 : 16) * text->length + count + 64;
     char *larger = arena_alloc(text->arena, text->capacity);
     text->data = memcpy(larger, text_string(text), text->length);
 }

@@ -6,11 +6,12 @@
 
 /* In each list, the first name wins over the rest, which are equals. */
 static const char *const text_names[] = {
-    "text",    "sentence", "review",   "content",   "document",     "tweet", "message",
-    "comment", "body",     "question", "utterance", "comment_text", "query", NULL};
+    "text", "sentence", "review",    "content",      "document", "tweet",  "message", "comment",
+    "body", "question", "utterance", "comment_text", "query",    "tokens", "words",   NULL};
 static const char *const label_names[] = {
-    "label",   "labels", "category",   "class",        "target",   "intent", "sentiment",
-    "quality", "topic",  "gold_label", "is_duplicate", "polarity", NULL};
+    "label",     "labels",     "category", "class",      "target",       "intent",
+    "sentiment", "quality",    "topic",    "gold_label", "is_duplicate", "polarity",
+    "score",     "similarity", "rating",   "tags",       "ner_tags",     NULL};
 static const char *const row_number_names[] = {"id", "idx", "index", "", NULL};
 static const char *const pair_names[][2] = {{"sentence1", "sentence2"}, {"text1", "text2"},
                                             {"text_a", "text_b"},       {"premise", "hypothesis"},
@@ -136,9 +137,11 @@ static ptrdiff_t find_only_other(const struct record *header, const struct colum
     return found;
 }
 
-static bool looks_like_header(const struct ginc_dataset *dataset, const struct record *first) {
-    if (dataset->text[0].name || dataset->text[1].name || dataset->label.name)
-        return true;
+bool looks_like_header(const struct ginc_dataset *dataset, const struct record *first) {
+    const char *given[] = {dataset->text[0].name, dataset->text[1].name, dataset->label.name};
+    for (size_t i = 0; i < 3; i++)
+        if (given[i] && find_name(first, given[i]) != NO_COLUMN)
+            return true;
     for (size_t i = 0; i < first->starts.count; i++) {
         const char *name = record_field(first, i);
         if (is_among(name, text_names) || is_same_name(name, label_names[0]))
@@ -166,7 +169,8 @@ bool find_columns(const struct ginc_dataset *dataset, const char *path, const st
     struct search search = {path, first, error};
     *columns = (struct columns){dataset->header != GINC_NO_HEADER, first->starts.count,
                                 .text = {NO_COLUMN, NO_COLUMN}, .label = NO_COLUMN};
-    if (dataset->header == GINC_DETECT_HEADER && !looks_like_header(dataset, first))
+    bool has_names = dataset->text[0].name || dataset->label.name;
+    if (dataset->header == GINC_DETECT_HEADER && !has_names && !looks_like_header(dataset, first))
         return fail_with_names(&search, "cannot tell whether this is a header, with no usual name",
                                "Dataset.header, Dataset.text and Dataset.label");
     if (!find_given(&search, dataset->text[0], "Dataset.text", &columns->text[0]) ||

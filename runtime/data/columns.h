@@ -16,3 +16,4 @@ struct columns {
 /* `first` is the file's first record. */
 bool find_columns(const struct ginc_dataset *dataset, const char *path, const struct record *first,
                   bool needs_label, struct columns *columns, struct error *error);
+bool looks_like_header(const struct ginc_dataset *dataset, const struct record *first);

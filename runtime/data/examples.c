@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 bool example_maker_open(struct example_maker *maker, const struct ginc_program *program,
                         struct error *error) {
@@ -13,10 +14,14 @@ bool example_maker_open(struct example_maker *maker, const struct ginc_program *
 }
 
 void example_maker_close(struct example_maker *maker) {
-    if (maker->tokenizer) {
-        encoder_destroy(maker->encoder);
+    if (maker->tokenizer)
         tokenizer_close(maker->tokenizer);
-    }
+    example_maker_free_buffers(maker);
+}
+
+void example_maker_free_buffers(struct example_maker *maker) {
+    if (maker->encoder)
+        encoder_destroy(maker->encoder);
     free(maker->texts[0].items);
     free(maker->texts[1].items);
     free(maker->ids.items);
@@ -76,17 +81,72 @@ static void add_numbers(struct examples *examples, const int32_t *numbers, size_
     examples->numbers.count += count;
 }
 
+bool frame_row(struct example_maker *maker, const struct row *row, struct examples *examples,
+               struct error *error) {
+    if (!row->numbers) {
+        tokenize_row(maker, row);
+        examples->totals.truncated += truncate_texts(maker, maker->program->task.text_count);
+        frame_texts(maker, maker->texts, maker->program->task.text_count);
+        return true;
+    }
+    if (row->id_count > maker->program->settings.max_length)
+        return fail(error, "%s: record %zu has %u tokens; raise train.max_length", row->path,
+                    row->line, row->id_count);
+    maker->second_type_from = row->second_type_from;
+    for (size_t i = 0; i < row->id_count + 2 * (size_t)row->position_count; i++) {
+        bool is_position = i >= row->id_count && i < row->id_count + row->position_count;
+        if (!is_position && (size_t)row->numbers[i] >= maker->tokenizer->vocabulary_size)
+            return fail(error,
+                        "%s: record %zu has the id %d, past the tokenizer's %zu tokens; set "
+                        "train.tokenizer to the one that made it",
+                        row->path, row->line, row->numbers[i], maker->tokenizer->vocabulary_size);
+        if (i < row->id_count)
+            APPEND(maker->ids, row->numbers[i]);
+    }
+    return true;
+}
+
+void add_extra_float(struct example_maker *maker, float x) {
+    APPEND(maker->extras, 0);
+    memcpy(&maker->extras.items[maker->extras.count - 1], &x, sizeof x);
+}
+
+float extra_float(const int32_t *extra) {
+    float x;
+    memcpy(&x, extra, sizeof x);
+    return x;
+}
+
+void add_extra_text(struct example_maker *maker, const char *text) {
+    size_t first = maker->extras.count, length = strlen(text);
+    for (size_t i = 0; i <= length / 4; i++)
+        APPEND(maker->extras, 0);
+    memcpy(maker->extras.items + first, text, length);
+}
+
+const char *read_extra_text(const int32_t **extra) {
+    const char *text = (const char *)*extra;
+    *extra += strlen(text) / 4 + 1;
+    return text;
+}
+
+void append_example(struct examples *examples, struct example example) {
+    int32_t sizes[] = {(int32_t)example.length, (int32_t)example.extra_count,
+                       (int32_t)example.second_type_from};
+    APPEND(examples->starts, examples->numbers.count);
+    add_numbers(examples, sizes, 3);
+    add_numbers(examples, example.tokens, example.length);
+    add_numbers(examples, example.extras, example.extra_count);
+    examples->totals.tokens += example.length;
+}
+
 void commit_example(struct example_maker *maker, struct examples *examples) {
     /* A tokenizer that adds no special tokens leaves nothing of an empty text. */
     if (maker->ids.count == 0)
         APPEND(maker->ids, maker->tokenizer->end_id == NO_TOKEN ? 0 : maker->tokenizer->end_id);
-    int32_t sizes[] = {(int32_t)maker->ids.count, (int32_t)maker->extras.count,
-                       (int32_t)maker->second_type_from};
-    APPEND(examples->starts, examples->numbers.count);
-    add_numbers(examples, sizes, 3);
-    add_numbers(examples, maker->ids.items, maker->ids.count);
-    add_numbers(examples, maker->extras.items, maker->extras.count);
-    examples->tokens += maker->ids.count;
+    append_example(examples, (struct example){
+                                 maker->ids.items, maker->extras.items, (uint32_t)maker->ids.count,
+                                 (uint32_t)maker->extras.count, maker->second_type_from});
     maker->ids.count = maker->extras.count = 0;
 }
 
@@ -99,7 +159,7 @@ struct example example_at(const struct examples *examples, size_t index) {
 bool check_text_count(const struct ginc_task *task, const struct row *row, struct error *error) {
     const char *kinds[] = {NULL, "single texts", "pairs of texts"};
     size_t count = row->text[1] ? 2 : 1;
-    return count == task->text_count ||
+    return row->numbers || count == task->text_count ||
            fail(error, "%s: this file has %s, but the model takes %s; see Dataset.text", row->path,
                 kinds[count], kinds[task->text_count]);
 }
@@ -109,27 +169,13 @@ bool add_row(struct example_maker *maker, const struct row *row, struct examples
     const struct ginc_task *task = &maker->program->task;
     if (!check_text_count(task, row, error))
         return false;
-    tokenize_row(maker, row);
-    examples->rows++;
+    examples->totals.rows++;
     return task->kind->add_row(maker, row, examples, error);
 }
 
-bool read_examples(struct example_maker *maker, const struct ginc_dataset *dataset,
-                   const char *data_dir, struct examples *examples, struct error *error) {
-    const struct ginc_task_kind *task = maker->program->task.kind;
-    struct row_reader *reader = rows_open(dataset, data_dir, task->needs_labels, error);
-    if (!reader)
-        return false;
-    bool ok = true;
-    struct row row;
-    for (enum read_result result; ok && (result = rows_next(reader, &row, error)) != READ_ENDED;)
-        ok = result == READ_OK && add_row(maker, &row, examples, error);
-    if (ok && task->end_rows)
-        task->end_rows(maker, examples);
-    ok = ok && (examples->starts.count ||
-                fail(error, "%s: there is too little text for one example", reader->input->name));
-    rows_close(reader);
-    return ok;
+struct row_request rows_wanted(const struct ginc_task *task, bool is_labelled) {
+    bool is_text = task->kind->rows == ROWS_OF_TEXT;
+    return (struct row_request){task->kind->rows, is_labelled && !is_text, is_labelled && is_text};
 }
 
 void examples_clear(struct examples *examples) {
@@ -137,7 +183,11 @@ void examples_clear(struct examples *examples) {
 }
 
 void examples_free(struct examples *examples) {
-    free(examples->numbers.items);
-    free(examples->starts.items);
+    if (examples->mapped_bytes) {
+        munmap(examples->numbers.items, examples->mapped_bytes);
+    } else {
+        free(examples->numbers.items);
+        free(examples->starts.items);
+    }
     *examples = (struct examples){0};
 }

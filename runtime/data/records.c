@@ -14,13 +14,14 @@ static void add_byte(struct record *record, int c) {
 }
 
 /* Reads up to and past the closing quote. */
-static bool read_quoted(struct input *input, struct record *record, struct error *error) {
+static bool read_quoted(struct input *input, char separator, struct record *record,
+                        struct error *error) {
     size_t line = input->line;
     input_next(input);
     while (has_room(record)) {
         int c = input_next(input);
         if (c == END_OF_INPUT)
-            return input->read_errno ||
+            return input->failure ||
                    fail(error, "%s:%zu: the quote that opens here is never closed", input->name,
                         line);
         if (c == '"' && input_peek(input) != '"')
@@ -28,7 +29,7 @@ static bool read_quoted(struct input *input, struct record *record, struct error
         add_byte(record, c == '"' ? input_next(input) : c);
     }
     int next = input_peek(input);
-    return next == ',' || next == '\n' || next == END_OF_INPUT || !has_room(record) ||
+    return next == separator || next == '\n' || next == END_OF_INPUT || !has_room(record) ||
            fail(error,
                 "%s:%zu: text follows the end of a quoted field that opens on line %zu; write a "
                 "quote inside one as \"\"",
@@ -44,7 +45,8 @@ enum read_result read_record(struct input *input, char separator, struct record 
     int c;
     do {
         APPEND(record->starts, record->bytes.count);
-        if (separator == ',' && input_peek(input) == '"' && !read_quoted(input, record, error))
+        if (!strchr("\t\n", separator) && input_peek(input) == '"' &&
+            !read_quoted(input, separator, record, error))
             return READ_FAILED;
         while ((c = input_next(input)) != separator && c != '\n' && c != END_OF_INPUT &&
                has_room(record))

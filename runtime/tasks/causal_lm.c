@@ -4,44 +4,37 @@
 #include <math.h>
 #include <stdlib.h>
 
-static void pack(struct example_maker *maker, struct examples *examples, int32_t id) {
-    APPEND(maker->ids, id);
-    if (maker->ids.count == maker->program->settings.max_length)
-        commit_example(maker, examples);
-}
-
-/* A row of a table is a document, and ends with the end token. A prompt keeps its last tokens. */
+/* A prompt keeps its last tokens. */
 static bool add_text(struct example_maker *maker, const struct row *row, struct examples *examples,
                      struct error *error) {
-    (void)error;
-    const token_list *text = &maker->texts[0];
     size_t longest = maker->program->settings.max_length;
-    maker->second_type_from = UINT32_MAX;
-    if (maker->is_predicting) {
-        examples->truncated += text->count > longest;
-        for (size_t i = text->count > longest ? text->count - longest : 0; i < text->count; i++)
-            APPEND(maker->ids, text->items[i].id);
-        commit_example(maker, examples);
+    if (row->numbers)
+        return fail(error, "%s: CausalLM takes text, not TFRecord files", row->path);
+    if (maker->purpose != FOR_PREDICTION) {
+        add_piece(maker, row, examples);
         return true;
     }
-    for (size_t i = 0; i < text->count; i++)
-        pack(maker, examples, text->items[i].id);
-    if (!row->is_line && maker->tokenizer->end_id != NO_TOKEN)
-        pack(maker, examples, maker->tokenizer->end_id);
+    const token_list *text = &maker->texts[0];
+    tokenize_row(maker, row);
+    examples->totals.truncated += text->count > longest;
+    maker->second_type_from = UINT32_MAX;
+    for (size_t i = text->count > longest ? text->count - longest : 0; i < text->count; i++)
+        APPEND(maker->ids, text->items[i].id);
+    commit_example(maker, examples);
     return true;
 }
 
-static void end_text(struct example_maker *maker, struct examples *examples) {
-    if (maker->ids.count > 1) /* one token alone predicts nothing */
-        commit_example(maker, examples);
-    maker->ids.count = 0;
+static void pack(struct example_maker *maker, const struct example *piece,
+                 struct examples *examples) {
+    pack_pieces(maker, piece, maker->program->settings.max_length, 2, examples);
 }
 
-/* An example with an extra is wanted only for what follows its last token. */
+/* An example that is READY is wanted only for what follows its last token. */
 static void lay_out(struct batch *batch, const struct examples *examples, size_t index) {
     struct example example = example_at(examples, index);
     batch_add_tokens(batch, example);
-    for (size_t i = 0; !example.extra_count && i + 1 < example.length; i++)
+    for (size_t i = 0;
+         !(example.extra_count && example.extras[0] == READY) && i + 1 < example.length; i++)
         batch_score_token(batch, i, example.tokens[i + 1], 1);
 }
 
@@ -98,5 +91,5 @@ static void end(struct judge *judge, json_t *metrics) {
     free(scores);
 }
 
-const struct ginc_task_kind ginc_causal_lm = {false,   add_text, end_text, NULL,
-                                              lay_out, begin,    observe,  end};
+const struct ginc_task_kind ginc_causal_lm = {"causal_lm", ROWS_OF_TEXT, add_text, pack, NULL,
+                                              lay_out,     begin,        observe,  end};

@@ -1,105 +1,173 @@
-/* One class for each text, or pair of texts. An example's one extra is its label. */
+/* Classes for each text, or pair of texts. An example's extras are its labels. */
 #include "tasks/task.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
+
+enum { MOST_CLASSES_IN_A_TABLE = 100 };
 
 static bool add_classified(struct example_maker *maker, const struct row *row,
                            struct examples *examples, struct error *error) {
     const struct ginc_task *task = &maker->program->task;
-    int32_t label = 0;
-    if (row->label && !read_label(task, row->label, row, &label, error))
+    if (!frame_row(maker, row, examples, error) ||
+        (row->label && !read_classes(task, row, &maker->extras, error)))
         return false;
-    examples->truncated += truncate_texts(maker, task->text_count);
-    frame_texts(maker, maker->texts, task->text_count);
-    APPEND(maker->extras, label);
     commit_example(maker, examples);
     return true;
 }
 
+bool read_classes(const struct ginc_task *task, const struct row *row, id_list *classes,
+                  struct error *error) {
+    struct item item = first_item(row->label);
+    if (item.is_listed && !task->is_multi_label)
+        return fail(error,
+                    "%s:%zu: this row has a list of labels; set TextClassification.multi_label",
+                    row->path, row->line);
+    if (!task->is_multi_label)
+        return APPEND(*classes, 0),
+               read_label(task, row->label, row, &classes->items[classes->count - 1], error);
+    return read_labels(task, row, LABEL_SEPARATORS, classes, error);
+}
+
 static bool check_classes(const struct ginc_task *task, const struct examples *examples,
                           const char *path, struct error *error) {
-    int32_t first = example_at(examples, 0).extras[0];
-    for (size_t i = 1; i < examples->starts.count; i++)
-        if (example_at(examples, i).extras[0] != first)
+    for (size_t i = 0; i < examples->starts.count; i++)
+        if (task->is_multi_label ||
+            example_at(examples, i).extras[0] != example_at(examples, 0).extras[0])
             return true;
     return fail(error, "%s: every row has the label '%s'; classification needs two or more", path,
-                task->labels[first]);
+                task->labels[example_at(examples, 0).extras[0]]);
 }
 
 static void lay_out(struct batch *batch, const struct examples *examples, size_t index) {
+    const struct ginc_task *task = &batch->program->task;
     struct example example = example_at(examples, index);
+    int32_t label = example.extra_count ? example.extras[0] : 0;
     batch_add_tokens(batch, example);
-    batch_set_label(batch, example.extras[0], 1);
+    batch_set_label(batch, label,
+                    task->class_weights && !task->is_multi_label ? (float)task->class_weights[label]
+                                                                 : 1);
+    float *targets = memset(batch_targets(batch), 0, task->label_count * sizeof(float));
+    for (size_t i = 0; i < example.extra_count; i++)
+        targets[example.extras[i]] = 1;
 }
 
 struct scores {
-    size_t class_count;
-    struct tally {
-        double actual, predicted, right;
-    } classes[];
+    double total, right;
+    json_int_t *confusion; /* by actual class, then predicted; null if it would be too large */
+    struct tally classes[];
 };
 
 static void *begin(const struct ginc_task *task) {
-    struct scores *scores = allocate(1, sizeof *scores + task->label_count * sizeof(struct tally));
-    scores->class_count = task->label_count;
+    size_t count = task->label_count;
+    struct scores *scores = allocate(1, sizeof *scores + count * sizeof(struct tally));
+    if (!task->is_multi_label && count <= MOST_CLASSES_IN_A_TABLE)
+        scores->confusion = allocate(count * count, sizeof(json_int_t));
     return scores;
 }
 
 static json_t *prediction(const struct ginc_task *task, const float *logits, size_t best) {
     double *probabilities = allocate(task->label_count, sizeof(double));
     softmax_of(logits, task->label_count, probabilities);
-    json_t *scores = json_object();
-    for (size_t i = 0; i < task->label_count; i++)
-        json_object_set_new(scores, task->labels[i], json_real(probabilities[i]));
+    json_t *scores = json_object(), *chosen = json_array();
+    for (size_t i = 0; i < task->label_count; i++) {
+        json_object_set_new(
+            scores, task->labels[i],
+            json_real(task->is_multi_label ? 1 / (1 + exp(-(double)logits[i])) : probabilities[i]));
+        if (logits[i] > 0)
+            json_array_append_new(chosen, json_string(task->labels[i]));
+    }
     free(probabilities);
+    if (task->is_multi_label)
+        return json_pack("{so so}", "labels", chosen, "scores", scores);
+    json_decref(chosen);
     return json_pack("{ss so}", "label", task->labels[best], "scores", scores);
 }
 
 static void observe(struct judge *judge, struct example example, const struct batch *batch,
                     size_t place) {
+    const struct ginc_task *task = judge->task;
     struct scores *scores = judge->state;
     const float *logits = batch_output(batch, GINC_LOGITS, place);
-    size_t predicted = index_of_largest(logits, scores->class_count);
-    scores->classes[example.extras[0]].actual++;
-    scores->classes[predicted].predicted++;
-    scores->classes[predicted].right += predicted == (size_t)example.extras[0];
-    if (judge->predictions)
-        json_array_append_new(judge->predictions, prediction(judge->task, logits, predicted));
-}
-
-static double f1(struct tally tally) {
-    return tally.right ? 2 * tally.right / (tally.actual + tally.predicted) : 0;
-}
-
-/* As scikit-learn counts them: the macro mean is over classes that occur or are predicted. */
-static void add_metrics(const struct scores *scores, json_t *metrics) {
-    double total = 0, right = 0, f1_sum = 0, seen = 0;
-    double agreement = 0, actual_squares = 0, predicted_squares = 0;
-    for (size_t i = 0; i < scores->class_count; i++) {
-        struct tally tally = scores->classes[i];
-        total += tally.actual;
-        right += tally.right;
-        f1_sum += f1(tally);
-        seen += tally.actual + tally.predicted > 0;
-        agreement += tally.actual * tally.predicted;
-        actual_squares += tally.actual * tally.actual;
-        predicted_squares += tally.predicted * tally.predicted;
+    const float *targets = (const float *)batch->columns[GINC_TARGETS] + place * task->label_count;
+    size_t best = index_of_largest(logits, task->label_count);
+    bool is_right = true;
+    for (size_t i = 0; i < task->label_count; i++) {
+        bool is_predicted = task->is_multi_label ? logits[i] > 0 : i == best;
+        scores->classes[i].actual += targets[i];
+        scores->classes[i].predicted += is_predicted;
+        scores->classes[i].right += is_predicted && targets[i];
+        is_right &= is_predicted == (targets[i] != 0);
     }
-    double spread = sqrt((total * total - actual_squares) * (total * total - predicted_squares));
+    scores->total++;
+    scores->right += is_right;
+    if (scores->confusion && example.extra_count)
+        scores->confusion[(size_t)example.extras[0] * task->label_count + best]++;
+    if (judge->predictions)
+        json_array_append_new(judge->predictions, prediction(task, logits, best));
+}
+
+static double matthews(const struct scores *scores, size_t count) {
+    double square = scores->total * scores->total, agreement = 0, actual = square,
+           predicted = square;
+    for (const struct tally *tally = scores->classes; tally < scores->classes + count; tally++) {
+        agreement += tally->actual * tally->predicted;
+        actual -= tally->actual * tally->actual;
+        predicted -= tally->predicted * tally->predicted;
+    }
+    return actual && predicted
+               ? (scores->right * scores->total - agreement) / sqrt(actual * predicted)
+               : 0;
+}
+
+/* As scikit-learn counts them: with one label each, the macro mean skips classes that never occur.
+ */
+static void add_metrics(const struct ginc_task *task, const struct scores *scores,
+                        json_t *metrics) {
+    size_t count = task->label_count;
+    struct tally all = {0};
+    double f1_sum = 0, seen = 0;
+    json_t *by_class = json_object(), *table = json_array();
+    for (size_t i = 0; i < count; i++) {
+        struct tally tally = scores->classes[i];
+        all = (struct tally){all.actual + tally.actual, all.predicted + tally.predicted,
+                             all.right + tally.right};
+        f1_sum += f1_of(tally);
+        seen += task->is_multi_label || tally.actual + tally.predicted > 0;
+        json_object_set_new(by_class, task->labels[i], json_real(f1_of(tally)));
+        json_array_append_new(table, json_array());
+        for (size_t j = 0; scores->confusion && j < count; j++)
+            json_array_append_new(json_array_get(table, i),
+                                  json_integer(scores->confusion[i * count + j]));
+    }
     json_object_update_new(
-        metrics, json_pack("{sf sf sf sf}", "eval_accuracy", right / total, "eval_f1",
-                           scores->class_count == 2 ? f1(scores->classes[1]) : f1_sum / seen,
-                           "eval_macro_f1", f1_sum / seen, "eval_mcc",
-                           spread ? (right * total - agreement) / spread : 0));
+        metrics,
+        json_pack("{sf sf sf sf so}", "eval_accuracy", scores->right / scores->total, "eval_f1",
+                  count == 2 && !task->is_multi_label ? f1_of(scores->classes[1]) : f1_sum / seen,
+                  "eval_macro_f1", f1_sum / seen,
+                  task->is_multi_label ? "eval_micro_f1" : "eval_mcc",
+                  task->is_multi_label ? f1_of(all) : matthews(scores, count), "eval_class_f1",
+                  by_class));
+    if (scores->confusion)
+        json_object_set(metrics, "eval_confusion", table);
+    json_decref(table);
 }
 
 static void end(struct judge *judge, json_t *metrics) {
+    struct scores *scores = judge->state;
     if (metrics)
-        add_metrics(judge->state, metrics);
-    free(judge->state);
+        add_metrics(judge->task, scores, metrics);
+    free(scores->confusion);
+    free(scores);
 }
 
-const struct ginc_task_kind ginc_text_classification = {
-    true, add_classified, NULL, check_classes, lay_out, begin, observe, end,
-};
+const struct ginc_task_kind ginc_text_classification = {"text_classification",
+                                                        ROWS_WITH_LABELS,
+                                                        add_classified,
+                                                        NULL,
+                                                        check_classes,
+                                                        lay_out,
+                                                        begin,
+                                                        observe,
+                                                        end};

@@ -32,14 +32,41 @@ int32_t find_label(const struct ginc_task *task, const char *text) {
 
 bool read_label(const struct ginc_task *task, const char *text, const struct row *row,
                 int32_t *label, struct error *error) {
+    if (!*text)
+        return fail(error, "%s:%zu: the label is empty", row->path, row->line);
     *label = find_label(task, text);
     if (*label >= 0)
         return true;
     return fail(error,
                 "%s:%zu: the label '%.80s' is not one of the model's %zu ('%.40s', '%.40s'%s); if "
-                "the data has changed, compile again, or list the task's labels",
+                "the data has changed, compile again, or list the task's labels%s",
                 row->path, row->line, text, task->label_count, task->labels[0], task->labels[1],
-                task->label_count > 2 ? ", ..." : "");
+                task->label_count > 2 ? ", ..." : "",
+                strcmp(text, "-1") ? "" : ". GLUE's test sets have -1 for no label: use predict");
+}
+
+/* 1,5 is a decimal. 1,500 could be a thousand times more, unless semicolons part the columns. */
+static bool parse_number(struct item item, bool has_decimal_comma, float *number) {
+    char *text = format_string("%.*s", (int)item.length, item.text), *comma = strchr(text, ','),
+         *end;
+    if (comma && (has_decimal_comma || strlen(comma + 1) != 3 || strtol(text, NULL, 10) == 0))
+        *comma = '.';
+    *number = strtof(text, &end);
+    bool ok = end > text && !*end && isfinite(*number) && !strpbrk(text, "xX");
+    free(text);
+    return ok;
+}
+
+bool read_numbers(const struct row *row, size_t wanted, float *numbers, struct error *error) {
+    size_t count = 0;
+    bool ok = true;
+    for (struct item item = first_item(row->label); ok && next_item(&item, " ");)
+        ok = count < wanted && parse_number(item, row->has_decimal_comma, &numbers[count++]);
+    return (ok && count == wanted) ||
+           fail(error,
+                "%s:%zu: the target '%.60s' is not %zu plain number%s, with a decimal point and no "
+                "marks for thousands",
+                row->path, row->line, row->label, wanted, wanted > 1 ? "s" : "");
 }
 
 size_t index_of_largest(const float *values, size_t count) {
@@ -80,4 +107,16 @@ json_t *describe_guess(const struct tokenizer *tokenizer, int32_t id, double pro
                               json_lossy_string(text.items, text.count), "score", probability);
     free(text.items);
     return guess;
+}
+
+bool read_labels(const struct ginc_task *task, const struct row *row, const char *separators,
+                 id_list *labels, struct error *error) {
+    bool ok = true;
+    for (struct item item = first_item(row->label); ok && next_item(&item, separators);) {
+        char *text = format_string("%.*s", (int)item.length, item.text);
+        APPEND(*labels, 0);
+        ok = read_label(task, text, row, &labels->items[labels->count - 1], error);
+        free(text);
+    }
+    return ok;
 }

@@ -15,11 +15,14 @@ struct judge {
 };
 
 struct ginc_task_kind {
-    bool needs_labels;
-    /* The row's tokens are in the maker. It may make any number of examples. */
+    const char *name;
+    enum row_kind rows;
+    /* It may make any number of examples. Several threads call it, each with its own maker. */
     bool (*add_row)(struct example_maker *maker, const struct row *row, struct examples *examples,
                     struct error *error);
-    void (*end_rows)(struct example_maker *maker, struct examples *examples); /* may be null */
+    /* If set, it gets those examples in order, and then null, and makes the real ones. */
+    void (*pack)(struct example_maker *maker, const struct example *piece,
+                 struct examples *examples);
     /* Refuses examples from which nothing could be learned. May be null. */
     bool (*check_training_set)(const struct ginc_task *task, const struct examples *examples,
                                const char *path, struct error *error);
@@ -33,7 +36,19 @@ struct ginc_task_kind {
     void (*end)(struct judge *judge, json_t *metrics);
 };
 
+/* packing.c: for language models, whose rows are only pieces of one stream of tokens. A piece's
+ * first extra says whether it is an example already. */
+enum { TO_PACK, READY };
+void add_piece(struct example_maker *maker, const struct row *row, struct examples *examples);
+/* Fills examples of `room` tokens. Their extras are TO_PACK, then where each piece began. */
+void pack_pieces(struct example_maker *maker, const struct example *piece, size_t room,
+                 size_t least, struct examples *examples);
+
 /* labels.c */
+/* `separators` are as for next_item. */
+#define LABEL_SEPARATORS ",;|[]'\""
+/* Sets `wanted` numbers. */
+bool read_numbers(const struct row *row, size_t wanted, float *numbers, struct error *error);
 /* Finds a label by its name; failing that in any letter case, or by its index if all are words.
  * Else -1. */
 int32_t find_label(const struct ginc_task *task, const char *text);
@@ -45,3 +60,18 @@ void softmax_of(const float *logits, size_t count, double *probabilities);
 /* Any bytes that are not UTF-8 become U+FFFD. */
 json_t *json_lossy_string(const char *bytes, size_t length);
 json_t *describe_guess(const struct tokenizer *tokenizer, int32_t id, double probability);
+/* Appends each of the labels that the row lists. */
+bool read_labels(const struct ginc_task *task, const struct row *row, const char *separators,
+                 id_list *labels, struct error *error);
+
+struct tally {
+    double actual, predicted, right;
+};
+
+static inline double f1_of(struct tally tally) {
+    return tally.right ? 2 * tally.right / (tally.actual + tally.predicted) : 0;
+}
+
+/* classification.c: the row's one label, or its several. */
+bool read_classes(const struct ginc_task *task, const struct row *row, id_list *classes,
+                  struct error *error);

@@ -128,6 +128,7 @@ static bool read_pipeline(struct tokenizer *tokenizer, const json_t *json, const
         return false;
     tokenizer->vocabulary_size = pipeline->vocabulary.starts.count;
     read_added_tokens(tokenizer, added, json_flag(config, "split_special_tokens", false));
+    tokenizer->unknown_id = pipeline->vocabulary.unknown_id;
     tokenizer->padding_id = find_role(tokenizer, config, "pad_token");
     tokenizer->mask_id = find_role(tokenizer, config, "mask_token");
     tokenizer->end_id =

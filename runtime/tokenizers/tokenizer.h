@@ -24,8 +24,8 @@ struct text_template {
 
 struct tokenizer {
     size_t vocabulary_size;
-    struct text_template templates[2];   /* for one text and for two */
-    int32_t padding_id, mask_id, end_id; /* each may be NO_TOKEN */
+    struct text_template templates[2];               /* for one text and for two */
+    int32_t padding_id, mask_id, end_id, unknown_id; /* each may be NO_TOKEN */
     struct pipeline *pipeline;
 };
 

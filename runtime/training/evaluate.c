@@ -90,6 +90,8 @@ struct ginc_dataset dataset_for_file(const struct ginc_program *program, const c
         program->eval_data_count ? program->eval_data[0] : program->train_data;
     dataset.name = NULL;
     dataset.path = path;
+    dataset.more_path_count = 0;
+    dataset.validation_fraction = 0;
     return dataset;
 }
 

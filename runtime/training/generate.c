@@ -56,7 +56,7 @@ static bool continue_text(struct session *session, id_list *context) {
         for (size_t i = context->count > longest ? context->count - longest : 0; i < context->count;
              i++)
             APPEND(maker->ids, context->items[i]);
-        APPEND(maker->extras, 0);
+        APPEND(maker->extras, READY);
         examples_clear(&window);
         commit_example(maker, &window);
         ok = run_forward(session, &window, 0, 1);

@@ -170,6 +170,7 @@ int ginc_main(const struct ginc_program *program, int argc, char **argv) {
         .options = {argv[0], .model_dir = program->settings.model_dir, .threads = default_threads(),
                     .sampling = {.max_new_tokens = 50, .temperature = -1, .top_p = 1}},
     };
+    signal(SIGPIPE, SIG_DFL); /* so that `predict | head` ends quietly, whoever started us */
     signal(SIGXFSZ, SIG_IGN); /* so that a file size limit is an error like a full disk */
     const struct command *command = parse_command_line(&session, argc, argv);
     if (!command) {

@@ -29,18 +29,18 @@ static bool predict_rows(struct session *session, struct row_reader *reader) {
     struct row row;
     enum read_result result = READ_OK;
     bool ok = true;
-    session->maker.is_predicting = true;
+    session->maker.purpose = FOR_PREDICTION;
     while (ok && result == READ_OK) {
         result = rows_next(reader, &row, &session->error);
         ok = result != READ_OK || add_row(&session->maker, &row, &pending, &session->error);
         /* Whoever is typing, or waiting on a pipe, gets an answer now. */
         if (ok && (result != READ_OK || pending.starts.count >= program->settings.eval_batch_size ||
-                   input_would_wait(reader->input)))
+                   rows_would_wait(reader)))
             ok = print_predictions(session, &pending, &judge);
     }
-    if (pending.truncated)
-        say("%s: %zu of %zu rows cut to %zu tokens", reader->input->name, pending.truncated,
-            pending.rows, program->settings.max_length);
+    if (pending.totals.truncated)
+        say("%zu of %zu rows cut to %zu tokens", pending.totals.truncated, pending.totals.rows,
+            program->settings.max_length);
     task->kind->end(&judge, NULL);
     json_decref(judge.predictions);
     examples_free(&pending);
@@ -73,6 +73,12 @@ static json_t *describe_tokens(struct session *session, const struct row *row) {
     size_t text_count = row->text[1] ? 2 : 1;
     tokenize_row(maker, row);
     frame_texts(maker, maker->texts, text_count);
+    if (row->numbers) {
+        maker->ids.count = text_count = 0;
+        maker->second_type_from = row->second_type_from;
+        for (size_t i = 0; i < row->id_count; i++)
+            APPEND(maker->ids, row->numbers[i]);
+    }
     json_t *ids = json_array();
     for (size_t i = 0; i < maker->ids.count; i++)
         json_array_append_new(ids, json_integer(maker->ids.items[i]));
@@ -90,7 +96,7 @@ static bool tokenize_rows(struct session *session, struct row_reader *reader) {
     for (enum read_result result;
          (result = rows_next(reader, &row, &session->error)) != READ_ENDED;)
         if (result != READ_OK || !print_json(session, describe_tokens(session, &row)) ||
-            (input_would_wait(reader->input) && !flush_output(session)))
+            (rows_would_wait(reader) && !flush_output(session)))
             return false;
     return true;
 }
@@ -98,12 +104,12 @@ static bool tokenize_rows(struct session *session, struct row_reader *reader) {
 static bool answer_input(struct session *session, answer_function *answer) {
     const struct ginc_program *program = session->program;
     struct ginc_dataset file = dataset_for_file(program, session->options.file);
-    struct row_reader *reader = file.path && strcmp(file.path, "-") != 0
-                                    ? rows_open(&file, NULL, false, &session->error)
-                                    : rows_open_stdin(program->task.text_count, &session->error);
+    struct row_reader *reader =
+        file.path && strcmp(file.path, "-") != 0
+            ? rows_open(&file, NULL, rows_wanted(&program->task, false), &session->error)
+            : rows_open_stdin(program->task.text_count, &session->error);
     if (!reader)
         return false;
-    reader->keeps_line_ends = false;
     bool ok = answer(session, reader);
     rows_close(reader);
     return ok;

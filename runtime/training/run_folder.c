@@ -13,13 +13,23 @@
 
 static const char staging[] = "export.partial";
 
-static bool add_input(json_t *inputs, const char *data_dir, const char *name, struct error *error) {
-    char *path = join_path(data_dir, name);
-    struct digest hash;
-    bool ok = sha256_of_file(path, &hash, error);
-    if (ok)
-        json_object_set_new(inputs, name, json_string(hash.text));
-    free(path);
+/* Each is listed under its path from the data's base. */
+static bool add_input(json_t *inputs, const char *data_dir, const struct ginc_dataset *dataset,
+                      struct error *error) {
+    path_list files = {0};
+    char *base = join_path(data_dir, "");
+    bool ok = list_files(dataset, data_dir, &files, error);
+    for (size_t i = 0; ok && i < files.count; i++) {
+        const char *path = files.items[i];
+        struct digest hash;
+        ok = sha256_of_file(path, &hash, error);
+        if (ok)
+            json_object_set_new(inputs,
+                                path + (strncmp(path, base, strlen(base)) ? 0 : strlen(base)),
+                                json_string(hash.text));
+    }
+    free(base);
+    free_paths(&files);
     return ok;
 }
 
@@ -27,9 +37,9 @@ static json_t *make_manifest(struct session *session) {
     const struct ginc_program *program = session->program;
     const char *data_dir = session->options.data_dir;
     json_t *inputs = json_object();
-    bool ok = add_input(inputs, data_dir, program->train_data.path, &session->error);
+    bool ok = add_input(inputs, data_dir, &program->train_data, &session->error);
     for (size_t i = 0; ok && i < program->eval_data_count; i++)
-        ok = add_input(inputs, data_dir, program->eval_data[i].path, &session->error);
+        ok = add_input(inputs, data_dir, &program->eval_data[i], &session->error);
     if (!ok) {
         json_decref(inputs);
         return NULL;

@@ -1,5 +1,6 @@
 #include "training/session.h"
 
+#include "data/corpus.h"
 #include "strategies/strategy.h"
 #include "support/machine.h"
 
@@ -37,10 +38,17 @@ bool load_examples(struct session *session, const struct ginc_dataset *dataset,
                    struct examples *examples) {
     const char *data_dir =
         dataset->path == session->options.file ? NULL : session->options.data_dir;
-    if (!read_examples(&session->maker, dataset, data_dir, examples, &session->error))
+    session->maker.purpose =
+        dataset == &session->program->train_data ? FOR_TRAINING : FOR_EVALUATION;
+    if (!read_examples(&session->maker, dataset, data_dir, session->options.threads, examples,
+                       &session->error))
         return false;
-    say("%s: %zu rows, %zu tokens; %zu rows cut to %zu tokens", dataset->path, examples->rows,
-        examples->tokens, examples->truncated, session->program->settings.max_length);
+    say("%s: %zu rows, %zu tokens; %zu rows cut to %zu tokens", dataset->path,
+        examples->totals.rows, examples->totals.tokens, examples->totals.truncated,
+        session->program->settings.max_length);
+    if (examples->totals.moved_answers)
+        say("%s: %zu answers were not at their answer_start, and were found nearby", dataset->path,
+            examples->totals.moved_answers);
     return true;
 }
 

@@ -130,6 +130,8 @@ class RandomConfig:
         for key, value in {
             "Dataset.path": "'absent.csv'",
             "TextClassification.text_pairs": "False",
+            "TextClassification.multi_label": "False",
+            "TextClassification.loss": "@Hinge()",
             "Bert.intermediate_size": "8",
             "Bert.vocab_size": "300",
             "train.eval_batch_size": "4",

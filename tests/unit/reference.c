@@ -197,6 +197,24 @@ static void cross_entropy(struct operands o) {
     }
 }
 
+static void row_max(struct operands o) {
+    EACH (o.x[0], r, c)
+        o.y.at[r] = c ? fmax(o.y.at[r], AT(o.x[0], r, c)) : AT(o.x[0], r, c);
+}
+
+static void span_loss(struct operands o) {
+    EACH (o.x[3], e, side) {
+        size_t first = (size_t)o.x[1].at[e], last = (size_t)o.x[2].at[e],
+               target = first + (size_t)AT(o.x[3], e, side);
+        double total = 0;
+        for (size_t t = first; t <= last; t++)
+            total += exp(AT(o.x[0], t, side));
+        for (size_t t = first; t <= last; t++)
+            AT(o.extra[0], t, side) = (exp(AT(o.x[0], t, side)) / total - (t == target)) / 2;
+        o.y.at[e] += (log(total) - AT(o.x[0], target, side)) / 2;
+    }
+}
+
 /* `x` is the rows, the labels, the matrix and any bias. */
 static double word_probability(const struct matrix *x, size_t row, size_t word) {
     double total = 0, own = 0;
@@ -246,10 +264,20 @@ static void run_kernel(struct operands o) {
         void (*run)(struct operands);
     } kernels[] = {
 #define KERNEL(name) {#name, name}
-        KERNEL(matmul),        KERNEL(gather),          KERNEL(scatter),
-        KERNEL(sum_rows),      KERNEL(layer_norm),      KERNEL(layer_norm_grad),
-        KERNEL(attention),     KERNEL(attention_grad),  KERNEL(layer_norm_scale_grad),
-        KERNEL(cross_entropy), KERNEL(vocabulary_loss), KERNEL(vocabulary_loss_grad),
+        KERNEL(matmul),
+        KERNEL(gather),
+        KERNEL(scatter),
+        KERNEL(sum_rows),
+        KERNEL(layer_norm),
+        KERNEL(layer_norm_grad),
+        KERNEL(attention),
+        KERNEL(attention_grad),
+        KERNEL(layer_norm_scale_grad),
+        KERNEL(cross_entropy),
+        KERNEL(row_max),
+        KERNEL(span_loss),
+        KERNEL(vocabulary_loss),
+        KERNEL(vocabulary_loss_grad),
     };
     size_t i = 0;
     while (i < COUNT_OF(kernels) && !equal(kernels[i].name, o.node->op->name))

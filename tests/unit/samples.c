@@ -139,6 +139,26 @@ static struct node *loss(struct sample *s, size_t variant) {
     return cross_entropy(s->world.graph, logits, random_indexes(s, shape, shape.cols));
 }
 
+static struct node *top_of_row(struct sample *s, size_t variant) {
+    (void)variant;
+    return row_max(s->world.graph, signed_leaf(s, by_token(any_size(s))));
+}
+
+static struct node *spans(struct sample *s, size_t variant) {
+    (void)variant;
+    struct graph *g = s->world.graph;
+    const struct matrix *firsts = map_get(&s->world.leaves, "first_tokens");
+    struct matrix lasts = bind(s, input(g, GINC_LAST_TOKENS)),
+                  targets = bind(s, wide_input(g, GINC_TARGETS, 2));
+    for (size_t i = 0; i < 2 * lasts.rows; i++) {
+        size_t e = i / 2;
+        lasts.at[e] =
+            (e + 1 < lasts.rows ? firsts->at[e + 1] : (double)s->world.counts[GINC_TOKENS]) - 1;
+        targets.at[i] = (double)draw_between(&s->seed, 0, (size_t)(lasts.at[e] - firsts->at[e]));
+    }
+    return span_loss(g, signed_leaf(s, by_token(2)), wide_input(g, GINC_TARGETS, 2));
+}
+
 static struct node *word_loss(struct sample *s, size_t variant) {
     size_t words = any_size(s) % 19 + 2, width = any_size(s) % 7 + 1;
     struct node *x = signed_leaf(s, by_token(width)),
@@ -154,10 +174,10 @@ static const struct {
 } samples[] = {
     {broadcasting, 0}, {broadcasting, 1}, {broadcasting, 2}, {broadcasting, 3}, {elementary, 0},
     {elementary, 1},   {elementary, 2},   {elementary, 3},   {elementary, 4},   {elementary, 5},
-    {elementary, 6},   {elementary, 7},   {lookup, 2},       {word_loss, 0},    {word_loss, 1},
-    {noise, 0},        {product, 0},      {product, 1},      {product, 2},      {product, 3},
-    {product, 4},      {lookup, 0},       {norm, 0},         {attending, 0},    {attending, 1},
-    {attending, 2},    {attending, 3},    {loss, 0},
+    {elementary, 6},   {elementary, 7},   {lookup, 2},       {top_of_row, 0},   {spans, 0},
+    {word_loss, 0},    {word_loss, 1},    {noise, 0},        {product, 0},      {product, 1},
+    {product, 2},      {product, 3},      {product, 4},      {lookup, 0},       {norm, 0},
+    {attending, 0},    {attending, 1},    {attending, 2},    {attending, 3},    {loss, 0},
 };
 
 const size_t sample_count = COUNT_OF(samples);

@@ -42,7 +42,7 @@ TEST(every_gradient_matches_finite_differences) {
         g->nodes.count = forward_count;
         for (size_t id = 0; id < forward_count; id++) {
             const struct node *x = g->nodes.items[id];
-            if (x->op->kind != OP_LEAF || x->dtype != GINC_F32 || x == s->dy)
+            if (x->op->kind != OP_LEAF || x->home->place != GINC_WEIGHTS || x == s->dy)
                 continue;
             assert_true(!gradients[id] || same_shape(gradients[id]->shape, x->shape));
             check_leaf(s, values[id], gradients[id] ? values[gradients[id]->id].at : NULL,

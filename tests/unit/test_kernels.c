@@ -23,6 +23,8 @@ static const struct ginc_kernel *const kernels[] = {
     &ginc_attention,
     &ginc_attention_grad,
     &ginc_cross_entropy,
+    &ginc_row_max,
+    &ginc_span_loss,
     &ginc_vocabulary_loss,
     &ginc_vocabulary_loss_grad,
 #if GINC_HAS_OPENBLAS

@@ -17,7 +17,8 @@ static void expect(const char *extension, const char *contents, struct ginc_data
 
     struct error error = {""};
     byte_array seen = {0};
-    struct row_reader *reader = rows_open(&dataset, NULL, true, &error);
+    struct row_reader *reader =
+        rows_open(&dataset, NULL, (struct row_request){ROWS_WITH_LABELS, true}, &error);
     struct row row;
     while (reader && rows_next(reader, &row, &error) == READ_OK) {
         char *text = format_string("%s%s%s>%s;", row.text[0], row.text[1] ? "|" : "",
@@ -58,6 +59,27 @@ TEST(marks_blank_rows_and_spelling_make_no_difference) {
     expect(".txt", "review\tstars\nfine, really\t5\n", detect, "fine, really>5;");
 }
 
+TEST(a_spreadsheet_s_habits_make_no_difference) {
+    expect(".csv", "Reviews, May\n\ntext;label;;\n\"a; b\";x;;\nc, d;y\n", detect,
+           "a; b>x;c, d>y;");
+    expect(".csv", "text,label\ncaf\xE9 \x80,x\n", detect, "café €>x;");
+    expect(".csv", "text,label\n\xEF\xF0\xE8\xE2\xE5\xF2,x\n", detect,
+           ":2: this is not text in the file's");
+    expect(".csv", "good film,pos\nbad film,neg\nfine,pos\n", detect,
+           "good film>pos;bad film>neg;fine>pos;");
+}
+
+TEST(json_comes_as_lines_or_as_an_array) {
+    expect(".x", "{\"text\": \"a}\\\"\", \"label\": 1}\n{\"label\": true, \"text\": \"b\"}", detect,
+           "a}\">1;b>true;");
+    expect(".json", "[{\"text\": \"a\",\n\"label\": \"x\"}, {\"text\": \"b\", \"label\": \"y\"}]",
+           detect, "a>x;b>y;");
+    expect(".json", "[{\"text\": \"a\", \"label\": 1},", detect,
+           ": the file ends within its array");
+    expect(".jsonl", "{\"text\": \"a\", \"label\": 1}\n{\"text\": \"b\"}", detect,
+           ":2: 'label' is missing");
+}
+
 TEST(columns_are_found_by_name_or_index) {
     expect(".tsv", "index\tsentence1\tsentence2\tlabel\n0\ta\tb\tyes\n", detect, "a|b>yes;");
     expect(".csv", "a,b,c\n1,2,3\n", (struct ginc_dataset){.text = {{"c"}}, .label = {"a"}},
@@ -67,7 +89,8 @@ TEST(columns_are_found_by_name_or_index) {
 }
 
 TEST(doubt_is_an_error_that_names_the_binding) {
-    expect(".csv", "good film,1\nbad film,0\n", detect, ":1: cannot tell whether this is a header");
+    expect(".csv", "words here,kind\nbad film,x\n", detect,
+           ":1: cannot tell whether this is a header");
     expect(".csv", "review,comment,label\na,b,c\n", detect,
            ":1: several columns could be the text");
     expect(".csv", "id,text\n1,a\n", detect, ":1: cannot tell which column is the label");
@@ -83,8 +106,7 @@ TEST(a_malformed_file_is_refused_at_its_line) {
     expect(".csv", "text,label\na,x\n\"b,y\nc,z\n", detect,
            ":3: the quote that opens here is never closed");
     expect(".csv", "text,label\n\"a\"b,x\n", detect, ":2: text follows the end of a quoted field");
-    expect(".csv", "text,label\na, \n", detect, ":2: the label is empty");
-    expect(".csv", "text,label\n\"a\n\xFF\",x\n", detect, ":3: byte 0xFF is not UTF-8");
+    expect(".csv", "text,label\n\"é\n\xFF\",x\n", detect, ":3: this is not text in the file's");
 }
 
 TEST(a_shuffle_takes_each_index_once_and_favours_no_place) {
@@ -111,6 +133,8 @@ int main(void) {
         cmocka_unit_test(a_quote_in_tsv_is_text),
         cmocka_unit_test(words_for_missing_values_stay_words),
         cmocka_unit_test(marks_blank_rows_and_spelling_make_no_difference),
+        cmocka_unit_test(a_spreadsheet_s_habits_make_no_difference),
+        cmocka_unit_test(json_comes_as_lines_or_as_an_array),
         cmocka_unit_test(columns_are_found_by_name_or_index),
         cmocka_unit_test(doubt_is_an_error_that_names_the_binding),
         cmocka_unit_test(a_malformed_file_is_refused_at_its_line),

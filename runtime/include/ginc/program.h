@@ -126,9 +126,12 @@ extern const struct ginc_kernel ginc_map, /* the loop alone, over its first argu
     ginc_layer_norm,      /* y, moments; x, scale, shift */
     ginc_layer_norm_grad, /* dx; dy, x, moments, scale */
     ginc_layer_norm_scale_grad, /* dscale; dy, x, moments */
-    ginc_attention,       /* y; q, k, v, q's examples, k's examples, q's positions, q's keys, key */
-    ginc_attention_grad,  /* dq, dk, dv; dy, then ginc_attention's inputs */
-    ginc_cross_entropy,   /* losses, log of each row's sum of exponentials; logits, labels */
+    ginc_attention,      /* y; q, k, v, q's examples, k's examples, q's positions, q's keys, key */
+    ginc_attention_grad, /* dq, dk, dv; dy, then ginc_attention's inputs */
+    ginc_cross_entropy,  /* losses, log of each row's sum of exponentials; logits, labels */
+    ginc_row_max,        /* largest; x */
+    ginc_span_loss, /* losses, their gradient; logits of starts and ends, first and last tokens,
+                       targets */
     ginc_vocabulary_loss, /* losses, guesses, room for some rows of logits; x, labels, matrix, any
                              bias */
     ginc_vocabulary_loss_grad; /* dx, dmatrix, dbias, losses, that room; dy, then those inputs */
@@ -180,10 +183,14 @@ enum ginc_header { GINC_DETECT_HEADER, GINC_HAS_HEADER, GINC_NO_HEADER };
 struct ginc_dataset {
     const char *name; /* of an evaluation set, or null */
     const char *path;
-    const char *format; /* null to detect it */
+    const char *const *more_paths;
+    size_t more_path_count;
+    const char *format, *encoding; /* null to detect them */
     struct ginc_column text[2], label;
     enum ginc_header header;
     bool shuffle;
+    double validation_fraction;
+    bool is_held_out; /* this is that fraction of the rows, rather than the rest */
 };
 
 extern const struct ginc_piece_library ginc_sentencepiece;
@@ -196,13 +203,21 @@ struct ginc_tokenizer {
     size_t model_bytes;
 };
 
-extern const struct ginc_task_kind ginc_text_classification, ginc_causal_lm;
+extern const struct ginc_task_kind ginc_text_classification, ginc_regression,
+    ginc_token_classification, ginc_question_answering, ginc_masked_lm, ginc_causal_lm;
 
 struct ginc_task {
     const struct ginc_task_kind *kind;
     size_t text_count; /* in each example: 1, or 2 for pairs */
     const char *const *labels;
-    size_t label_count;
+    size_t label_count;          /* or the number of targets, if they have no names */
+    const double *class_weights; /* may be null */
+    bool is_multi_label;
+    bool predicts_logarithms;
+    size_t doc_stride;
+    bool may_abstain; /* a question may have no answer */
+    double mask_rate;
+    bool has_sentence_task, swaps_sentences; /* otherwise it replaces the second */
 };
 
 extern const struct ginc_strategy ginc_one_device;

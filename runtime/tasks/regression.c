@@ -1,0 +1,111 @@
+/* Numbers for each text, or pair of texts. An example's extras are its targets. */
+#include "tasks/task.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static bool add_scored(struct example_maker *maker, const struct row *row,
+                       struct examples *examples, struct error *error) {
+    size_t count = maker->program->task.label_count;
+    float *targets = allocate(count, sizeof(float));
+    bool ok = (!row->label || read_numbers(row, count, targets, error)) &&
+              frame_row(maker, row, examples, error);
+    for (size_t i = 0; ok && i < count; i++)
+        add_extra_float(maker, targets[i]);
+    if (ok)
+        commit_example(maker, examples);
+    free(targets);
+    return ok;
+}
+
+static void lay_out(struct batch *batch, const struct examples *examples, size_t index) {
+    struct example example = example_at(examples, index);
+    batch_add_tokens(batch, example);
+    batch_set_label(batch, 0, 1);
+    for (size_t i = 0; i < example.extra_count; i++)
+        batch_targets(batch)[i] = extra_float(&example.extras[i]);
+}
+
+/* The target, then the prediction. */
+struct point {
+    double side[2];
+};
+
+typedef ARRAY(struct point) point_list;
+
+static void *begin(const struct ginc_task *task) {
+    return allocate(task->label_count, sizeof(point_list));
+}
+
+static void observe(struct judge *judge, struct example example, const struct batch *batch,
+                    size_t place) {
+    point_list *outputs = judge->state;
+    json_t *values = json_array();
+    for (size_t i = 0; i < example.extra_count; i++) {
+        double value = batch_output(batch, GINC_LOGITS, place)[i];
+        value = judge->task->predicts_logarithms ? exp(fmin(value, 88)) : value;
+        json_array_append_new(values, json_real(value));
+        if (!judge->predictions)
+            APPEND(outputs[i], (struct point){{extra_float(&example.extras[i]), value}});
+    }
+    json_array_append_new(
+        judge->predictions,
+        json_pack("{sO}", "value", example.extra_count == 1 ? json_array_get(values, 0) : values));
+    json_decref(values);
+}
+
+/* 0 where either side is constant. */
+static double correlation(const point_list *points) {
+    double mean[2] = {0}, squares[2] = {0}, product = 0;
+    for (size_t i = 0; i < 2 * points->count; i++)
+        mean[i % 2] += points->items[i / 2].side[i % 2];
+    for (size_t i = 0; i < points->count; i++) {
+        double x = points->items[i].side[0] - mean[0] / (double)points->count,
+               y = points->items[i].side[1] - mean[1] / (double)points->count;
+        squares[0] += x * x, squares[1] += y * y, product += x * y;
+    }
+    return squares[0] && squares[1] ? product / sqrt(squares[0] * squares[1]) : 0;
+}
+
+static int compare_first_sides(const void *left, const void *right) {
+    double a = ((const struct point *)left)->side[0], b = ((const struct point *)right)->side[0];
+    return (a > b) - (a < b);
+}
+
+/* Ranks the first side, with ties sharing their mean, and swaps the sides. */
+static void rank_and_swap(point_list *points) {
+    qsort(points->items, points->count, sizeof(struct point), compare_first_sides);
+    for (size_t first = 0, end; first < points->count; first = end) {
+        for (end = first + 1;
+             end < points->count && points->items[end].side[0] == points->items[first].side[0];)
+            end++;
+        for (size_t i = first; i < end; i++)
+            points->items[i] =
+                (struct point){{points->items[i].side[1], (double)(first + end) / 2}};
+    }
+}
+
+/* With several outputs, each metric is their mean. */
+static void end(struct judge *judge, json_t *metrics) {
+    point_list *outputs = judge->state;
+    double count = (double)judge->task->label_count, pearson = 0, spearman = 0, squared = 0;
+    for (point_list *points = outputs; points < outputs + judge->task->label_count; points++) {
+        for (size_t i = 0; i < points->count; i++)
+            squared +=
+                pow(points->items[i].side[0] - points->items[i].side[1], 2) / (double)points->count;
+        if (points->count) {
+            pearson += correlation(points);
+            rank_and_swap(points);
+            rank_and_swap(points);
+            spearman += correlation(points);
+        }
+        free(points->items);
+    }
+    json_object_update_new(metrics,
+                           json_pack("{sf sf sf}", "eval_pearson", pearson / count, "eval_spearman",
+                                     spearman / count, "eval_mse", squared / count));
+    free(outputs);
+}
+
+const struct ginc_task_kind ginc_regression = {
+    "regression", ROWS_WITH_LABELS, add_scored, NULL, NULL, lay_out, begin, observe, end};

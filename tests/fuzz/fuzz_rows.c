@@ -1,0 +1,40 @@
+/* Any bytes as a data file for each task, with its format detected, through to the examples. */
+#include "as_file.h"
+#include "data/corpus.h"
+#include "tasks/task.h"
+
+static const char tokenizer[] =
+    "{\"pre_tokenizer\": {\"type\": \"BertPreTokenizer\"}, \"post_processor\": {\"type\": "
+    "\"BertProcessing\", \"cls\": [\"c\", 0], \"sep\": [\"s\", 1]}, \"model\": {\"vocab\": {\"c\": "
+    "0, "
+    "\"s\": 1, \"u\": 2, \"a\": 3, \"b\": 4}, \"unk_token\": \"u\", \"max_input_chars_per_word\": "
+    "9}}";
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    static const char *const labels[] = {"O", "B-x"};
+    const struct ginc_task tasks[] = {
+        {&ginc_text_classification, 1, labels, 2},
+        {&ginc_regression, 1, NULL, 1},
+        {&ginc_token_classification, 1, labels, 2},
+        {&ginc_question_answering, 2, NULL, 2, .doc_stride = 2},
+        {&ginc_masked_lm, 1},
+    };
+    struct ginc_dataset dataset = {.path = as_file(data, size)};
+    for (size_t i = 0; i < sizeof tasks / sizeof tasks[0]; i++) {
+        struct ginc_program program = {
+            .settings = {.max_length = 8}, .task = tasks[i], .tokenizer = {tokenizer, "{}"}};
+        struct example_maker maker;
+        struct examples examples = {0};
+        struct error error;
+        if (!example_maker_open(&maker, &program, &error))
+            abort();
+        maker.purpose = size % 2 ? FOR_TRAINING : FOR_EVALUATION;
+        bool ok = read_examples(&maker, &dataset, NULL, 1, &examples, &error);
+        for (size_t e = 0; ok && e < examples.starts.count; e++)
+            if (example_at(&examples, e).length > program.settings.max_length)
+                abort();
+        examples_free(&examples);
+        example_maker_close(&maker);
+    }
+    return 0;
+}
