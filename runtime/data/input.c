@@ -22,7 +22,7 @@ static void read_more(struct input *input) {
                             : read(input->descriptor, input->raw + input->raw_end, room);
     while (count < 0 && errno == EINTR && !input->gzip);
     int status = Z_OK;
-    if (input->gzip && count <= 0)
+    if (input->gzip)
         gzerror(input->gzip, &status);
     if (status != Z_OK || count < 0)
         input->failure = input->gzip ? "its gzip data is damaged or cut short" : strerror(errno);

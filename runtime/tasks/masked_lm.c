@@ -26,20 +26,26 @@ static bool add_tokenized(struct example_maker *maker, const struct row *row,
     return true;
 }
 
-/* Some tokenizers take the mask's spelling for plain text, so it is found here. */
-static void add_prompt(struct example_maker *maker, const char *text, struct examples *examples) {
+/* Some tokenizers take the mask's spelling for plain text. For those it is found here. */
+static void encode_prompt(struct example_maker *maker, const char *text) {
     int32_t mask = maker->tokenizer->mask_id;
     const char *spelling = token_text(maker->tokenizer, mask);
-    maker->texts[0].count = maker->texts[1].count = 0;
-    for (const char *found; *text; text = found ? found + strlen(spelling) : "") {
-        found = strstr(text, spelling);
-        size_t length = found ? (size_t)(found - text) : strlen(text);
-        encode_text(maker->encoder, text,
-                    length - (found && length && text[length - 1] == ' ' && *spelling == '<'),
-                    &maker->texts[0]);
-        if (found)
-            APPEND(maker->texts[0], (struct token){mask});
+    token_list *tokens = &maker->texts[0];
+    tokens->count = maker->texts[1].count = 0;
+    encode_text(maker->encoder, spelling, strlen(spelling), tokens);
+    bool knows_mask = tokens->count == 1 && tokens->items[0].id == mask;
+    tokens->count = 0;
+    for (const char *found; !knows_mask && (found = strstr(text, spelling));
+         text = found + strlen(spelling)) {
+        encode_text(maker->encoder, text, (size_t)(found - text), tokens);
+        APPEND(*tokens, (struct token){mask});
     }
+    encode_text(maker->encoder, text, strlen(text), tokens);
+}
+
+static void add_prompt(struct example_maker *maker, const char *text, struct examples *examples) {
+    int32_t mask = maker->tokenizer->mask_id;
+    encode_prompt(maker, text);
     examples->totals.truncated += truncate_texts(maker, 1);
     frame_texts(maker, maker->texts, 1);
     APPEND(maker->extras, READY);

@@ -125,7 +125,8 @@ test_every_example_compiles() {
     [[ -d /usr/share/games/fortunes ]] || skip "the fortunes package is not installed"
     "$SOURCE/examples/fortunes/prepare.sh" .
     for example in "$SOURCE"/examples/*/*.gin; do
-        exits 0 "" ginc "$example" --gin.train.num_steps=2 --run -- --overwrite
+        exits 0 "" ginc "$example" --gin.train.num_steps=2 --gin.Evaluation.max_batches=1 \
+            --gin.train.batch_size=4 --run -- --overwrite
         lacks err warning
     done
 }

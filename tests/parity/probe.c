@@ -34,6 +34,27 @@ static bool write_gradients(struct session *session, const struct batch *batch, 
     return ok;
 }
 
+static json_t *list_examples(const struct batch *batch) {
+    json_t *examples = json_array();
+    int32_t *const *columns = (int32_t *const *)batch->columns;
+    for (size_t e = 0; e < batch->counts[GINC_EXAMPLES]; e++) {
+        json_t *ids = json_array(), *types = json_array(), *scored = json_array();
+        for (size_t t = batch->starts[e][GINC_TOKENS]; t < batch->starts[e + 1][GINC_TOKENS]; t++) {
+            json_array_append_new(ids, json_integer(columns[GINC_TOKEN_IDS][t]));
+            json_array_append_new(types, json_integer(columns[GINC_TOKEN_TYPES][t]));
+        }
+        for (size_t s = batch->starts[e][GINC_SCORED]; s < batch->starts[e + 1][GINC_SCORED]; s++)
+            json_array_append_new(
+                scored,
+                json_pack("[ii]", columns[GINC_SCORED_TOKENS][s] - columns[GINC_FIRST_TOKENS][e],
+                          columns[GINC_SCORED_LABELS][s]));
+        json_array_append_new(examples,
+                              json_pack("{so so so si}", "ids", ids, "types", types, "scored",
+                                        scored, "label", columns[GINC_LABELS][e]));
+    }
+    return examples;
+}
+
 static bool probe_step(struct session *session, struct trainer *trainer, size_t step) {
     size_t size = session->program->settings.batch_size, total = trainer->examples->starts.count;
     size_t first = step % trainer->steps_per_epoch * size;
@@ -46,8 +67,8 @@ static bool probe_step(struct session *session, struct trainer *trainer, size_t 
     for (const float *x = batch->outputs[GINC_LOGITS];
          x && x < batch_output(batch, GINC_LOGITS, count); x++)
         json_array_append_new(logits, json_real(*x));
-    return print_json(session,
-                      json_pack("{so sf}", "logits", logits, "loss", (double)trainer->loss)) &&
+    return print_json(session, json_pack("{so so sf}", "examples", list_examples(trainer->batch),
+                                         "logits", logits, "loss", (double)trainer->loss)) &&
            write_gradients(session, trainer->batch, step);
 }
 

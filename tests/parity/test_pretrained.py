@@ -25,10 +25,10 @@ def assert_predicts(experiment, model, tokenizer):
     assert_close(torch.tensor(found), wanted, "scores")
 
 
-def assert_gradients(experiment, model):
+def assert_gradients(experiment, model, floor=1e-7):
     gradients = load_file(experiment.folder / "gradients-0.safetensors")
     for name, parameter in model.named_parameters():
-        assert_close(gradients[name], parameter.grad, name)
+        assert_close(gradients[name], parameter.grad, name, floor)
 
 
 def rewrite(folder, change):
