@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <utf8proc.h>
 
 bool label_set_add(struct label_set *set, const char *label) {
     void **slot = map_slot(&set->seen, label);
@@ -102,6 +103,29 @@ static bool read_listed(struct experiment *experiment, const struct object *task
                                           "classification needs two labels or more");
 }
 
+/* Letter case, Unicode's forms and a full stop at the end are more often slips than classes. */
+static bool check_distinct(struct experiment *experiment, const struct object *task,
+                           const struct label_set *found) {
+    struct map by_form = {.arena = experiment->arena};
+    for (size_t i = 0; i < found->labels.count; i++) {
+        const char *label = found->labels.items[i];
+        char *form = (char *)utf8proc_NFKC_Casefold((const utf8proc_uint8_t *)label);
+        size_t length = strlen(form);
+        void **first =
+            map_slot_bytes(&by_form, form, length - (length > 1 && form[length - 1] == '.'));
+        free(form);
+        if (*first)
+            return diag_error_hint(
+                experiment->diag, main_source(experiment)->span,
+                arena_printf(experiment->arena,
+                             "spell them alike, or list the classes in %s.labels",
+                             task->configurable->name),
+                "the labels '%s' and '%s' look like one class", (const char *)*first, label);
+        *first = (void *)label;
+    }
+    return true;
+}
+
 static bool check_found(struct experiment *experiment, const struct object *task,
                         const struct label_set *found) {
     const struct data_source *source = main_source(experiment);
@@ -133,7 +157,8 @@ bool settle_labels(struct experiment *experiment, struct object *task, struct la
         head.labels.count >= 2 && covers(&head, &own, is_listed) && (is_same_count || !is_listed);
     if (takes_head_labels)
         own = head;
-    else if (!is_listed && !check_found(experiment, task, &own))
+    else if (!is_listed &&
+             !(check_found(experiment, task, &own) && check_distinct(experiment, task, &own)))
         return false;
     if (experiment->pretrained)
         experiment->pretrained->drops_head =

@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import compile_times
+import corpus_times
 from workloads import GINC, ROOT, WORKLOADS, Figures, Workload
 
 
@@ -70,25 +71,29 @@ def compare(workload: Workload, folder: Path, rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("what", nargs="*", help=f"{', '.join(WORKLOADS)} or compile; default: all")
+    parser.add_argument(
+        "what", nargs="*", help=f"{', '.join(WORKLOADS)} , compile or corpus; default: all"
+    )
     parser.add_argument("--data", type=Path, help="a TSV of text and label; default: fortunes")
     parser.add_argument("--vocab", type=Path, help="a WordPiece vocabulary, to go with --data")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    wanted = args.what or [*WORKLOADS, "compile"]
-    if bool(args.data) != bool(args.vocab) or set(wanted) - {*WORKLOADS, "compile"}:
+    wanted = args.what or [*WORKLOADS, "compile", "corpus"]
+    if bool(args.data) != bool(args.vocab) or set(wanted) - {*WORKLOADS, "compile", "corpus"}:
         parser.error("name known workloads, and give --data and --vocab together")
     os.environ["HF_HUB_OFFLINE"] = "1"
     with tempfile.TemporaryDirectory() as scratch:
         workloads = [WORKLOADS[name] for name in wanted if name in WORKLOADS]
+        prepare_data(Path(scratch), args.data, args.vocab)
         if workloads:
-            prepare_data(Path(scratch), args.data, args.vocab)
             print("| Model | ginc, ms | PyTorch, ms | Speed-up | ginc, MB | PyTorch, MB | Share |")
             print("|---|--:|--:|--:|--:|--:|--:|")
         for workload in workloads:
             compare(workload, Path(scratch), args.rounds)
         if "compile" in wanted:
             compile_times.report(Path(scratch))
+        if "corpus" in wanted:
+            corpus_times.report(Path(scratch))
 
 
 if __name__ == "__main__":

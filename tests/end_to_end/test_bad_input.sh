@@ -59,6 +59,8 @@ test_bad_data_is_refused_when_compiling() {
     refused "model.gin:5:16: error: train.csv:152: expected 2 comma-separated fields, found 3"
     printf 'text,label\na,x\nb,x\n' >train.csv
     refused "train.csv: every row has the label 'x'"
+    printf 'text,label\na,pos\nb,neg\nc,Pos.\n' >train.csv
+    refused "the labels 'Pos.' and 'pos' look like one class"
     : >train.csv
     refused "train.csv: the file is empty"
 }
