@@ -59,6 +59,8 @@ static const struct {
     {TYPE_DEVICE, "a device", "devices"},
     {TYPE_EVALUATION, "an evaluation plan", "evaluation plans"},
     {TYPE_ADAPTER, "an adapter", "adapters"},
+    {TYPE_CHECKPOINT, "a checkpoint plan", "checkpoint plans"},
+    {TYPE_WARM_START, "a warm start", "warm starts"},
     {TYPE_LOSS, "a loss", "losses"},
 };
 

@@ -2,6 +2,7 @@
  * and the reference page all read them. */
 #pragma once
 
+#include "ginc/program.h"
 #include "support/text.h"
 #include "syntax/value.h"
 
@@ -33,6 +34,8 @@ enum type {
     TYPE_EVALUATION = 1 << 19,
     TYPE_ADAPTER = 1 << 20,
     TYPE_LOSS = 1 << 21,
+    TYPE_CHECKPOINT = 1 << 22,
+    TYPE_WARM_START = 1 << 23,
 
     /* May be given by name, as in 'adamw'. */
     NAMED_TYPES = TYPE_TASK | TYPE_LOSS | TYPE_OPTIMIZER | TYPE_STRATEGY,
@@ -46,6 +49,7 @@ struct param {
     const char *doc;
     const char *fallback_macro; /* wins over `fallback` where it is defined */
     const char *path_scope;     /* a string here stands for `@path_scope/Dataset()` */
+    enum ginc_on_resume on_resume;
 };
 
 struct configurable {

@@ -43,7 +43,7 @@ struct graph *build_init_graph(struct diag *diag, struct weights *weights, uint6
     for (size_t i = 0; i < weights->list.count; i++) {
         struct weight *weight = weights->list.items[i];
         struct weight_spec spec = weight->spec;
-        if (weight->pretrained_name)
+        if (weight->pretrained_name || weight->warm_start_name)
             continue;
         set_scope(g, "%s.init", spec.name);
         g->span = weight->span;

@@ -20,6 +20,7 @@ struct weight {
     bool is_unused; /* it is there only to complete the export of the encoder */
     const char *pretrained_name;
     size_t pretrained_file;
+    const char *warm_start_name;
     const struct weight *adapter[2];
     double adapter_scale;
 };
@@ -29,6 +30,11 @@ struct weights {
     struct map by_name;
     LIST(struct storage *) state; /* the optimizer's */
 };
+
+/* As files have it. */
+static inline const char *stored_name(const struct weight *weight) {
+    return weight->spec.joined_name ? weight->spec.joined_name : weight->spec.name;
+}
 
 struct weights *weights_create(struct arena *arena);
 struct node *weight(struct graph *g, struct weight_spec spec);

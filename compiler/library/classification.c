@@ -130,6 +130,12 @@ static void describe_classification(const struct experiment *experiment, json_t 
     json_object_set_new(config, "problem_type", json_string(problem));
 }
 
+static const char *class_metrics(const struct ginc_task *task) {
+    return !task->labels          ? "pearson spearman mse"
+           : task->is_multi_label ? "accuracy f1 macro_f1 micro_f1"
+                                  : "accuracy f1 macro_f1 mcc";
+}
+
 #define TEXT_PAIRS                                                                                 \
     {                                                                                              \
         "text_pairs", TYPE_BOOL | TYPE_NONE, "None",                                               \
@@ -140,7 +146,7 @@ const struct configurable text_classification = {
     .name = "TextClassification",
     .type = TYPE_TASK,
     .hooks = &(const struct task_hooks){prepare_classification, build_with_loss,
-                                        describe_classification},
+                                        describe_classification, class_metrics},
     .doc = "One class, or several, for each text or pair of texts.",
     .params =
         (const struct param[]){
@@ -195,8 +201,8 @@ static bool prepare_regression(struct experiment *experiment, struct object *tas
 const struct configurable regression = {
     .name = "Regression",
     .type = TYPE_TASK,
-    .hooks =
-        &(const struct task_hooks){prepare_regression, build_with_loss, describe_classification},
+    .hooks = &(const struct task_hooks){prepare_regression, build_with_loss,
+                                        describe_classification, class_metrics},
     .doc = "A number, or several, for each text or pair of texts.",
     .params =
         (const struct param[]){

@@ -27,7 +27,9 @@ struct experiment {
     const char *strategy_name, *device_name, *matmul_kernel;
 
     struct transformer model;
-    struct pretrained *pretrained; /* may be null */
+    struct pretrained *pretrained;     /* may be null */
+    struct ginc_pretrained warm_start; /* its path is null if there is none */
+    const char *warm_folder;           /* where that is while compiling */
     bool freezes_encoder;
     struct tokenizer tokens; /* its sizes and special ids only */
     double scored_share;     /* of the tokens, as a rule; any of them may be */

@@ -1,8 +1,5 @@
 /* Which weights train: Pretrained.trainable, train.freeze and LoRA. */
-#define PCRE2_CODE_UNIT_WIDTH 8
 #include "library/library.h"
-
-#include <pcre2.h>
 
 const struct configurable lora = {
     .name = "LoRA",
@@ -27,7 +24,7 @@ bool prepare_adapter(struct experiment *experiment) {
     struct object *object = arg_object(experiment->train, "adapter");
     if (!object)
         return true;
-    if (!experiment->pretrained)
+    if (!experiment->pretrained && !experiment->warm_start.path)
         return diag_error(experiment->diag, arg_span(experiment->train, "adapter"),
                           "LoRA adapts a pretrained model, but this one has fresh weights");
     if (arg_is_none(object, "targets")) {
@@ -51,42 +48,6 @@ bool prepare_adapter(struct experiment *experiment) {
            diag_error(experiment->diag, arg_span(object, "targets"), "LoRA.targets is empty");
 }
 
-static const char *stored_name(const struct weight *weight) {
-    return weight->spec.joined_name ? weight->spec.joined_name : weight->spec.name;
-}
-
-static bool freeze_matching(struct diag *diag, const struct value *pattern,
-                            struct weights *weights) {
-    int problem;
-    PCRE2_SIZE offset;
-    pcre2_code *code = pcre2_compile((PCRE2_SPTR)pattern->text, pattern->length, PCRE2_UTF,
-                                     &problem, &offset, NULL);
-    if (!code) {
-        PCRE2_UCHAR reason[200];
-        pcre2_get_error_message(problem, reason, sizeof reason);
-        return diag_error_hint(
-            diag, pattern->span,
-            "a pattern may match anywhere in a name, so it needs no '*' at its ends",
-            "this is not a regular expression: %s", (const char *)reason);
-    }
-    pcre2_match_data *match = pcre2_match_data_create(1, NULL);
-    size_t count = 0;
-    for (size_t i = 0; i < weights->list.count; i++) {
-        struct weight *weight = weights->list.items[i];
-        bool matches = pcre2_match(code, (PCRE2_SPTR)stored_name(weight), PCRE2_ZERO_TERMINATED, 0,
-                                   0, match, NULL) >= 0;
-        weight->value.is_frozen |= matches;
-        count += matches;
-    }
-    pcre2_match_data_free(match);
-    pcre2_code_free(code);
-    return count ||
-           diag_error_hint(diag, pattern->span,
-                           arena_printf(diag->arena, "the names are like '%s'",
-                                        stored_name(weights->list.items[weights->list.count / 2])),
-                           "this pattern matches no weight");
-}
-
 bool freeze_weights(const struct experiment *experiment, struct weights *weights) {
     struct diag *diag = experiment->diag;
     const struct adapter *adapter = experiment->model.adapter;
@@ -99,14 +60,15 @@ bool freeze_weights(const struct experiment *experiment, struct weights *weights
                             "no dense module of the encoder is named '%s'",
                             adapter->targets.items[i].name);
     value_list patterns = arg_items(diag->arena, experiment->train, "freeze");
-    for (size_t i = 0; i < patterns.count; i++)
-        freeze_matching(diag, patterns.items[i], weights);
+    bool *is_listed = NEW_ARRAY(diag->arena, bool, weights->list.count);
+    match_weight_names(diag, patterns, weights, is_listed);
     bool is_any_trained = false;
     for (size_t i = 0; i < weights->list.count; i++) {
         struct weight *weight = weights->list.items[i];
         weight->value.is_frozen |=
-            weight->is_unused ||
-            (experiment->freezes_encoder && weight->pretrained_name && weight->role != ROLE_HEAD);
+            is_listed[i] || weight->is_unused ||
+            (experiment->freezes_encoder && (weight->pretrained_name || weight->warm_start_name) &&
+             weight->role < ROLE_HEAD);
         is_any_trained |= !weight->value.is_frozen;
     }
     if (!is_any_trained && experiment->train_data.settings.path)

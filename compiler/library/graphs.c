@@ -75,7 +75,7 @@ bool build_graphs(const struct experiment *experiment, bool optimizes, struct lo
     *lowering = (struct lowering){.fuses = optimizes, .matmul_kernel = experiment->matmul_kernel};
     struct graph *forward = build_forward(experiment, weights, false);
     struct graph *g = forward ? build_forward(experiment, weights, true) : NULL;
-    if (!g ||
+    if (!g || !match_warm_weights(experiment, weights) ||
         (experiment->pretrained &&
          !match_weights(experiment->pretrained, &experiment->model, weights)) ||
         !freeze_weights(experiment, weights))

@@ -35,10 +35,16 @@ static void describe_causal_lm(const struct experiment *experiment, json_t *conf
                         json_pack("[s]", experiment->model.architecture->causal_lm_class));
 }
 
+static const char *language_metrics(const struct ginc_task *task) {
+    return task->has_sentence_task ? "perplexity accuracy sentence_accuracy"
+                                   : "perplexity accuracy";
+}
+
 const struct configurable causal_lm = {
     .name = "CausalLM",
     .type = TYPE_TASK,
-    .hooks = &(const struct task_hooks){prepare_causal_lm, build_causal_lm, describe_causal_lm},
+    .hooks = &(const struct task_hooks){prepare_causal_lm, build_causal_lm, describe_causal_lm,
+                                        language_metrics},
     .doc = "Each token predicts the next. Text is packed into rows of `train.max_length` tokens.",
     .params = (const struct param[]){{0}},
 };
@@ -87,7 +93,8 @@ const struct configurable masked_lm = {
     .name = "MaskedLM",
     .other_name = "mlm",
     .type = TYPE_TASK,
-    .hooks = &(const struct task_hooks){prepare_masked_lm, build_masked_lm, describe_masked_lm},
+    .hooks = &(const struct task_hooks){prepare_masked_lm, build_masked_lm, describe_masked_lm,
+                                        language_metrics},
     .doc =
         "BERT's pre-training. Text is packed into full rows, and masks are drawn afresh each time.",
     .params =

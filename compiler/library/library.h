@@ -12,10 +12,10 @@
 
 extern const configurable_table library;
 
-extern const struct configurable train, dataset, evaluation, wordpiece, sentencepiece,
-    tokenizer_json, bytes, bert, gpt2, pretrained_model, lora, causal_lm, masked_lm, regression,
-    token_classification, question_answering, text_classification, adamw, polynomial_decay,
-    one_device, cpu, sum_fn, product_fn, bool_fn, string_split_fn;
+extern const struct configurable train, dataset, checkpoint, evaluation, warm_start, wordpiece,
+    sentencepiece, tokenizer_json, bytes, bert, gpt2, pretrained_model, lora, causal_lm, masked_lm,
+    regression, token_classification, question_answering, text_classification, adamw,
+    polynomial_decay, one_device, cpu, sum_fn, product_fn, bool_fn, string_split_fn;
 
 /* A `prepare` hook checks what the parameters' types cannot, reads the files that it must, infers
  * the arguments that were left open, and fills in its part of the experiment. False after an error.
@@ -39,6 +39,8 @@ struct task_hooks {
     void (*build)(struct graph *g, const struct experiment *experiment, struct node *encoded);
     /* Adds to config.json. */
     void (*describe)(const struct experiment *experiment, json_t *config);
+    /* The single numbers that an evaluation gives beside the loss, with a space between. */
+    const char *(*metrics)(const struct ginc_task *task);
 };
 
 struct optimizer_hooks {
@@ -75,10 +77,22 @@ bool scan_rows(struct experiment *experiment, const struct data_source *source, 
  * also compiles where its data is not. */
 bool check_sources(struct experiment *experiment, bool may_be_absent, row_visitor *visit);
 
+/* cadence.c: the second needs the task and the data sets. */
+bool prepare_cadence(struct experiment *experiment);
+bool prepare_best_metric(struct experiment *experiment);
+
+/* warm_start.c: these do nothing without train.init_checkpoint. */
+bool prepare_warm_start(struct experiment *experiment);
+bool match_warm_weights(const struct experiment *experiment, struct weights *weights);
+
 /* tokenizers.c */
 bool prepare_tokenizer(struct experiment *experiment);
 /* models.c */
 bool fit_model_to_tokenizer(struct experiment *experiment);
+/* patterns.c: sets `is_matched`, by weight, where a regular expression matches a part of the name.
+ * One that matches nothing is an error. */
+bool match_weight_names(struct diag *diag, value_list patterns, const struct weights *weights,
+                        bool *is_matched);
 /* freezing.c */
 bool prepare_adapter(struct experiment *experiment);
 bool freeze_weights(const struct experiment *experiment, struct weights *weights);

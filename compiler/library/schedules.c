@@ -4,7 +4,14 @@
 static bool prepare_warmup(struct experiment *experiment, struct object *schedule) {
     experiment->settings.warmup_steps = arg_size(schedule, "warmup_steps");
     experiment->settings.warmup_ratio = arg_real(schedule, "warmup_ratio");
-    return true;
+    bool needs_end = (find_param(schedule->configurable, "decay_steps") &&
+                      arg_is_none(schedule, "decay_steps")) ||
+                     (experiment->settings.warmup_ratio > 0 && !experiment->settings.warmup_steps);
+    return !needs_end || !experiment->settings.is_endless ||
+           diag_error_hint(experiment->diag, arg_span(experiment->train, "num_epochs"),
+                           "set train.num_epochs or train.num_steps, or give the schedule its own "
+                           "lengths in steps",
+                           "this run never ends, but its schedule needs an end");
 }
 
 /* done / whole, where a whole of 0 counts as 1. */
@@ -43,11 +50,12 @@ const struct configurable polynomial_decay = {
     .doc = "A linear rise from 0 to `train.learning_rate`, then a fall to `end_lr`.",
     .params =
         (const struct param[]){
-            {"warmup_steps", TYPE_INT, "0", "[0, 1e15]",
+            {"warmup_steps", TYPE_INT, "0", "[0, 1e15]", .on_resume = GINC_FOLLOWS_LENGTH,
              .doc = "Updates in the rise. Above 0, it wins over `warmup_ratio`."},
-            {"warmup_ratio", TYPE_FLOAT, "0.0", "[0, 1]",
+            {"warmup_ratio", TYPE_FLOAT, "0.0", "[0, 1]", .on_resume = GINC_FOLLOWS_LENGTH,
              .doc = "The rise as a share of the run, rounded up."},
             {"decay_steps", TYPE_INT | TYPE_NONE, "None", "[1, 1e15]",
+             .on_resume = GINC_FOLLOWS_LENGTH,
              .doc = "Updates, the rise included, after which the rate is `end_lr`. None is the "
                     "whole run."},
             {"end_lr", TYPE_FLOAT, "0.0", "[0, 1e30]", .doc = "The last rate."},

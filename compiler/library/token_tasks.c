@@ -49,11 +49,16 @@ static void describe_tagging(const struct experiment *experiment, json_t *config
     describe_labels(experiment, tagger_suffix, config);
 }
 
+static const char *token_metrics(const struct ginc_task *task) {
+    return task->labels ? "precision recall f1 accuracy" : "exact_match f1";
+}
+
 const struct configurable token_classification = {
     .name = "TokenClassification",
     .other_name = "ner",
     .type = TYPE_TASK,
-    .hooks = &(const struct task_hooks){prepare_tagging, build_tagging, describe_tagging},
+    .hooks =
+        &(const struct task_hooks){prepare_tagging, build_tagging, describe_tagging, token_metrics},
     .doc = "A tag for each word. A sentence that is too long is run in several parts.",
     .params =
         (const struct param[]){
@@ -105,7 +110,8 @@ static void describe_questions(const struct experiment *experiment, json_t *conf
 const struct configurable question_answering = {
     .name = "QuestionAnswering",
     .type = TYPE_TASK,
-    .hooks = &(const struct task_hooks){prepare_questions, build_questions, describe_questions},
+    .hooks = &(const struct task_hooks){prepare_questions, build_questions, describe_questions,
+                                        token_metrics},
     .doc =
         "Finds the answer as a span of a context, as in SQuAD. `train.max_length` is usually 384.",
     .params =

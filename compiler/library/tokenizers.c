@@ -4,6 +4,7 @@
 #include "support/files.h"
 #include "support/json_text.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* Tries the tokenizer out, to learn its sizes and to refuse what the runtime would. */
@@ -38,27 +39,72 @@ static bool adopt(struct experiment *experiment, struct tokenizer_files *files, 
     return true;
 }
 
+static bool describe_warm_tokenizer(struct experiment *experiment, struct tokenizer_files *files,
+                                    struct error *error) {
+    const char *folder = experiment->warm_folder;
+    byte_array model = {0};
+    json_t *config = read_json_file(folder, "tokenizer_config.json", error);
+    bool ok = config &&
+              describe_tokenizer_json(
+                  files, arena_printf(experiment->arena, "%s/tokenizer.json", folder), error) &&
+              (!path_exists(folder, "sentencepiece.model") ||
+               read_whole_file(arena_printf(experiment->arena, "%s/sentencepiece.model", folder),
+                               SIZE_MAX, &model, error));
+    json_object_del(config, "model_max_length");
+    json_object_update_new(files->config, config);
+    files->model = model.items ? arena_copy(experiment->arena, model.items, model.count) : NULL;
+    files->model_bytes = model.count;
+    free(model.items);
+    return ok;
+}
+
+/* A folder that has no tokenizer.json cannot be checked. */
+static bool check_warm_tokenizer(struct experiment *experiment, const json_t *own,
+                                 struct span span) {
+    static const char *const parts[] = {"model", "normalizer", "pre_tokenizer"};
+    if (!experiment->warm_folder || !path_exists(experiment->warm_folder, "tokenizer.json"))
+        return true;
+    struct error error;
+    json_t *theirs = read_json_file(experiment->warm_folder, "tokenizer.json", &error);
+    bool ok = theirs || diag_error(experiment->diag, span, "%s", error.text);
+    for (size_t i = 0; ok && i < COUNT_OF(parts); i++) {
+        const json_t *a = json_object_get(own, parts[i]), *b = json_object_get(theirs, parts[i]);
+        ok = a == b || json_equal(a, b) ||
+             diag_error_hint(experiment->diag, span,
+                             "leave train.tokenizer at None, to take that run's",
+                             "'%s' was trained with another tokenizer: its %s differs",
+                             experiment->warm_start.path, i ? parts[i] : "vocabulary");
+    }
+    json_decref(theirs);
+    return ok;
+}
+
 bool prepare_tokenizer(struct experiment *experiment) {
     struct object *root = experiment->train;
-    if (arg_is_none(root, "tokenizer") && !experiment->pretrained)
+    if (arg_is_none(root, "tokenizer") && !experiment->pretrained && !experiment->warm_folder)
         infer_call(experiment->evaluator, root, "tokenizer", &bytes);
     struct object *object = arg_object(root, "tokenizer");
     struct tokenizer_files files = {.config = json_object()};
-    struct span span = object ? object->span : experiment->pretrained->span;
+    struct span span = object                   ? object->span
+                       : experiment->pretrained ? experiment->pretrained->span
+                                                : arg_span(root, "init_checkpoint");
+    struct error error;
     bool ok;
     if (object) {
         const char *key = object->configurable->params->name;
         span = key ? arg_span(object, key) : span;
         char *path = join_path(experiment->data_dir, key ? arg_string(object, key) : "");
-        struct error error;
         ok = HOOKS(tokenizer, object)->describe(experiment, object, path, &files, &error) ||
              diag_error(experiment->diag, span, "%s", error.text);
         free(path);
+    } else if (!experiment->pretrained) {
+        ok = describe_warm_tokenizer(experiment, &files, &error) ||
+             diag_error_hint(experiment->diag, span, "set train.tokenizer", "%s", error.text);
     } else {
         ok = describe_pretrained_tokenizer(experiment->pretrained,
                                            experiment->model.architecture->model_type, &files);
     }
-    if (ok)
+    if (ok && check_warm_tokenizer(experiment, files.json, span))
         return adopt(experiment, &files, span);
     json_decref(files.json);
     json_decref(files.config);

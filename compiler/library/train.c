@@ -19,9 +19,11 @@ const struct configurable train = {
              .doc = "A path stands for `@eval/Dataset()`. A dict names several sets, whose metrics "
                     "then start with `name/`."},
             {"tokenizer", TYPE_TOKENIZER | TYPE_NONE, "None",
-             .doc = "None is the pretrained model's own, or else `@Bytes()`. It is built into the "
+             .doc = "None is that of the pretrained model or `init_checkpoint`, or else "
+                    "`@Bytes()`. It is built into the "
                     "program."},
             {"model_dir", TYPE_STRING | TYPE_NONE, "None", .fallback_macro = "MODEL_DIR",
+             .on_resume = GINC_MAY_CHANGE,
              .doc = "The run's folder: `%MODEL_DIR` if that is defined, else `runs/` and the last "
                     "gin file's stem."},
             {"batch_size", TYPE_INT, "32", "[1, 1e6]", .doc = "Examples in each update."},
@@ -31,9 +33,10 @@ const struct configurable train = {
              .doc = "Each batch is run in this many parts, which takes less memory."},
             {"max_length", TYPE_INT, "128", "[3, 1e6]",
              .doc = "Longer examples are cut to this many tokens, special ones included."},
-            {"num_epochs", TYPE_FLOAT | TYPE_NONE, "3", "[0, 1e9]",
-             .doc = "Passes over the training data."},
-            {"num_steps", TYPE_INT | TYPE_NONE, "None", "[0, 1e15]",
+            {"num_epochs", TYPE_FLOAT | TYPE_NONE, "3", "[0, 1e9]", .on_resume = GINC_SETS_LENGTH,
+             .doc =
+                 "Passes over the training data. None is endless, which needs a schedule that is."},
+            {"num_steps", TYPE_INT | TYPE_NONE, "None", "[0, 1e15]", .on_resume = GINC_SETS_LENGTH,
              .doc = "Updates to make. It wins over `num_epochs`."},
             {"optimizer", TYPE_OPTIMIZER, "@AdamW()", .doc = "The update rule."},
             {"learning_rate", TYPE_FLOAT, "5e-5", "[0, 1e30]", .doc = "The schedule's peak."},
@@ -43,10 +46,18 @@ const struct configurable train = {
              .doc =
                  "A gradient with a larger norm is scaled down to it. None or 0 turns this off."},
             {"seed", TYPE_INT, "0", .doc = "Decides the first weights, the order and dropout."},
-            {"log_steps", TYPE_INT, "100", "[1, inf)",
+            {"log_steps", TYPE_INT, "100", "[1, inf)", .on_resume = GINC_MAY_CHANGE,
              .doc = "Updates between logs. The logged loss is their mean."},
+            {"summary_steps", TYPE_INT | TYPE_NONE, "None", "[1, inf)",
+             .on_resume = GINC_MAY_CHANGE,
+             .doc = "Likewise for TensorBoard. None is `log_steps`, or 1 under `debug`."},
+            {"checkpoint", TYPE_CHECKPOINT, "@Checkpoint()", .on_resume = GINC_MAY_CHANGE,
+             .doc = "When to save, and what to keep."},
             {"evaluation", TYPE_EVALUATION, "@Evaluation()",
              .doc = "When and how much to evaluate."},
+            {"init_checkpoint", TYPE_STRING | TYPE_WARM_START | TYPE_NONE, "None",
+             .doc = "Another run's folder, a checkpoint or an export, to take the first weights "
+                    "from. `@WarmStart()` can choose and rename them."},
             {"freeze", TYPE_STRING | TYPE_OR_LIST | TYPE_NONE, "None",
              .doc =
                  "Regular expressions. A weight with a match anywhere in its name is not trained."},
@@ -56,22 +67,10 @@ const struct configurable train = {
              .doc = "A folder for a second copy of `model_dir/export`."},
             {"sub_model_export_name", TYPE_STRING | TYPE_NONE, "None",
              .doc = "Also exports the encoder alone, to this folder in `model_dir`."},
-            {"strategy", TYPE_STRATEGY, "'auto'",
+            {"strategy", TYPE_STRATEGY, "'auto'", .on_resume = GINC_MAY_CHANGE,
              .doc = "Where to train. `'auto'` is settled when compiling."},
-            {0},
-        },
-};
-
-const struct configurable evaluation = {
-    .name = "Evaluation",
-    .type = TYPE_EVALUATION,
-    .doc = "Evaluation during training, and once at its end. It never changes the weights.",
-    .params =
-        (const struct param[]){
-            {"every_steps", TYPE_INT | TYPE_NONE, "None", "[1, inf)",
-             .doc = "Updates between evaluations. None is each epoch."},
-            {"max_batches", TYPE_INT | TYPE_NONE, "None", "[1, 1e12]",
-             .doc = "Evaluate on the first so many batches only."},
+            {"debug", TYPE_BOOL, "False", .on_resume = GINC_MAY_CHANGE,
+             .doc = "Always train as with `--profile`."},
             {0},
         },
 };
@@ -83,10 +82,6 @@ static bool check_sizes(struct experiment *experiment) {
         return diag_error(experiment->diag, arg_span(root, "num_microbatches"),
                           "train.num_microbatches is more than the %zu examples of a batch",
                           settings->batch_size);
-    if (!settings->has_num_steps && arg_is_none(root, "num_epochs"))
-        return diag_error_hint(experiment->diag, arg_span(root, "num_epochs"),
-                               "set train.num_epochs or train.num_steps",
-                               "this run never ends, but its schedule needs an end");
     bool is_eval_larger = settings->eval_batch_size > settings->batch_size;
     size_t examples = is_eval_larger ? settings->eval_batch_size : settings->batch_size;
     return examples * settings->max_length <= INT32_MAX ||
@@ -104,7 +99,7 @@ static bool check_folders(struct diag *diag, const struct object *root) {
     const char *name = arg_string(root, names[2]);
     return !name ||
            !(strchr("/.", *name) || strstr(name, "..") || starts_with(name, "export") ||
-             starts_with(name, "checkpoints")) ||
+             starts_with(name, "checkpoints") || equal(name, "eval") || equal(name, "profile")) ||
            diag_error(diag, arg_span(root, names[2]),
                       "train.%s must be a folder of its own inside model_dir", names[2]);
 }
@@ -116,7 +111,6 @@ static bool prepare_settings(struct experiment *experiment, const char *default_
                   value_string(experiment->arena, default_model_dir, root->span));
     if (arg_is_none(root, "eval_batch_size"))
         infer_arg(root, "eval_batch_size", arg(root, "batch_size"));
-    const struct object *plan = arg_object(root, "evaluation");
     experiment->settings = (struct ginc_settings){
         .model_dir = arg_string(root, "model_dir"),
         .export_dir = arg_string(root, "export_dir"),
@@ -129,9 +123,7 @@ static bool prepare_settings(struct experiment *experiment, const char *default_
         .num_steps = arg_size(root, "num_steps"),
         .num_epochs = arg_real(root, "num_epochs"),
         .seed = (uint64_t)arg_int(root, "seed"),
-        .log_steps = arg_size(root, "log_steps"),
-        .eval_steps = arg_size(plan, "every_steps"),
-        .max_eval_batches = arg_size(plan, "max_batches"),
+        .is_endless = arg_is_none(root, "num_steps") && arg_is_none(root, "num_epochs"),
     };
     return check_folders(experiment->diag, root) && check_sizes(experiment);
 }
@@ -157,13 +149,15 @@ struct experiment *prepare_experiment(struct evaluator *evaluator, struct object
 
     /* These go on after an error wherever they can, so that one run reports as much as possible. */
     bool ok = prepare_settings(experiment, default_model_dir);
+    ok &= prepare_cadence(experiment);
     ok &= HOOKS(schedule, schedule)->prepare(experiment, schedule);
     ok &= HOOKS(target, strategy)->prepare(experiment, strategy);
     ok &= prepare_datasets(experiment);
-    if (!HOOKS(model, model)->prepare(experiment, model))
+    if (!HOOKS(model, model)->prepare(experiment, model) || !prepare_warm_start(experiment))
         return NULL;
     bool has_tokenizer = prepare_tokenizer(experiment) && fit_model_to_tokenizer(experiment);
     ok = prepare_adapter(experiment) && ok && has_tokenizer;
-    return ok && HOOKS(task, task)->prepare(experiment, task) && check_room(experiment) ? experiment
-                                                                                        : NULL;
+    ok = ok && HOOKS(task, task)->prepare(experiment, task) && check_room(experiment) &&
+         prepare_best_metric(experiment);
+    return ok ? experiment : NULL;
 }

@@ -59,6 +59,7 @@ static struct ginc_weight describe_weight(struct lowerer *lowerer, const struct 
         .parts = weight->spec.parts,
         .pretrained_name = weight->pretrained_name,
         .pretrained_file = (uint32_t)weight->pretrained_file,
+        .warm_start_name = weight->warm_start_name,
         .exports = weight->role == ROLE_ADAPTER ? GINC_IN_NEITHER
                    : weight->role == ROLE_HEAD  ? GINC_IN_MODEL
                    : weight->is_unused          ? GINC_IN_ENCODER

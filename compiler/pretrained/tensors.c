@@ -106,7 +106,7 @@ static const char *find_tensor(const struct pretrained *pretrained, const struct
                                const struct weight *weight) {
     const struct architecture *architecture = model->architecture;
     struct arena *arena = pretrained->diag->arena;
-    const char *name = weight->spec.joined_name ? weight->spec.joined_name : weight->spec.name;
+    const char *name = stored_name(weight);
     if (weight->role == ROLE_ADAPTER || (weight->role == ROLE_HEAD && pretrained->drops_head))
         return NULL;
     const char *found = find_spelling(pretrained, architecture->prefix, name);
@@ -153,10 +153,9 @@ bool match_weights(struct pretrained *pretrained, const struct transformer *mode
                 map_get(&pretrained->file_by_tensor, weight->pretrained_name);
             weight->pretrained_file = (size_t)(file - pretrained->settings.files);
         } else if (weight->role == ROLE_ENCODER) {
-            return diag_error(
-                diag, pretrained->span, "'%s' lacks the tensor '%s'", pretrained->settings.path,
-                weight->spec.joined_name ? weight->spec.joined_name : weight->spec.name);
-        } else if (weight->role != ROLE_ADAPTER) {
+            return diag_error(diag, pretrained->span, "'%s' lacks the tensor '%s'",
+                              pretrained->settings.path, stored_name(weight));
+        } else if (weight->role != ROLE_ADAPTER && !weight->warm_start_name) {
             text_printf(&fresh, "%s%s", fresh.length ? ", " : "", weight->spec.name);
         }
     }

@@ -83,6 +83,10 @@ static void print_weight(struct text *out, const struct printer *printer,
         text_add(out, ", .pretrained_name = ");
         add_c_string(out, weight.pretrained_name);
     }
+    if (weight.warm_start_name) {
+        text_add(out, ", .warm_start_name = ");
+        add_c_string(out, weight.warm_start_name);
+    }
     if (weight.pretrained_file)
         text_printf(out, ", .pretrained_file = %u", weight.pretrained_file);
     if (weight.exports)
@@ -230,10 +234,11 @@ void print_c(struct text *out, const struct experiment *experiment,
     const char *loops = print_loops(&printer), *tensor_names = print_tensor_names(&printer);
 
     text_printf(&members,
-                "    .tensors = tensors,\n    .weights = weights,\n    .weight_count = %zu,\n"
+                "    .tensors = tensors,\n    .tensor_count = %zu,\n"
+                "    .weights = weights,\n    .weight_count = %zu,\n"
                 "    .weight_bytes = %zu,\n    .gradient_bytes = %zu,\n    .state_bytes = %zu,\n",
-                program->weights.count, program->weight_bytes, program->gradient_bytes,
-                program->state_bytes);
+                program->tensors.count, program->weights.count, program->weight_bytes,
+                program->gradient_bytes, program->state_bytes);
     for (enum entry_kind kind = 0; kind < ENTRY_KINDS; kind++)
         print_entry(&entries, &members, &printer, kind);
     print_settings(&members, &lists, experiment, options.checks_results);
@@ -255,6 +260,7 @@ void print_c(struct text *out, const struct experiment *experiment,
         "weights", print_weights(&printer),
         "entries", entries.data,
         "lists", text_string(&lists),
+        "arguments", print_arguments(arena, experiment->train),
         "members", members.data,
         "config", c_long_string(arena, config.data),
         "model_config", c_long_string(arena, describe_model(experiment, false)),

@@ -78,8 +78,18 @@ static void add_training(struct text *out, const struct ginc_settings *settings,
     add_real(out, "warmup_ratio", settings->warmup_ratio);
     add_size(out, "seed", settings->seed);
     add_size(out, "log_steps", settings->log_steps);
+    add_flag(out, "is_endless", settings->is_endless);
+    add_size(out, "summary_steps", settings->summary_steps);
+    add_size(out, "checkpoint_steps", settings->checkpoint_steps);
+    add_size(out, "kept_checkpoints", settings->kept_checkpoints);
     add_size(out, "eval_steps", settings->eval_steps);
     add_size(out, "max_eval_batches", settings->max_eval_batches);
+    add_real(out, "start_delay_secs", settings->start_delay_secs);
+    add_real(out, "throttle_secs", settings->throttle_secs);
+    add_string(out, "best_metric", settings->best_metric);
+    add_flag(out, "lower_is_better", settings->lower_is_better);
+    add_size(out, "patience", settings->patience);
+    add_flag(out, "debug", settings->debug);
     add_flag(out, "check_every_result", checks_results);
     text_add(out, "    },\n");
 }
@@ -127,14 +137,14 @@ static void add_tokenizer(struct text *out, const struct ginc_tokenizer *tokeniz
     text_add(out, "    },\n");
 }
 
-static void add_pretrained(struct text *members, struct text *lists,
+static void add_pretrained(struct text *members, struct text *lists, const char *name,
                            const struct ginc_pretrained *pretrained) {
-    text_add(members, "    .pretrained = {\n        .files = pretrained_files,\n");
+    text_printf(members, "    .%s = {\n        .files = %s_files,\n", name, name);
     add_size(members, "file_count", pretrained->file_count);
     add_string(members, "path", pretrained->path);
     add_string(members, "commit", pretrained->commit);
     text_add(members, "    },\n");
-    text_add(lists, "\nstatic const struct ginc_file pretrained_files[] = {\n");
+    text_printf(lists, "\nstatic const struct ginc_file %s_files[] = {\n", name);
     for (size_t i = 0; i < pretrained->file_count; i++) {
         text_add(lists, "    {");
         add_c_string(lists, pretrained->files[i].name);
@@ -152,7 +162,9 @@ void print_settings(struct text *members, struct text *lists, const struct exper
     add_tokenizer(members, &experiment->tokenizer);
     text_printf(members, "    .encoder_prefix = \"%s\",\n", experiment->model.architecture->prefix);
     if (experiment->pretrained)
-        add_pretrained(members, lists, &experiment->pretrained->settings);
+        add_pretrained(members, lists, "pretrained", &experiment->pretrained->settings);
+    if (experiment->warm_start.path)
+        add_pretrained(members, lists, "warm_start", &experiment->warm_start);
     if (experiment->train_data.settings.path) {
         text_add(members, "    .train_data = ");
         add_dataset(members, &experiment->train_data.settings);

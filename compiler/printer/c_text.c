@@ -111,7 +111,7 @@ struct namer namer_create(struct arena *arena, const struct namer *outer) {
         "auto bool break case char const continue default do double else enum extern false float "
         "for goto if inline int long register restrict return short signed sizeof static struct "
         "switch true typedef union unsigned void volatile while as_bits as_float fabsf fmaf sqrtf "
-        "main program tensors weights config ";
+        "main program tensors weights config arguments ";
     struct namer namer = {{.arena = arena}, outer};
     for (const char *word = reserved; !outer && *word; word += strcspn(word, " ") + 1)
         namer_take(&namer, arena_copy(arena, word, strcspn(word, " ")));

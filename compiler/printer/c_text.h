@@ -35,6 +35,10 @@ void print_routines(struct text *out, const struct loop_program *program, struct
 void print_loop(struct text *out, const struct loop *loop, const char *name,
                 const struct namer *routines);
 
+/* c_arguments.c: the rows of struct ginc_argument. */
+struct object;
+const char *print_arguments(struct arena *arena, const struct object *root);
+
 /* c_settings.c: members of struct ginc_program, and the arrays that they point to. */
 struct experiment;
 void print_settings(struct text *members, struct text *lists, const struct experiment *experiment,

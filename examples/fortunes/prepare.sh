@@ -24,7 +24,7 @@ for part in train test; do
     cut -f1 $part.tsv | tail -n +2 >$part.txt
     awk 'BEGIN { print "text\tscore" } { print $0 "\t" log(NF) }' $part.txt >$part-length.tsv
     # A saying's author follows a dash at its end.
-    grep -E -- ' -- [A-Z][A-Za-z. ]+$' $part.txt | tr -d '"\\' >authored
+    grep -E -- ' -- [A-Z][A-Za-z. ]+$' $part.txt | tr -d '\\"' >authored
     awk '{
         for (dash = NF; $dash != "--"; dash--) continue
         for (i = 1; i <= NF; i++) print $i "\t" (i <= dash ? "O" : i == dash + 1 ? "B-author" : "I-author")

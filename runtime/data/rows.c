@@ -40,12 +40,6 @@ bool list_files(const struct ginc_dataset *dataset, const char *data_dir, path_l
     return ok;
 }
 
-void free_paths(path_list *paths) {
-    for (size_t i = 0; i < paths->count; i++)
-        free(paths->items[i]);
-    free(paths->items);
-}
-
 static const char *format_by_name(const char *path) {
     static const char *const known[][2] = {
         {".csv", "csv"},     {".tsv", "tsv"},     {".json", "json"},   {".jsonl", "json"},

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "data/columns.h"
+#include "support/files.h"
 
 /* In a field that is a list, this follows each item. */
 #define ITEM_END '\x1F'
@@ -46,12 +47,9 @@ void rows_close(struct row_reader *reader);
 enum read_result rows_next(struct row_reader *reader, struct row *row, struct error *error);
 bool rows_would_wait(struct row_reader *reader);
 
-typedef ARRAY(char *) path_list;
-
 /* With its patterns expanded, each in sorted order. */
 bool list_files(const struct ginc_dataset *dataset, const char *data_dir, path_list *paths,
                 struct error *error);
-void free_paths(path_list *paths);
 
 /* Steps through a list's items; or through a plain field's parts, between any of `separators`.
  * Returns false at the end. */

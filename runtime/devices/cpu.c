@@ -39,10 +39,12 @@ static void close_cpu(struct device *device) {
 /* Brings up to date the embedding rows that the feed reads; with no feed, all of them. */
 static void catch_up(struct cpu *cpu, struct worker *worker, const struct request *request) {
     const struct feed *feed = request->feed;
+    double began = cpu_clock(cpu, worker);
     for (size_t i = 0; i < cpu->device.program->update.call_count; i++)
         if (cpu->lazy_tables[i])
             lazy_rows_catch_up(cpu->lazy_tables[i], worker, feed ? feed->distinct_tokens : NULL,
                                feed ? feed->counts[GINC_DISTINCT_TOKENS] : 0);
+    cpu_record(cpu, worker, (struct timed_op){"update", "waiting_rows", ""}, began);
 }
 
 static void run_init(struct cpu *cpu, struct worker *worker, const struct request *request) {
@@ -64,6 +66,22 @@ static void run_update(struct cpu *cpu, struct worker *worker, const struct requ
     cpu_walk(cpu, worker, &cpu->device.program->update, request->feed, 0);
 }
 
+static bool writes(const struct ginc_call *call, ginc_id id) {
+    bool is_named = false;
+    for (size_t i = 0; i < GINC_MAX_LOOP_ARGS; i++)
+        is_named |= call->loop_args[i] == id;
+    return is_named;
+}
+
+/* The rate is worked out before any weight is touched. */
+static void run_schedule(struct cpu *cpu, struct worker *worker, const struct request *request) {
+    struct ginc_entry first = cpu->device.program->update;
+    first.call_count = 1;
+    while (!writes(&first.calls[first.call_count - 1], first.outputs[GINC_LEARNING_RATE]))
+        first.call_count++;
+    cpu_walk(cpu, worker, &first, request->feed, 0);
+}
+
 static void enqueue(struct device *device, struct request request) {
     APPEND(as_cpu(device)->queue, request);
 }
@@ -82,11 +100,14 @@ static void queue_gradient(struct device *device, const struct feed *feed, size_
 
 static void queue_addition(struct device *device, const struct feed *feed, size_t into,
                            size_t from) {
-    enqueue(device, (struct request){cpu_add_gradients, feed, .slot = into, .other_slot = from});
+    enqueue(device, (struct request){cpu_add_gradients, feed, .slot = into, .other_slot = from,
+                                     .name = "add_gradients"});
 }
 
 static void queue_norm(struct device *device, const struct feed *feed, float *norm) {
-    enqueue(device, (struct request){.run = cpu_gradient_norm, .feed = feed, .norm = norm});
+    enqueue(device,
+            (struct request){
+                .run = cpu_gradient_norm, .feed = feed, .norm = norm, .name = "gradient_norm"});
 }
 
 static void queue_update(struct device *device, const struct feed *feed) {
@@ -94,10 +115,19 @@ static void queue_update(struct device *device, const struct feed *feed) {
     enqueue(device, (struct request){.run = run_update, .feed = feed});
 }
 
+static void queue_schedule(struct device *device, const struct feed *feed) {
+    enqueue(device, (struct request){.run = run_schedule, .feed = feed});
+}
+
 static void run_queue(struct worker *worker, void *context) {
     struct cpu *cpu = context;
-    for (size_t i = 0; i < cpu->queue.count; i++)
-        cpu->queue.items[i].run(cpu, worker, &cpu->queue.items[i]);
+    for (size_t i = 0; i < cpu->queue.count; i++) {
+        const struct request *request = &cpu->queue.items[i];
+        double began = cpu_clock(cpu, worker);
+        request->run(cpu, worker, request);
+        if (request->name)
+            cpu_record(cpu, worker, (struct timed_op){"gradient", request->name, ""}, began);
+    }
 }
 
 static void drain(struct cpu *cpu) {
@@ -133,6 +163,7 @@ const struct ginc_device ginc_cpu = {
     .add_gradients = queue_addition,
     .gradient_norm = queue_norm,
     .update = queue_update,
+    .schedule = queue_schedule,
     .finish = finish,
     .memory = host_memory,
 };

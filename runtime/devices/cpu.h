@@ -3,6 +3,7 @@
 
 #include "devices/device.h"
 #include "devices/lazy_rows.h"
+#include "devices/profile.h"
 #include "devices/team.h"
 #include "support/memory.h"
 
@@ -13,6 +14,7 @@ struct request {
     const struct feed *feed;
     size_t slot, other_slot;
     float *norm;
+    const char *name; /* for the profile; null for a walk, which records its own calls */
 };
 
 struct cpu {
@@ -53,6 +55,10 @@ struct view frame_view(const struct frame *frame, ginc_id id);
 /* cpu_walk.c: every worker calls it. */
 void cpu_walk(struct cpu *cpu, struct worker *worker, const struct ginc_entry *entry,
               const struct feed *feed, size_t slot);
+
+/* For the first worker, who keeps the profile, the time now. */
+double cpu_clock(const struct cpu *cpu, const struct worker *worker);
+void cpu_record(struct cpu *cpu, const struct worker *worker, struct timed_op op, double began);
 
 /* cpu_gradients.c */
 void cpu_add_gradients(struct cpu *cpu, struct worker *worker, const struct request *request);

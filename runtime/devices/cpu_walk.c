@@ -1,5 +1,6 @@
 /* Walks an entry point's calls, sharing each among the threads. */
 #include "devices/cpu.h"
+#include "support/machine.h"
 
 #include <math.h>
 #include <string.h>
@@ -36,18 +37,21 @@ static void run_task(void *context, size_t task, struct worker *worker) {
     shared->job->call->kernel->run(shared->job, task, shared->workspace);
 }
 
-static void run_job(struct worker *worker, struct job *job, void *workspace) {
+/* Returns its FLOPs, if they are wanted. */
+static double run_job(struct worker *worker, struct job *job, void *workspace, bool counts) {
     const struct ginc_kernel *kernel = job->call->kernel;
     if (!kernel->phase) {
         kernel->cut(job);
         share_tasks(worker, job->row_parts * job->col_parts, run_task,
                     &(struct shared_job){job, workspace});
-        return;
+        return counts && kernel->flops ? kernel->flops(job) : 0;
     }
+    double flops = 0;
     struct job part;
     struct ginc_call call;
     for (size_t i = 0; kernel->phase(job, i, &part, &call); i++)
-        run_job(worker, &part, workspace);
+        flops += run_job(worker, &part, workspace, counts);
+    return flops;
 }
 
 static void check_tensor(struct walk *walk, ginc_id id) {
@@ -86,19 +90,40 @@ static void copy_output(void *context, size_t kind, struct worker *worker) {
     }
 }
 
+double cpu_clock(const struct cpu *cpu, const struct worker *worker) {
+    return cpu->device.profile && worker->index == 0 ? steady_seconds() : 0;
+}
+
+void cpu_record(struct cpu *cpu, const struct worker *worker, struct timed_op op, double began) {
+    if (worker->index == 0)
+        profile_record(cpu->device.profile, op, began);
+}
+
+static const char *phase_of(const struct ginc_program *program, const struct ginc_entry *entry) {
+    return entry == &program->init       ? "init"
+           : entry == &program->forward  ? "forward"
+           : entry == &program->gradient ? "gradient"
+                                         : "update";
+}
+
 void cpu_walk(struct cpu *cpu, struct worker *worker, const struct ginc_entry *entry,
               const struct feed *feed, size_t slot) {
     struct walk walk = {cpu, entry, cpu_frame(cpu, entry, feed, slot), {.threads = worker->count}};
+    const struct ginc_program *program = cpu->device.program;
+    void *workspace = cpu->workspaces + worker->index * cpu->workspace_bytes;
     for (size_t i = 0; i < entry->call_count; i++) {
         const struct ginc_call *call = &entry->calls[i];
+        double began = cpu_clock(cpu, worker);
+        struct timed_op op = {phase_of(program, entry), call->kernel->name,
+                              program->tensors[call_result(call)].name, call};
         prepare_job(&walk, call);
-        if (call->kernel == &ginc_map_rows) {
+        if (call->kernel == &ginc_map_rows)
             lazy_rows_update(cpu->lazy_tables[i], worker, walk.job.loop_args, feed->distinct_tokens,
                              feed->counts[GINC_DISTINCT_TOKENS]);
-            continue;
-        }
-        run_job(worker, &walk.job, cpu->workspaces + worker->index * cpu->workspace_bytes);
-        if (walk.frame.program->settings.check_every_result)
+        else
+            op.flops = run_job(worker, &walk.job, workspace, began > 0);
+        cpu_record(cpu, worker, op, began);
+        if (program->settings.check_every_result)
             share_tasks(worker, 1, check_results, &walk);
     }
     share_tasks(worker, GINC_OUTPUT_KINDS, copy_output, &walk);

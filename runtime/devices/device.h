@@ -34,6 +34,8 @@ struct ginc_device {
     void (*gradient_norm)(struct device *device, const struct feed *feed, float *norm);
     /* Applies slot 0. */
     void (*update)(struct device *device, const struct feed *feed);
+    /* Runs only as much of the update as finds the learning rate. */
+    void (*schedule)(struct device *device, const struct feed *feed);
     /* Fails only under check_every_result. */
     bool (*finish)(struct device *device, struct error *error);
 
@@ -46,4 +48,5 @@ struct ginc_device {
 struct device {
     const struct ginc_device *ops;
     const struct ginc_program *program;
+    struct profile *profile; /* to record in; may be null */
 };

@@ -191,6 +191,26 @@ static size_t attention_workspace(const struct job *job, size_t max_length) {
     return (job->cols / job->call->options.heads + 3 * max_length) * QUERY_BLOCK * sizeof(float);
 }
 
+/* Of one product of queries with the keys that they see. */
+static double pair_flops(const struct job *job, const struct view *inputs) {
+    const int32_t *owners = inputs[QUERY_EXAMPLES].data, *positions = inputs[QUERY_POSITIONS].data;
+    size_t pairs = 0;
+    for (size_t i = 0; i < job->rows; i++)
+        pairs += job->call->options.is_causal
+                     ? (size_t)positions[i] + 1
+                     : first_row_of(inputs[KEY_EXAMPLES], (size_t)owners[i] + 1) -
+                           first_row_of(inputs[KEY_EXAMPLES], (size_t)owners[i]);
+    return 2.0 * (double)pairs * (double)job->cols;
+}
+
+static double forward_flops(const struct job *job) {
+    return 2 * pair_flops(job, job->operands + FORWARD_INPUTS);
+}
+
+static double backward_flops(const struct job *job) {
+    return 5 * pair_flops(job, job->operands + BACKWARD_INPUTS);
+}
+
 static void cut_forward(struct job *job) {
     cut_examples(job, job->operands + FORWARD_INPUTS);
 }
@@ -204,6 +224,7 @@ const struct ginc_kernel ginc_attention = {
     .result_count = 1,
     .cut = cut_forward,
     .run = run_forward,
+    .flops = forward_flops,
     .workspace_bytes = attention_workspace,
 };
 
@@ -220,5 +241,6 @@ const struct ginc_kernel ginc_attention_grad = {
     .result_count = 3,
     .cut = cut_backward,
     .run = run_backward,
+    .flops = backward_flops,
     .workspace_bytes = attention_workspace,
 };

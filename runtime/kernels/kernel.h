@@ -35,7 +35,18 @@ struct ginc_kernel {
     /* A kernel may be a series of others instead. This fills in number `index` of them, whose call
      * it keeps in `call`, and returns false past the last. */
     bool (*phase)(const struct job *job, size_t index, struct job *part, struct ginc_call *call);
+    /* Of its products, once it has been cut. May be null. */
+    double (*flops)(const struct job *job);
 };
+
+/* The tensor that a call is known by. */
+static inline ginc_id call_result(const struct ginc_call *call) {
+    return call->loop ? call->loop_args[0] : call->operands[0];
+}
+
+static inline double product_flops(const struct job *job) {
+    return 2.0 * (double)job->operands[1].rows * (double)job->operands[1].cols * (double)job->cols;
+}
 
 static inline size_t min_size(size_t a, size_t b) {
     return a < b ? a : b;

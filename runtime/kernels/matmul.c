@@ -108,4 +108,5 @@ const struct ginc_kernel ginc_matmul = {
     .cut = cut_product,
     .run = run_product,
     .workspace_bytes = product_workspace,
+    .flops = product_flops,
 };

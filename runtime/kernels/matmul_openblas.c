@@ -42,5 +42,8 @@ static void run_block(const struct job *job, size_t task, void *workspace) {
     finish_block(job, block);
 }
 
-const struct ginc_kernel ginc_matmul_openblas = {
-    .name = "matmul_openblas", .result_count = 1, .cut = cut_fixed, .run = run_block};
+const struct ginc_kernel ginc_matmul_openblas = {.name = "matmul_openblas",
+                                                 .result_count = 1,
+                                                 .cut = cut_fixed,
+                                                 .run = run_block,
+                                                 .flops = product_flops};

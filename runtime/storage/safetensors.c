@@ -32,8 +32,18 @@ static void write_tensor(FILE *stream, const struct named_tensor *tensor,
                 fwrite(part->data + row * part->cols, sizeof(float), part->cols, stream);
 }
 
+static bool check_finite(const struct named_tensor *tensor, struct error *error) {
+    unsigned is_finite = 1;
+    for (size_t i = 0; i < tensor->rows * tensor->cols; i++)
+        is_finite &= fabsf(tensor->data[i]) < INFINITY;
+    return is_finite || fail(error, "the tensor '%s' is not finite", tensor->name);
+}
+
 bool safetensors_write(const char *folder, const char *name, const struct named_tensor *tensors,
                        size_t count, struct error *error) {
+    for (size_t i = 0; i < count; i++)
+        if (!check_finite(&tensors[i], error))
+            return false;
     struct new_file file;
     if (!new_file_open(&file, folder, name, error))
         return false;

@@ -15,7 +15,7 @@ struct named_tensor {
     uint32_t part, parts; /* if `parts` is set, the file joins that many side by side */
 };
 
-/* A joined tensor's parts must be listed in their order. */
+/* A joined tensor's parts must be listed in their order. Refuses what is not finite. */
 bool safetensors_write(const char *folder, const char *name, const struct named_tensor *tensors,
                        size_t count, struct error *error);
 

@@ -1,5 +1,6 @@
 #include "support/files.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -27,12 +28,22 @@ bool is_folder(const char *path) {
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+static bool sync_parent(const char *path) {
+    char *copy = format_string("%s", path);
+    int folder = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool ok = folder < 0 || fsync(folder) == 0 || errno == EINVAL;
+    if (folder >= 0)
+        close(folder);
+    free(copy);
+    return ok;
+}
+
 bool make_folders(const char *path, struct error *error) {
     char *prefix = format_string("%s/", path);
     bool ok = true;
     for (char *slash = prefix; ok && (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
-        ok = mkdir(prefix, 0777) == 0 || errno == EEXIST ||
+        ok = (mkdir(prefix, 0777) == 0 ? sync_parent(prefix) : errno == EEXIST) ||
              fail_errno(error, "create the folder", prefix);
         *slash = '/';
     }
@@ -40,11 +51,41 @@ bool make_folders(const char *path, struct error *error) {
     return ok;
 }
 
+path_list list_folder(const char *folder) {
+    path_list names = {0};
+    DIR *listing = opendir(folder);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            APPEND(names, format_string("%s", entry->d_name));
+    if (listing)
+        closedir(listing);
+    return names;
+}
+
+void free_paths(path_list *paths) {
+    for (size_t i = 0; i < paths->count; i++)
+        free(paths->items[i]);
+    free(paths->items);
+}
+
+void remove_files(const char *folder, const char *const *names) {
+    for (; *names && is_folder(folder); names++) {
+        char *path = join_path(folder, *names), *partial = format_string("%s.partial", path);
+        unlink(path);
+        unlink(partial);
+        free(path);
+        free(partial);
+    }
+    rmdir(folder);
+}
+
 bool read_whole_file(const char *path, size_t max_bytes, byte_array *contents,
                      struct error *error) {
     FILE *file = fopen(path, "rbe");
-    if (!file)
-        return fail_errno(error, "read", path);
+    if (!file) {
+        fail_errno(error, "read", path);
+        return false;
+    }
     char block[1 << 14];
     size_t count;
     do {
@@ -74,7 +115,7 @@ json_t *read_json_file(const char *folder, const char *name, struct error *error
     byte_array text = {0};
     json_t *json = NULL;
     if (read_whole_file(path, 256 << 20, &text, error)) {
-        size_t mark = strncmp(text.items, "\xEF\xBB\xBF", 3) ? 0 : 3;
+        size_t mark = text.count < 3 || strncmp(text.items, "\xEF\xBB\xBF", 3) ? 0 : 3;
         json_error_t problem;
         json = json_loadb(text.items + mark, text.count - mark, 0, &problem);
         if (!json && json_error_code(&problem) == json_error_numeric_overflow) {
@@ -105,15 +146,7 @@ bool new_file_open(struct new_file *file, const char *folder, const char *name,
 }
 
 bool rename_durably(const char *from, const char *to, struct error *error) {
-    if (rename(from, to) != 0)
-        return fail_errno(error, "write", to);
-    char *copy = format_string("%s", to);
-    int folder = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool ok = folder < 0 || fsync(folder) == 0 || errno == EINVAL || fail_errno(error, "write", to);
-    if (folder >= 0)
-        close(folder);
-    free(copy);
-    return ok;
+    return (rename(from, to) == 0 && sync_parent(to)) || fail_errno(error, "write", to);
 }
 
 bool new_file_commit(struct new_file *file, struct error *error) {
@@ -130,10 +163,15 @@ bool new_file_commit(struct new_file *file, struct error *error) {
 }
 
 bool write_text_file(const char *folder, const char *name, const char *text, struct error *error) {
+    return write_bytes_file(folder, name, text, strlen(text), error);
+}
+
+bool write_bytes_file(const char *folder, const char *name, const char *bytes, size_t count,
+                      struct error *error) {
     struct new_file file;
     if (!new_file_open(&file, folder, name, error))
         return false;
-    fputs(text, file.stream);
+    fwrite(bytes, 1, count, file.stream);
     return new_file_commit(&file, error);
 }
 

@@ -13,6 +13,15 @@ bool path_exists(const char *folder, const char *name);
 bool is_folder(const char *path);
 bool make_folders(const char *path, struct error *error);
 
+typedef ARRAY(char *) path_list;
+
+/* The names in it, in no order; none if it cannot be read. */
+path_list list_folder(const char *folder);
+void free_paths(path_list *paths);
+/* Removes these files, which end with null, and any half-written forms of them. Then it removes
+ * the folder, if that holds nothing else. */
+void remove_files(const char *folder, const char *const *names);
+
 /* Appends the file to `contents`. */
 bool read_whole_file(const char *path, size_t max_bytes, byte_array *contents, struct error *error);
 json_t *read_json_file(const char *folder, const char *name, struct error *error);
@@ -27,6 +36,8 @@ bool new_file_open(struct new_file *file, const char *folder, const char *name,
 /* Syncs the file and gives it its name; or removes it, if any write has failed. */
 bool new_file_commit(struct new_file *file, struct error *error);
 bool write_text_file(const char *folder, const char *name, const char *text, struct error *error);
+bool write_bytes_file(const char *folder, const char *name, const char *bytes, size_t count,
+                      struct error *error);
 /* Takes over the reference to `json`. */
 bool write_json_file(const char *folder, const char *name, json_t *json, struct error *error);
 /* Renames, and syncs the folder that holds `to`. */

@@ -7,5 +7,7 @@
 /* The cores in the affinity mask, or fewer under a CPU quota. */
 size_t machine_cores(void);
 size_t machine_memory_bytes(void);
+/* On a clock that is never set back. */
+double steady_seconds(void);
 /* Whether the CPU has the instructions of a --march level. */
 bool machine_supports(const char *march);

@@ -82,7 +82,7 @@ static uint64_t draw(uint64_t *key, uint64_t bound) {
 /* Returns the sentence label: 1 if the second text does not follow the first. */
 static int32_t choose_texts(const struct batch *batch, const struct examples *examples,
                             size_t index, uint64_t *key, struct example texts[2]) {
-    struct example whole = texts[0];
+    struct example whole = texts[0] = example_at(examples, index);
     uint32_t breaks = whole.extra_count - 1, count = (uint32_t)examples->starts.count;
     uint32_t cut = breaks ? (uint32_t)whole.extras[1 + draw(key, breaks)]
                           : 1 + (uint32_t)draw(key, whole.length - 1);

@@ -108,9 +108,9 @@ STEP(compose) {
     ARRAY(utf8proc_int32_t) codes = {0};
     for (size_t i = 0, length; i < count; i += length) {
         length = grapheme_length(in + i, count - i);
-        codes.count = 0;
+        RESERVE(codes, length);
         for (size_t j = 0; j < length; j++)
-            APPEND(codes, in[i + j].code);
+            codes.items[j] = in[i + j].code;
         utf8proc_ssize_t kept = utf8proc_normalize_utf32(codes.items, (utf8proc_ssize_t)length,
                                                          UTF8PROC_COMPOSE | UTF8PROC_STABLE);
         for (utf8proc_ssize_t j = 0; j < kept; j++)

@@ -1,5 +1,7 @@
 #include "support/files.h"
+#include "support/signals.h"
 #include "tasks/task.h"
+#include "training/report.h"
 #include "training/session.h"
 
 #include <stdlib.h>
@@ -39,7 +41,7 @@ bool judge_examples(struct session *session, const struct examples *examples, si
     size_t size = session->program->settings.eval_batch_size;
     for (size_t first = 0; first < count; first += size) {
         size_t taken = count - first < size ? count - first : size;
-        if (!run_forward(session, examples, first, taken))
+        if (stop_signal() || !run_forward(session, examples, first, taken))
             return false;
         add_losses(sums, session->eval_batch);
         for (size_t i = 0; i < taken; i++)
@@ -95,6 +97,13 @@ struct ginc_dataset dataset_for_file(const struct ginc_program *program, const c
     return dataset;
 }
 
+static bool print_metrics(struct session *session, const struct eval_sets *sets) {
+    json_t *metrics = evaluate(session, sets);
+    if (metrics && is_watched())
+        print_metrics_table(&session->program->task, metrics);
+    return metrics && print_json(session, metrics);
+}
+
 bool eval_command(struct session *session) {
     const struct ginc_program *program = session->program;
     struct ginc_dataset file = dataset_for_file(program, session->options.file);
@@ -103,9 +112,10 @@ bool eval_command(struct session *session) {
         sets = (struct eval_sets){&file, NULL, 1};
     if (sets.count == 0)
         return fail(&session->error, "there is no train.eval_data, so name a file to evaluate on");
-    json_t *metrics = NULL;
-    if (session_open(session, false) && load_trained(session) && load_eval_sets(session, &sets))
-        metrics = evaluate(session, &sets);
+    bool ok =
+        session_open(session, false) && (session->options.watches || load_trained(session)) &&
+        load_eval_sets(session, &sets) &&
+        (session->options.watches ? watch_run(session, &sets) : print_metrics(session, &sets));
     eval_sets_free(&sets);
-    return metrics && print_json(session, metrics);
+    return ok;
 }

@@ -1,16 +1,8 @@
 /* The model as transformers loads it: model.safetensors, config.json and the tokenizer's files. */
 #include "training/session.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-static bool check_finite(const struct named_tensor *tensor, struct error *error) {
-    bool is_finite = true;
-    for (size_t i = 0; i < tensor->rows * tensor->cols; i++)
-        is_finite &= isfinite(tensor->data[i]) != 0;
-    return is_finite || fail(error, "the weight '%s' is not finite", tensor->name);
-}
 
 /* A copy of the weight, with its adapter added in. */
 static float *merge_adapter(const struct session *session, const struct ginc_weight *weight,
@@ -33,9 +25,8 @@ static bool write_weights(struct session *session, const char *folder, bool is_e
     const struct ginc_program *program = session->program;
     ARRAY(struct named_tensor) list = {0};
     ARRAY(float *) copies = {0};
-    bool ok = true;
     for (const struct ginc_weight *weight = program->weights;
-         ok && weight < program->weights + program->weight_count; weight++) {
+         weight < program->weights + program->weight_count; weight++) {
         if (weight->exports != GINC_IN_BOTH &&
             weight->exports != (is_encoder_alone ? GINC_IN_ENCODER : GINC_IN_MODEL))
             continue;
@@ -44,10 +35,9 @@ static bool write_weights(struct session *session, const char *folder, bool is_e
         if (weight->adapter[0])
             APPEND(copies, tensor.data = merge_adapter(session, weight, tensor));
         APPEND(list, tensor);
-        ok = check_finite(&tensor, &session->error);
     }
-    ok = ok &&
-         safetensors_write(folder, "model.safetensors", list.items, list.count, &session->error);
+    bool ok =
+        safetensors_write(folder, "model.safetensors", list.items, list.count, &session->error);
     for (size_t i = 0; i < copies.count; i++)
         free(copies.items[i]);
     free(copies.items);
@@ -68,17 +58,24 @@ static bool is_pretrained_folder(const struct session *session, const char *fold
     return is_same;
 }
 
+bool write_model_files(struct session *session, const char *folder, const char *config) {
+    const struct ginc_tokenizer *tokenizer = &session->program->tokenizer;
+    struct error *error = &session->error;
+    return write_text_file(folder, "config.json", config, error) &&
+           write_text_file(folder, "tokenizer.json", tokenizer->json, error) &&
+           write_text_file(folder, "tokenizer_config.json", tokenizer->config, error) &&
+           (!tokenizer->library || write_bytes_file(folder, "sentencepiece.model", tokenizer->model,
+                                                    tokenizer->model_bytes, error));
+}
+
 bool export_model(struct session *session, const char *folder, bool is_encoder_alone) {
     const struct ginc_program *program = session->program;
     struct error *error = &session->error;
     if (is_pretrained_folder(session, folder))
         return fail(error, "will not export over the pretrained model in '%s'", folder);
     return make_folders(folder, error) &&
-           write_text_file(folder, "config.json",
-                           is_encoder_alone ? program->encoder_config : program->model_config,
-                           error) &&
-           write_text_file(folder, "tokenizer.json", program->tokenizer.json, error) &&
-           write_text_file(folder, "tokenizer_config.json", program->tokenizer.config, error) &&
+           write_model_files(session, folder,
+                             is_encoder_alone ? program->encoder_config : program->model_config) &&
            write_weights(session, folder, is_encoder_alone);
 }
 

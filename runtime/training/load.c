@@ -1,7 +1,8 @@
-/* Where a program's weights come from: `init`, a pretrained model, or its own export. */
+/* Where a program's weights come from: `init`, a pretrained model, a warm start or its own run. */
+#include "storage/checkpoints.h"
 #include "storage/hub_cache.h"
 #include "support/hashes.h"
-#include "training/session.h"
+#include "training/run_state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,22 +19,28 @@ struct named_tensor stored_weight(const struct session *session, const struct gi
                                  weight->parts};
 }
 
+static char *local_folder(const struct session *session, const char *path) {
+    const char *base = session->options.data_dir;
+    return join_path(path_exists(base, path) ? base : NULL, path);
+}
+
 char *pretrained_folder(const struct session *session) {
     const struct ginc_pretrained *pretrained = &session->program->pretrained;
     if (session->options.pretrained_dir)
         return join_path(NULL, session->options.pretrained_dir);
     if (pretrained->commit)
         return hub_snapshot_folder(pretrained->path, pretrained->commit);
-    const char *base = session->options.data_dir;
-    return join_path(path_exists(base, pretrained->path) ? base : NULL, pretrained->path);
+    return local_folder(session, pretrained->path);
 }
 
 static bool check_same_file(struct session *session, const char *folder,
-                            const struct ginc_file *file) {
+                            const struct ginc_file *file, bool is_warm_start) {
     char *path = join_path(folder, file->name);
     struct digest found;
     bool ok = sha256_of_file(path, &found, &session->error);
-    if (!ok)
+    if (!ok && is_warm_start)
+        fail(&session->error, "%s; train.init_checkpoint needs it", session->error.text);
+    else if (!ok)
         fail(&session->error, "%s; give the folder of '%s' as --pretrained_dir",
              session->error.text, session->program->pretrained.path);
     else if (strcmp(found.text, file->sha256) != 0)
@@ -43,21 +50,40 @@ static bool check_same_file(struct session *session, const char *folder,
     return ok;
 }
 
-static bool load_pretrained_file(struct session *session, const char *folder, size_t index) {
+static bool load_file(struct session *session, const struct ginc_pretrained *source,
+                      const char *folder, size_t index) {
     const struct ginc_program *program = session->program;
+    bool is_warm_start = source == &program->warm_start;
     struct safetensors file;
-    if (!check_same_file(session, folder, &program->pretrained.files[index]) ||
-        !safetensors_open(&file, folder, program->pretrained.files[index].name, &session->error))
+    if (!check_same_file(session, folder, &source->files[index], is_warm_start) ||
+        !safetensors_open(&file, folder, source->files[index].name, &session->error))
         return false;
     bool ok = true;
     for (const struct ginc_weight *weight = program->weights;
          ok && weight < program->weights + program->weight_count; weight++) {
         struct named_tensor tensor = stored_weight(session, weight);
-        tensor.name = weight->pretrained_name;
-        if (tensor.name && weight->pretrained_file == index)
+        tensor.name = is_warm_start ? weight->warm_start_name : weight->pretrained_name;
+        if (tensor.name && (is_warm_start || weight->pretrained_file == index))
             ok = safetensors_read(&file, &tensor, &session->error);
     }
     safetensors_close(&file);
+    return ok;
+}
+
+static bool load_warm_start(struct session *session) {
+    const struct ginc_program *program = session->program;
+    char *folder = local_folder(session, program->warm_start.path);
+    size_t loaded = 0;
+    for (size_t i = 0; i < program->weight_count; i++)
+        loaded += program->weights[i].warm_start_name != NULL;
+    bool ok = load_file(session, &program->warm_start, folder, 0);
+    if (ok)
+        say("loaded %zu of %zu weights from %s", loaded, program->weight_count, folder);
+    for (const struct ginc_weight *weight = program->weights;
+         ok && weight < program->weights + program->weight_count; weight++)
+        if (!weight->warm_start_name && !weight->pretrained_name)
+            say("  fresh: %s", program->tensors[weight->value].name);
+    free(folder);
     return ok;
 }
 
@@ -67,9 +93,9 @@ bool load_first_weights(struct session *session) {
     bool ok = session->device->ops->finish(session->device, &session->error);
     char *folder = pretrained->path ? pretrained_folder(session) : NULL;
     for (size_t i = 0; ok && i < pretrained->file_count; i++)
-        ok = load_pretrained_file(session, folder, i);
+        ok = load_file(session, pretrained, folder, i);
     free(folder);
-    return ok;
+    return ok && (!session->program->warm_start.path || load_warm_start(session));
 }
 
 static bool check_same_keys(struct session *session, const char *folder, const char *name,
@@ -93,8 +119,7 @@ static bool check_same_keys(struct session *session, const char *folder, const c
     return ok;
 }
 
-/* What changes the meaning of weights, but not their shapes. */
-static bool check_same_model(struct session *session, const char *folder) {
+bool check_same_model(struct session *session, const char *folder) {
     static const char *const model_keys[] = {"model_type",
                                              "num_hidden_layers",
                                              "n_layers",
@@ -137,14 +162,22 @@ bool load_trained(struct session *session) {
     const char *run = session->options.model_dir;
     if (path_exists(run, "export/model.safetensors"))
         return load_export(session);
+    bool has_checkpoint;
+    size_t step;
+    if (!find_sound_checkpoint(run, &has_checkpoint, &step, &session->error))
+        return false;
+    if (has_checkpoint) {
+        say("the run in '%s' is not finished, so this is its checkpoint of step %zu", run, step);
+        return load_checkpoint(session, step, NULL);
+    }
     bool is_all_pretrained = !path_exists(run, "config.gin");
     for (size_t i = 0; i < program->weight_count; i++)
-        is_all_pretrained &=
-            program->weights[i].pretrained_name || program->weights[i].exports >= GINC_IN_ENCODER;
+        is_all_pretrained &= program->weights[i].pretrained_name ||
+                             program->weights[i].warm_start_name ||
+                             program->weights[i].exports >= GINC_IN_ENCODER;
     if (!is_all_pretrained)
         return fail(&session->error,
-                    "there is no trained model in '%s/export'; train first, or give --model_dir",
-                    run);
+                    "there is no trained model in '%s'; train first, or give --model_dir", run);
     if (program->train_data.path)
         say("there is no run in '%s', so this is the pretrained model as it came", run);
     return load_first_weights(session);

@@ -1,5 +1,6 @@
 /* The command line of every emitted program. */
 #include "support/machine.h"
+#include "support/signals.h"
 #include "training/session.h"
 
 #include <getopt.h>
@@ -18,7 +19,7 @@ static const struct command {
     const char *name, *operand, *doc;
     bool (*run)(struct session *session);
 } commands[] = {
-    {"train", "", "Train, evaluate and export. This is the default.", train},
+    {"train", "", "Train or resume, evaluate and export. This is the default.", train},
     {"eval", "[FILE]", "Print the metrics of the trained model.", eval_command},
     {"predict", "[FILE]", "Print a prediction for each row, or line of standard input.",
      predict_command},
@@ -41,6 +42,9 @@ static void print_help(const struct ginc_program *program, const char *name) {
         "  --pretrained_dir=DIR  Where the pretrained model's files are on this machine.\n"
         "  --threads=N           By default, one for each available core.\n"
         "  --overwrite           Discard the run in the folder, and start again.\n"
+        "  --stop_after=STEP     Save and stop there. SIGTERM and Ctrl-C also save and stop.\n"
+        "  --profile             Show the time and GFLOP/s of each op, and write a trace.\n"
+        "  --watch               With eval: evaluate each checkpoint until the run ends.\n"
         "  --offsets             With tokenize: add each token's type and span.\n"
         "  --max_new_tokens=N, --temperature=T, --top_k=N, --top_p=P, --seed=N\n"
         "                        With generate. It is greedy unless T, top_k or top_p is given.\n"
@@ -93,6 +97,15 @@ static bool apply_option(struct session *session, int letter, const char *argume
     case 'o':
         options->overwrite = true;
         return true;
+    case 'a':
+        return parse_count(optarg, 0, INT64_MAX, &options->stop_after) ||
+               fail(&session->error, "--stop_after needs a step, not '%s'", optarg);
+    case 'f':
+        options->profiles = true;
+        return true;
+    case 'w':
+        options->watches = true;
+        return true;
     case 'p':
         options->pretrained_dir = optarg;
         return session->program->pretrained.path ||
@@ -126,6 +139,9 @@ static const struct command *parse_command_line(struct session *session, int arg
         {"data_dir", required_argument, NULL, 'd'},
         {"threads", required_argument, NULL, 't'},
         {"overwrite", no_argument, NULL, 'o'},
+        {"stop_after", required_argument, NULL, 'a'},
+        {"profile", no_argument, NULL, 'f'},
+        {"watch", no_argument, NULL, 'w'},
         {"pretrained_dir", required_argument, NULL, 'p'},
         {"offsets", no_argument, NULL, 'O'},
         {"max_new_tokens", required_argument, NULL, 'n'},
@@ -157,8 +173,10 @@ static const struct command *parse_command_line(struct session *session, int arg
         fail(&session->error, "unexpected argument '%s'", argv[optind]);
     else if (command->run == export_command && !(options->file && *options->file))
         fail(&session->error, "export needs a folder");
-    else if (options->overwrite && command->run != train)
-        fail(&session->error, "--overwrite goes only with training");
+    else if ((options->overwrite || options->stop_after != SIZE_MAX) && command->run != train)
+        fail(&session->error, "--overwrite and --stop_after go only with training");
+    else if (options->watches && command->run != eval_command)
+        fail(&session->error, "--watch goes only with eval");
     else
         return command;
     return NULL;
@@ -168,6 +186,7 @@ int ginc_main(const struct ginc_program *program, int argc, char **argv) {
     struct session session = {
         .program = program,
         .options = {argv[0], .model_dir = program->settings.model_dir, .threads = default_threads(),
+                    .stop_after = SIZE_MAX,
                     .sampling = {.max_new_tokens = 50, .temperature = -1, .top_p = 1}},
     };
     signal(SIGPIPE, SIG_DFL); /* so that `predict | head` ends quietly, whoever started us */
@@ -177,10 +196,10 @@ int ginc_main(const struct ginc_program *program, int argc, char **argv) {
         say("%s: error: %s (see --help)", argv[0], session.error.text);
         return EXIT_USAGE;
     }
-    bool ok = command->run(&session) &&
+    bool ok = command->run(&session) && (command->run == train || report_profile(&session, NULL)) &&
               (fflush(stdout) == 0 || fail_errno(&session.error, "write", "standard output"));
     if (!ok)
         say("%s: error: %s", argv[0], session.error.text);
     session_close(&session);
-    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+    return !ok ? EXIT_FAILURE : stop_signal() ? 128 + stop_signal() : EXIT_SUCCESS;
 }

@@ -1,34 +1,31 @@
 #include "training/progress.h"
 
 #include "support/error.h"
-#include "support/memory.h"
+#include "support/machine.h"
+#include "training/step.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { LINE_BYTES = 160, WIDEST_BAR = 30 };
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
 struct progress progress_begin(size_t first_step, size_t total_steps) {
-    const char *terminal = getenv("TERM");
     return (struct progress){
-        .is_terminal = isatty(STDERR_FILENO) && !(terminal && !strcmp(terminal, "dumb")),
+        .is_terminal = is_watched(),
         .first_step = first_step,
         .total_steps = total_steps,
-        .started = now(),
+        .started = steady_seconds(),
+        .curve = {first_step},
     };
 }
 
 static int describe(const struct progress *progress, size_t step, double loss, char *line) {
-    double elapsed = now() - progress->started;
+    double elapsed = steady_seconds() - progress->started;
+    if (progress->total_steps == ENDLESS)
+        return snprintf(line, LINE_BYTES, "step %zu  loss %.4f  %.0f tokens/s", step, loss,
+                        (double)progress->tokens / elapsed);
     size_t left = (size_t)(elapsed * (double)(progress->total_steps - step) /
                                (double)(step - progress->first_step) +
                            0.5);
@@ -44,28 +41,31 @@ static void draw_bar(struct progress *progress, size_t step) {
     char line[LINE_BYTES], bar[WIDEST_BAR + 4] = "";
     int width = columns - describe(progress, step, progress->loss, line) - 4;
     width = width >= WIDEST_BAR ? WIDEST_BAR : width / 10 * 10; /* so that it seldom changes */
-    if (width > 0) {
+    if (width > 0 && progress->total_steps != ENDLESS) {
         static const char full[] = "==============================";
         int filled = (int)((size_t)width * step / progress->total_steps);
         snprintf(bar, sizeof bar, "[%-*.*s] ", width, filled, full);
     }
     fprintf(stderr, "\r%s%.*s\033[K", bar, columns - 1, line);
     progress->is_drawn = true;
-    progress->drawn = now();
+    progress->drawn = steady_seconds();
 }
 
-void progress_step(struct progress *progress, size_t step, size_t tokens, double loss,
-                   const double *logged_loss) {
+void progress_step(struct progress *progress, size_t step, size_t tokens, double loss) {
     size_t done = step - progress->first_step;
     progress->tokens += tokens;
+    loss_curve_add(&progress->curve, loss);
     progress->loss += (loss - progress->loss) / (double)(done < 50 ? done : 50);
-    if (progress->is_terminal && (now() - progress->drawn > 0.1 || step == progress->total_steps)) {
+    if (progress->is_terminal &&
+        (steady_seconds() - progress->drawn > 0.1 || step == progress->total_steps))
         draw_bar(progress, step);
-    } else if (!progress->is_terminal && logged_loss) {
-        char line[LINE_BYTES];
-        describe(progress, step, *logged_loss, line);
+}
+
+void progress_log(const struct progress *progress, size_t step, double loss) {
+    char line[LINE_BYTES];
+    describe(progress, step, loss, line);
+    if (!progress->is_terminal)
         say("%s", line);
-    }
 }
 
 void progress_metrics(struct progress *progress, size_t step, json_t *metrics) {

@@ -1,159 +1,133 @@
 #include "training/run_folder.h"
 
-#include "support/files.h"
-#include "support/hashes.h"
+#include "storage/checkpoints.h"
+#include "training/logs.h"
+#include "training/manifest.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <time.h>
 #include <unistd.h>
 
 static const char staging[] = "export.partial";
 
-/* Each is listed under its path from the data's base. */
-static bool add_input(json_t *inputs, const char *data_dir, const struct ginc_dataset *dataset,
-                      struct error *error) {
-    path_list files = {0};
-    char *base = join_path(data_dir, "");
-    bool ok = list_files(dataset, data_dir, &files, error);
-    for (size_t i = 0; ok && i < files.count; i++) {
-        const char *path = files.items[i];
-        struct digest hash;
-        ok = sha256_of_file(path, &hash, error);
-        if (ok)
-            json_object_set_new(inputs,
-                                path + (strncmp(path, base, strlen(base)) ? 0 : strlen(base)),
-                                json_string(hash.text));
+bool is_run_finished(const char *path) {
+    return path_exists(path, "export/model.safetensors") && path_exists(path, "results.json");
+}
+
+int lock_folder(const char *path, const char *activity, struct error *error) {
+    if (!make_folders(path, error))
+        return -1;
+    int lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (lock < 0) {
+        fail_errno(error, "open the folder", path);
+        return -1;
     }
-    free(base);
-    free_paths(&files);
-    return ok;
-}
-
-static json_t *make_manifest(struct session *session) {
-    const struct ginc_program *program = session->program;
-    const char *data_dir = session->options.data_dir;
-    json_t *inputs = json_object();
-    bool ok = add_input(inputs, data_dir, &program->train_data, &session->error);
-    for (size_t i = 0; ok && i < program->eval_data_count; i++)
-        ok = add_input(inputs, data_dir, &program->eval_data[i], &session->error);
-    if (!ok) {
-        json_decref(inputs);
-        return NULL;
-    }
-    for (size_t i = 0; i < program->pretrained.file_count; i++) {
-        char *name = join_path(program->pretrained.path, program->pretrained.files[i].name);
-        json_object_set_new(inputs, name, json_string(program->pretrained.files[i].sha256));
-        free(name);
-    }
-    struct digest hash;
-    struct error ignored; /* a chroot may have no /proc */
-    bool has_hash = sha256_of_file("/proc/self/exe", &hash, &ignored) ||
-                    sha256_of_file(session->options.name, &hash, &ignored);
-    return json_pack("{ss ss ss ss? so}", "ginc_version", program->ginc_version, "c_compiler",
-                     program->c_compiler, "target", program->march, "program_sha256",
-                     has_hash ? hash.text : NULL, "inputs_sha256", inputs);
-}
-
-static bool refuse(const struct run_folder *folder, const char *reason, struct error *error) {
-    return fail(error, "'%s' %s; choose another --model_dir, or discard that run with --overwrite",
-                folder->path, reason);
-}
-
-static bool check_same_run(const struct run_folder *folder, struct session *session,
-                           const json_t *manifest) {
-    struct error *error = &session->error;
-    if (!path_exists(folder->path, "config.gin"))
-        return !(path_exists(folder->path, "export") ||
-                 path_exists(folder->path, "metrics.jsonl")) ||
-               refuse(folder, "holds results but no config.gin", error);
-    char *path = join_path(folder->path, "config.gin");
-    byte_array config = {0};
-    bool ok = read_whole_file(path, SIZE_MAX, &config, error) &&
-              (!strcmp(config.items, session->program->config) ||
-               refuse(folder, "holds another experiment (ginc --diff shows how)", error));
-    free(config.items);
-    free(path);
-    if (!ok || !path_exists(folder->path, "export"))
-        return ok;
-    json_t *old = read_json_file(folder->path, "manifest.json", error);
-    ok = old && (json_equal(json_object_get(old, "inputs_sha256"),
-                            json_object_get(manifest, "inputs_sha256")) ||
-                 refuse(folder, "holds a run on data that has changed since", error));
-    json_decref(old);
-    return ok;
-}
-
-/* Removes only what ginc writes, so a folder that holds anything else stays. */
-static void remove_export(const char *run, const char *name) {
-    static const char *const files[] = {"model.safetensors", "config.json", "tokenizer.json",
-                                        "tokenizer_config.json"};
-    for (size_t i = 0; i < 2 * (sizeof files / sizeof files[0]); i++) {
-        char *path = format_string("%s/%s/%s%s", run, name, files[i / 2], i % 2 ? ".partial" : "");
-        unlink(path);
-        free(path);
-    }
-    char *path = join_path(run, name);
-    rmdir(path);
-    free(path);
-}
-
-static bool start_afresh(struct run_folder *folder, struct session *session, json_t *manifest) {
-    struct error *error = &session->error;
-    remove_export(folder->path, "export");
-    if (!write_text_file(folder->path, "config.gin", session->program->config, error) ||
-        !write_json_file(folder->path, "manifest.json", json_incref(manifest), error))
-        return false;
-    char *path = join_path(folder->path, "metrics.jsonl");
-    folder->metrics = fopen(path, "we");
-    bool ok = folder->metrics || fail_errno(error, "write", path);
-    free(path);
-    return ok;
-}
-
-static bool lock_folder(struct run_folder *folder, struct error *error) {
-    folder->lock = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder->lock < 0)
-        return fail_errno(error, "open the folder", folder->path);
     /* Some network file systems have no locks, which is no reason not to train. */
-    return flock(folder->lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK ||
-           fail(error, "another process is training in '%s'", folder->path);
+    if (flock(lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+        return lock;
+    close(lock);
+    fail(error, "another process is %s in '%s'", activity, path);
+    return -1;
 }
 
-bool run_folder_open(struct run_folder *folder, struct session *session) {
-    *folder = (struct run_folder){.path = session->options.model_dir, .lock = -1};
-    bool overwrites = session->options.overwrite;
-    json_t *manifest = make_manifest(session);
-    bool ok = manifest && make_folders(folder->path, &session->error) &&
-              lock_folder(folder, &session->error) &&
-              (overwrites || check_same_run(folder, session, manifest));
-    folder->is_finished =
-        ok && !overwrites && path_exists(folder->path, "export/model.safetensors");
-    ok = ok && (folder->is_finished || start_afresh(folder, session, manifest));
+static bool check_unused(const char *path, struct error *error) {
+    static const char *const signs[] = {"config.gin", "export", "metrics.jsonl", "checkpoints"};
+    for (size_t i = 0; i < sizeof signs / sizeof signs[0]; i++)
+        if (path_exists(path, signs[i]))
+            return fail(error, "'%s' holds %s, but no manifest.json", path, signs[i]);
+    return true;
+}
+
+static bool examine(struct run_folder *folder, struct session *session) {
+    struct error *error = &session->error;
+    if (!path_exists(folder->path, "manifest.json"))
+        return check_unused(folder->path, error);
+    json_t *stored = read_json_file(folder->path, "manifest.json", error);
+    enum kinship kinship =
+        stored ? compare_manifests(session, stored, folder->manifest) : OTHER_RUN;
+    json_decref(stored);
+    folder->is_lengthened = kinship == LONGER_RUN;
+    if (kinship == OTHER_RUN || (kinship == SAME_RUN && is_run_finished(folder->path)))
+        return kinship == SAME_RUN;
+    return find_sound_checkpoint(folder->path, &folder->has_checkpoint, &folder->newest_step,
+                                 error) &&
+           (folder->has_checkpoint || !path_exists(folder->path, "export/model.safetensors") ||
+            fail(error, "'%s' holds an export, but no checkpoint to go on from", folder->path));
+}
+
+bool run_folder_open(struct run_folder *folder, struct session *session, size_t total_steps) {
+    struct error *error = &session->error;
+    *folder = (struct run_folder){session->options.model_dir, .lock = -1,
+                                  .manifest = make_manifest(session, total_steps)};
+    if (folder->manifest)
+        folder->lock = lock_folder(folder->path, "training", error);
+    return folder->lock >= 0 &&
+           (session->options.overwrite || examine(folder, session) ||
+            fail(error, "%s; choose another --model_dir, or discard that run with --overwrite",
+                 error->text));
+}
+
+static void remove_inside(const char *run, const char *name, const char *const *files) {
+    char *path = join_path(run, name);
+    remove_files(path, files);
+    free(path);
+}
+
+/* The weights go first, since they are what marks a run as finished. */
+static void remove_export(const char *run, const char *name) {
+    remove_inside(run, name,
+                  (const char *[]){"model.safetensors", "config.json", "tokenizer.json",
+                                   "tokenizer_config.json", "sentencepiece.model", NULL});
+}
+
+static void remove_results(const char *run) {
+    remove_export(run, "export");
+    remove_export(run, staging);
+    char *results = join_path(run, "results.json");
+    unlink(results);
+    free(results);
+    struct error ignored;
+    json_t *manifest = read_json_file(run, "manifest.json", &ignored);
+    char *encoder = stored_string(manifest, "train.sub_model_export_name");
+    if (encoder && !strchr("/.", *encoder) && !strstr(encoder, ".."))
+        remove_export(run, encoder);
+    free(encoder);
     json_decref(manifest);
-    return ok;
+}
+
+static void remove_history(const char *run) {
+    char *watched = join_path(run, "eval");
+    remove_logs(watched);
+    rmdir(watched);
+    free(watched);
+    remove_logs(run);
+    remove_inside(run, "profile", (const char *[]){"graph.dot", "ops.txt", "trace.json", NULL});
+}
+
+bool run_folder_claim(struct run_folder *folder, struct session *session) {
+    struct error *error = &session->error;
+    if (access(folder->path, W_OK) != 0)
+        return fail_errno(error, "write in", folder->path);
+    remove_results(folder->path);
+    sweep_checkpoints(folder->path, !folder->has_checkpoint);
+    if (!folder->has_checkpoint)
+        remove_history(folder->path);
+    step_list left = list_checkpoints(folder->path);
+    free(left.items);
+    if (!folder->has_checkpoint && left.count)
+        return fail(error, "cannot remove the old checkpoints in '%s'", folder->path);
+    return set_aside_later_checkpoints(folder->path, folder->newest_step, error) &&
+           write_json_file(folder->path, "manifest.json", json_incref(folder->manifest), error) &&
+           write_text_file(folder->path, "config.gin", session->program->config, error);
 }
 
 void run_folder_close(struct run_folder *folder) {
-    if (folder->metrics)
-        fclose(folder->metrics);
+    json_decref(folder->manifest);
     if (folder->lock >= 0)
         close(folder->lock);
-}
-
-bool run_folder_log(struct run_folder *folder, size_t step, const json_t *values,
-                    struct error *error) {
-    struct timespec time;
-    clock_gettime(CLOCK_REALTIME, &time);
-    fprintf(folder->metrics, "{\"step\": %zu, \"time\": %lld.%06ld, ", step, (long long)time.tv_sec,
-            time.tv_nsec / 1000);
-    json_dumpf(values, folder->metrics, JSON_EMBED | JSON_REAL_PRECISION(METRIC_DIGITS));
-    fputs("}\n", folder->metrics);
-    return fflush(folder->metrics) == 0 ||
-           fail_errno(error, "write metrics.jsonl in", folder->path);
 }
 
 static bool write_other_exports(const struct run_folder *folder, struct session *session) {
@@ -168,9 +142,10 @@ static bool write_other_exports(const struct run_folder *folder, struct session 
     return ok;
 }
 
-bool run_folder_export(struct run_folder *folder, struct session *session) {
-    /* export/ comes last, since it marks the run as finished. It is written even if they fail. */
-    bool has_others = write_other_exports(folder, session);
+bool run_folder_finish(struct run_folder *folder, struct session *session, json_t *results) {
+    if (!write_json_file(folder->path, "results.json", results, &session->error) ||
+        !write_other_exports(folder, session))
+        return false;
     char *partial = join_path(folder->path, staging), *whole = join_path(folder->path, "export");
     /* Where the user keeps files in export/, ours join them, with the weights last. */
     bool ok = path_exists(NULL, whole) ? export_model(session, whole, false)
@@ -179,5 +154,5 @@ bool run_folder_export(struct run_folder *folder, struct session *session) {
     remove_export(folder->path, staging);
     free(partial);
     free(whole);
-    return ok && has_others;
+    return ok;
 }

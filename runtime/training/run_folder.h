@@ -7,15 +7,20 @@
 struct run_folder {
     const char *path;
     int lock;
-    FILE *metrics;
-    bool is_finished; /* it holds this experiment's export, so there is nothing to train */
+    json_t *manifest;
+    bool is_lengthened; /* the program has more steps than the run had */
+    bool has_checkpoint;
+    size_t newest_step; /* of a sound checkpoint */
 };
 
-/* Refuses a folder with another experiment, or other data, unless told to overwrite it. */
-bool run_folder_open(struct run_folder *folder, struct session *session);
+/* Refuses a folder with another experiment, or other data, unless told to overwrite it. It changes
+ * nothing that is there. The folder must be closed even if this fails. */
+bool run_folder_open(struct run_folder *folder, struct session *session, size_t total_steps);
+/* Makes the folder this program's, and clears away whatever came after its checkpoint. */
+bool run_folder_claim(struct run_folder *folder, struct session *session);
 void run_folder_close(struct run_folder *folder);
-/* Appends a line to metrics.jsonl: the step, the time, and `values`. */
-bool run_folder_log(struct run_folder *folder, size_t step, const json_t *values,
-                    struct error *error);
-/* export/ appears whole or not at all. */
-bool run_folder_export(struct run_folder *folder, struct session *session);
+/* Takes `results`. export/ appears last, whole or not at all. */
+bool run_folder_finish(struct run_folder *folder, struct session *session, json_t *results);
+bool is_run_finished(const char *path);
+/* Returns a descriptor to close, or -1. `activity` is what another holder would be doing. */
+int lock_folder(const char *path, const char *activity, struct error *error);

@@ -21,6 +21,7 @@ bool session_open(struct session *session, bool trains) {
     session->device = program->device->open(program, needs, &session->error);
     if (!session->device)
         return false;
+    session->device->profile = session->options.profiles ? &session->profile : NULL;
     session->eval_batch = batch_create(program, &program->forward, session->maker.tokenizer,
                                        program->settings.eval_batch_size);
     return true;
@@ -32,6 +33,7 @@ void session_close(struct session *session) {
     if (session->device)
         session->device->ops->close(session->device);
     example_maker_close(&session->maker);
+    profile_free(&session->profile);
 }
 
 bool load_examples(struct session *session, const struct ginc_dataset *dataset,

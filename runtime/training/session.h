@@ -1,6 +1,7 @@
 /* session.h: one invocation of a program, and the things that it does. */
 #pragma once
 
+#include "devices/profile.h"
 #include "storage/safetensors.h"
 #include "tasks/task.h"
 
@@ -12,8 +13,8 @@ struct options {
     const char *name; /* of the program */
     const char *command, *file;
     const char *model_dir, *data_dir, *pretrained_dir;
-    size_t threads;
-    bool overwrite, shows_offsets;
+    size_t threads, stop_after;
+    bool overwrite, shows_offsets, profiles, watches;
     struct sampling {
         size_t max_new_tokens, top_k, seed;
         double temperature, top_p;
@@ -26,6 +27,7 @@ struct session {
     struct example_maker maker;
     struct device *device;
     struct batch *eval_batch;
+    struct profile profile;
     struct error error; /* why the last function returned false or null */
 };
 
@@ -50,6 +52,7 @@ struct eval_sets {
 
 bool load_eval_sets(struct session *session, struct eval_sets *sets);
 void eval_sets_free(struct eval_sets *sets);
+/* Null after an error, and when a signal has asked the run to stop. */
 json_t *evaluate(struct session *session, const struct eval_sets *sets);
 /* Leaves the outputs of `count` examples, from `first` on, in the session's eval_batch.
  */
@@ -62,21 +65,32 @@ bool judge_examples(struct session *session, const struct examples *examples, si
 struct ginc_dataset dataset_for_file(const struct ginc_program *program, const char *path);
 bool eval_command(struct session *session);
 
+/* watch.c */
+bool watch_run(struct session *session, const struct eval_sets *sets);
+
+/* profile_report.c: does nothing without --profile. With a null `run`, it writes no files. */
+bool report_profile(struct session *session, const char *run);
+
 /* predict.c */
 bool predict_command(struct session *session);
 bool tokenize_command(struct session *session);
 
 /* export.c */
+/* config.json and the tokenizer. */
+bool write_model_files(struct session *session, const char *folder, const char *config);
 bool export_model(struct session *session, const char *folder, bool is_encoder_alone);
 bool export_command(struct session *session);
 
 /* load.c */
-/* Runs `init`, and reads any pretrained weights. */
+/* Runs `init`, and reads any pretrained weights and any warm start. */
 bool load_first_weights(struct session *session);
 bool load_export(struct session *session);
+/* Compares what changes the meaning of weights, but not their shapes. */
+bool check_same_model(struct session *session, const char *folder);
 /* Where the pretrained files should be. The caller frees it. */
 char *pretrained_folder(const struct session *session);
-/* The run's export; or with no run, the pretrained model, if that has every weight. */
+/* The run's export, or else its newest checkpoint; or with no run, the pretrained model, if that
+ * has every weight. */
 bool load_trained(struct session *session);
 /* A weight as files hold it, with its place in the device's memory. */
 struct named_tensor stored_weight(const struct session *session, const struct ginc_weight *weight);

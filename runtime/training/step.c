@@ -14,7 +14,8 @@ struct trainer trainer_create(struct device *device, const struct examples *exam
     trainer.steps_per_epoch =
         (examples->starts.count + settings->batch_size - 1) / settings->batch_size;
     trainer.total_steps =
-        settings->has_num_steps
+        settings->is_endless ? ENDLESS
+        : settings->has_num_steps
             ? settings->num_steps
             : (size_t)ceil(settings->num_epochs * (double)trainer.steps_per_epoch);
     trainer.warmup_steps = settings->warmup_steps
@@ -42,20 +43,37 @@ static void choose_batch(struct trainer *trainer, size_t updates_done) {
                derive_key(seed_key(program->settings.seed, FOR_EXAMPLES), updates_done));
 }
 
+/* `scalars` has room for three. */
+static struct feed update_feed(const struct trainer *trainer, size_t updates_done, float *scalars,
+                               float *rate) {
+    struct feed feed = trainer->batch->microbatches[0];
+    scalars[0] = (float)updates_done;
+    scalars[1] = (float)trainer->warmup_steps;
+    scalars[2] = (float)trainer->total_steps;
+    feed.inputs[GINC_UPDATES_DONE] = &scalars[0];
+    feed.inputs[GINC_WARMUP_STEPS] = &scalars[1];
+    feed.inputs[GINC_TOTAL_STEPS] = &scalars[2];
+    feed.inputs[GINC_GRADIENT_NORM] = &trainer->gradient_norm;
+    feed.outputs[GINC_LEARNING_RATE] = rate;
+    return feed;
+}
+
+float learning_rate_at(const struct trainer *trainer, size_t updates_done) {
+    float scalars[3], rate = NAN;
+    struct feed feed = update_feed(trainer, updates_done, scalars, &rate);
+    struct error ignored;
+    trainer->device->ops->schedule(trainer->device, &feed);
+    trainer->device->ops->finish(trainer->device, &ignored);
+    return rate;
+}
+
 bool take_step(struct trainer *trainer, size_t updates_done, struct error *error) {
     struct device *device = trainer->device;
     const struct batch *batch = trainer->batch;
     choose_batch(trainer, updates_done);
 
-    float done = (float)updates_done, warmup = (float)trainer->warmup_steps;
-    float total = (float)trainer->total_steps;
-    struct feed update = batch->microbatches[0];
-    update.inputs[GINC_UPDATES_DONE] = &done;
-    update.inputs[GINC_WARMUP_STEPS] = &warmup;
-    update.inputs[GINC_TOTAL_STEPS] = &total;
-    update.inputs[GINC_GRADIENT_NORM] = &trainer->gradient_norm;
-    update.outputs[GINC_LEARNING_RATE] = &trainer->learning_rate;
-
+    float scalars[3];
+    struct feed update = update_feed(trainer, updates_done, scalars, &trainer->learning_rate);
     device->program->strategy->gradient(device, batch->microbatches);
     device->ops->gradient_norm(device, &update, &trainer->gradient_norm);
     device->ops->update(device, &update);

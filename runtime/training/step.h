@@ -3,6 +3,8 @@
 
 #include "data/batch.h"
 
+#define ENDLESS ((size_t)INT64_MAX)
+
 struct trainer {
     struct device *device;
     const struct examples *examples;
@@ -14,5 +16,7 @@ struct trainer {
 struct trainer trainer_create(struct device *device, const struct examples *examples,
                               const struct tokenizer *tokenizer);
 void trainer_destroy(struct trainer *trainer);
+/* Changes nothing. */
+float learning_rate_at(const struct trainer *trainer, size_t updates_done);
 /* Fails if the loss or the gradient is not finite. */
 bool take_step(struct trainer *trainer, size_t updates_done, struct error *error);

@@ -1,100 +1,117 @@
-/* The training loop: steps, with logging and evaluation between them, and the export at the end. */
-#include "support/files.h"
-#include "tasks/task.h"
-#include "training/progress.h"
-#include "training/run_folder.h"
-#include "training/step.h"
+/* The `train` command: from wherever the folder's run stands, to the export. */
+#include "storage/checkpoints.h"
+#include "support/signals.h"
+#include "training/report.h"
+#include "training/run.h"
 
-struct run {
-    struct session *session;
-    struct eval_sets eval_sets;
-    struct run_folder folder;
-    struct trainer trainer;
-    struct progress progress;
-    double unlogged_loss;
-    size_t unlogged_steps;
-    json_t *latest; /* the last value of each metric */
-};
+#include <stdlib.h>
 
-/* Takes over `values`. */
-static bool record(struct run *run, size_t step, json_t *values) {
-    bool ok =
-        run->folder.is_finished || run_folder_log(&run->folder, step, values, &run->session->error);
-    json_object_update_new(run->latest, values);
-    return ok;
+static bool check_past_rates(struct run *run) {
+    uint64_t hash = 0;
+    for (size_t done = 0; done < run->state.step; done++)
+        hash = hash_rate(hash, learning_rate_at(&run->trainer, done));
+    return hash == run->state.rates_hash ||
+           fail(&run->session->error,
+                "with more steps, the schedule would have had other learning rates in the %zu "
+                "steps that '%s' has done; fix its decay_steps and warmup_steps at that run's "
+                "values, or start a new run from it with train.init_checkpoint",
+                run->state.step, run->folder.path);
 }
 
-/* The logged loss is the mean since the last log. */
-static bool log_step(struct run *run, size_t step) {
-    const struct trainer *trainer = &run->trainer;
-    run->unlogged_loss += trainer->loss;
-    double mean = run->unlogged_loss / (double)++run->unlogged_steps;
-    bool is_logged =
-        step % run->session->program->settings.log_steps == 0 || step == trainer->total_steps;
-    progress_step(&run->progress, step, trainer->batch->counts[GINC_TOKENS], trainer->loss,
-                  is_logged ? &mean : NULL);
-    if (!is_logged)
-        return true;
-    run->unlogged_loss = 0;
-    run->unlogged_steps = 0;
-    return record(
-        run, step,
-        json_pack("{sf sf}", "loss", mean, "learning_rate", (double)trainer->learning_rate));
+static bool restore(struct run *run) {
+    run->is_saved = run->folder.has_checkpoint;
+    if (!run->folder.has_checkpoint)
+        return load_first_weights(run->session);
+    return load_checkpoint(run->session, run->folder.newest_step, &run->state) &&
+           (!run->folder.is_lengthened || check_past_rates(run));
 }
 
-static bool evaluate_now(struct run *run, size_t step) {
-    if (run->eval_sets.count == 0)
-        return true;
-    json_t *metrics = evaluate(run->session, &run->eval_sets);
-    if (!metrics)
-        return fail(&run->session->error, "step %zu: %s", step, run->session->error.text);
-    progress_metrics(&run->progress, step, metrics);
-    return record(run, step, metrics);
+static void announce(const struct run *run) {
+    size_t total = run->trainer.total_steps, threads = run->session->options.threads;
+    if (run->folder.has_checkpoint)
+        say("resuming from the checkpoint of step %zu", run->state.step);
+    if (total == ENDLESS)
+        say("training until stopped on %zu threads, in %s", threads, run->folder.path);
+    else
+        say("training for %zu steps on %zu threads, in %s", total, threads, run->folder.path);
 }
 
-static bool run_steps(struct run *run) {
+static bool return_to_best(struct run *run) {
     struct session *session = run->session;
-    size_t total = run->trainer.total_steps, eval_steps = session->program->settings.eval_steps;
-    if (!eval_steps)
-        eval_steps = run->trainer.steps_per_epoch;
-    say("training for %zu steps on %zu threads, in %s", total, session->options.threads,
-        run->folder.path);
-    run->progress = progress_begin(0, total);
-    for (size_t step = 1; step <= total; step++) {
-        if (!take_step(&run->trainer, step - 1, &session->error) || !log_step(run, step))
-            return false;
-        if (step % eval_steps == 0 && step < total && !evaluate_now(run, step))
-            return false;
+    size_t step = run->state.best_step;
+    if (!run->state.best || step == run->state.step)
+        return true;
+    char *folder = checkpoint_path(run->folder.path, step);
+    bool ok = verify_checkpoint(folder, &session->error) == SOUND ||
+              fail(&session->error,
+                   "the best checkpoint, '%s', is damaged: %s; 'export DIR' writes the newest",
+                   folder, session->error.text);
+    free(folder);
+    say("exporting the best model, from step %zu", step);
+    return ok && load_checkpoint(session, step, NULL);
+}
+
+/* With a best model, the evaluation's figures are that model's. */
+static json_t *results_of(const struct run *run) {
+    json_t *results = json_pack("{sI}", "step", (json_int_t)run->state.step);
+    json_object_update(results, run->state.latest);
+    if (run->state.best && has_run_ended(run)) {
+        json_object_update(results, run->state.best);
+        json_object_set_new(results, "best_step", json_integer((json_int_t)run->state.best_step));
     }
-    return true;
+    return results;
 }
 
-static bool run_in_folder(struct run *run) {
+static json_t *continue_run(struct run *run) {
     struct session *session = run->session;
-    size_t total = run->trainer.total_steps;
-    if (!run->folder.is_finished)
-        return run_steps(run) && evaluate_now(run, total) &&
-               run_folder_export(&run->folder, session);
+    struct error *error = &session->error;
+    /* The weights come first, so that a failure there leaves the folder as it was. */
+    if (!restore(run))
+        return NULL;
+    catch_stop_signals();
+    size_t step = run->state.step;
+    if (!run_folder_claim(&run->folder, session) ||
+        !logs_open(&run->logs, run->folder.path, step, run->state.log_mark, error) ||
+        !logs_add_config(&run->logs, step, session->program->config, error))
+        return NULL;
+    announce(run);
+    run->progress = progress_begin(step, run->trainer.total_steps);
+    bool ok = train_until_stopped(run);
+    progress_end_line(&run->progress);
+    if (!ok || !report_profile(session, run->folder.path))
+        return NULL;
+    if (!has_run_ended(run))
+        say("stopped and saved at step %zu; run this again to resume", run->state.step);
+    else if (!return_to_best(run) || !run_folder_finish(&run->folder, session, results_of(run)))
+        return NULL;
+    return results_of(run);
+}
+
+static json_t *run_in_folder(struct run *run) {
+    struct session *session = run->session;
+    if (!run_folder_open(&run->folder, session, run->trainer.total_steps))
+        return NULL;
+    if (session->options.overwrite || run->folder.is_lengthened ||
+        !is_run_finished(run->folder.path))
+        return continue_run(run);
     say("the run in %s is finished; --overwrite trains it again", run->folder.path);
-    return load_export(session) && evaluate_now(run, total);
+    return read_json_file(run->folder.path, "results.json", &session->error);
 }
 
 static bool train_on(struct run *run, const struct examples *examples) {
     struct session *session = run->session;
     run->trainer = trainer_create(session->device, examples, session->maker.tokenizer);
-    run->latest = json_pack("{sI}", "step", (json_int_t)run->trainer.total_steps);
-    /* The pretrained files come first, so that their absence leaves the folder as it was. */
-    bool is_new = session->options.overwrite ||
-                  !path_exists(session->options.model_dir, "export/model.safetensors");
-    run->folder.lock = -1;
-    bool ok = (!is_new || load_first_weights(session)) && run_folder_open(&run->folder, session) &&
-              run_in_folder(run);
-    progress_end_line(&run->progress);
-    ok = ok && print_json(session, json_incref(run->latest));
-    json_decref(run->latest);
+    run->state.latest = json_object();
+    json_t *results = run_in_folder(run);
+    if (results && is_watched()) {
+        draw_loss_curve(&run->progress.curve);
+        print_metrics_table(&session->program->task, results);
+    }
+    run_state_free(&run->state);
+    logs_close(&run->logs);
     run_folder_close(&run->folder);
     trainer_destroy(&run->trainer);
-    return ok;
+    return results && print_json(session, results);
 }
 
 bool train(struct session *session) {
@@ -104,6 +121,7 @@ bool train(struct session *session) {
         return fail(&session->error, "there is nothing to train on: train.train_data is None");
     struct examples examples = {0};
     struct run run = {session, .eval_sets = {program->eval_data, NULL, program->eval_data_count}};
+    session->options.profiles |= program->settings.debug;
     /* All data is read before anything is written, so bad input leaves no trace. */
     bool ok = session_open(session, true) && load_examples(session, data, &examples) &&
               (!program->task.kind->check_training_set ||

@@ -72,7 +72,7 @@ def compare(workload: Workload, folder: Path, rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument(
-        "what", nargs="*", help=f"{', '.join(WORKLOADS)} , compile or corpus; default: all"
+        "what", nargs="*", help=f"{', '.join(WORKLOADS)}, compile or corpus; default: all"
     )
     parser.add_argument("--data", type=Path, help="a TSV of text and label; default: fortunes")
     parser.add_argument("--vocab", type=Path, help="a WordPiece vocabulary, to go with --data")

@@ -47,7 +47,7 @@ test_a_sweep_compiles_each_combination() {
     ./try-1 >final.json 2>err
     holds '.[0] | .learning_rate == 0.5 and .eval_loss == null' final.json
     ginc runs/model/1/config.gin
-    cmp train try-1
+    [[ $GINC_SANITIZE == 1 ]] || cmp train try-1 # the sanitizers record line numbers
 }
 
 test_run_passes_arguments_and_the_exit_status() {

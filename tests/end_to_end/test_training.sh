@@ -76,34 +76,6 @@ test_pairs_bytes_and_named_sets_work_together() {
     exits 1 "has single texts, but the model takes pairs" ./run.bin eval test.csv --model_dir=run
 }
 
-test_a_terminal_gets_a_bar() {
-    needs script
-    make_experiment
-    ginc model.gin
-    TERM=xterm script -qec ./train screen </dev/null >/dev/null
-    contains screen "==] step 57/57  loss " "tokens/s  0:00:00 left"
-}
-
-test_a_run_is_never_replaced_by_accident() {
-    make_experiment
-    train_into run --gin.train.num_steps=3
-    cp -r run before
-    exits 0 "is finished" ./run.bin --model_dir=run
-    ginc model.gin --gin.train.num_steps=4
-    exits 1 "holds another experiment" ./train --model_dir=run
-    exits 1 "another process" flock run ./train --model_dir=run --overwrite
-    echo "long story,neg" >>train.csv
-    exits 1 "data that has changed" ./run.bin --model_dir=run
-    diff -r before run
-
-    echo mine >run/export/notes.txt
-    exits 0 "" ./train --model_dir=run --overwrite
-    same "$(cat run/export/notes.txt)" mine
-    exits 0 "" ./train eval --model_dir=run
-    ginc model.gin --gin.Bert.num_heads=2
-    exits 1 "its num_attention_heads differs" ./train eval --model_dir=run
-}
-
 test_divergence_stops_the_run_and_names_the_step() {
     make_experiment
     ginc model.gin --gin.train.learning_rate=1e30
@@ -117,11 +89,11 @@ test_divergence_stops_the_run_and_names_the_step() {
 test_a_failed_write_leaves_no_export() {
     make_experiment
     ginc model.gin --gin.train.num_steps=1
-    exits 1 "cannot write 'runs/model/export.partial/model.safetensors'" bash -c 'ulimit -f 50; ./train'
-    same "$(cd runs/model && echo *)" "config.gin manifest.json metrics.jsonl"
+    exits 1 "cannot write 'runs/model/checkpoints/step-1.partial/model.safetensors'" bash -c 'ulimit -f 50; ./train'
+    [[ ! -e runs/model/export && -z $(ls runs/model/checkpoints) ]]
 }
 
-test_every_example_compiles() {
+test_every_example_runs() {
     [[ -d /usr/share/games/fortunes ]] || skip "the fortunes package is not installed"
     "$SOURCE/examples/fortunes/prepare.sh" .
     for example in "$SOURCE"/examples/*/*.gin; do

@@ -97,8 +97,10 @@ def test_a_sentencepiece_model(experiment, kind):
     experiment.train()
     found = tokenize(experiment, TEXTS)
     for text, row in zip(TEXTS, found, strict=True):
-        if "xxxx" not in text:  # versions of the library break ties in such a run differently
-            assert row["input_ids"] == [1, *pieces.encode(text), 2], ascii(text)
+        # The same pieces in another order are a tie, which versions of the library break apart.
+        wanted = [1, *pieces.encode(text), 2]
+        assert sorted(row["input_ids"]) == sorted(wanted), ascii(text)
+        assert pieces.decode(row["input_ids"]) == pieces.decode(wanted), ascii(text)
     spans = found[0]["offset_mapping"][1:-1]
     assert "".join(TEXTS[0][begin:end] for begin, end in spans) == TEXTS[0]
     exported = hf.AutoTokenizer.from_pretrained(experiment.export)

@@ -1,4 +1,4 @@
-"""Small random models of each architecture, saved by transformers with tokenizers of their kinds."""
+"""Small random models of each architecture, saved by transformers with their own tokenizers."""
 
 import torch
 import transformers as hf

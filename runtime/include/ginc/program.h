@@ -153,6 +153,7 @@ struct ginc_weight {
     uint32_t part, parts;
     const char *pretrained_name; /* null if `init` sets it */
     uint32_t pretrained_file;
+    const char *warm_start_name; /* if set, that tensor replaces the first values */
     enum { GINC_IN_BOTH, GINC_IN_MODEL, GINC_IN_ENCODER, GINC_IN_NEITHER } exports;
     /* LoRA: an export holds this weight plus adapter_scale times the product of the two. */
     ginc_id adapter[2];
@@ -233,14 +234,37 @@ struct ginc_settings {
     size_t warmup_steps;
     double warmup_ratio;
     uint64_t seed;
-    size_t log_steps;
+    bool is_endless;
+    size_t log_steps, summary_steps;
+    size_t checkpoint_steps; /* 0 for only when the run stops */
+    size_t kept_checkpoints; /* 0 for all */
     size_t eval_steps;       /* 0 for each epoch */
     size_t max_eval_batches; /* 0 for all */
+    double start_delay_secs, throttle_secs;
+    const char *best_metric; /* may be null */
+    bool lower_is_better;
+    size_t patience; /* 0 for no early stop */
+    bool debug;
     bool check_every_result; /* -O0 */
+};
+
+enum ginc_on_resume {
+    GINC_MUST_MATCH,
+    GINC_SETS_LENGTH,    /* it may change, if the run gets no shorter */
+    GINC_FOLLOWS_LENGTH, /* it may change, if the run gets longer and past rates stay */
+    GINC_MAY_CHANGE,
+};
+
+/* One of the experiment's evaluated arguments, by which a run knows the programs that it suits. */
+struct ginc_argument {
+    const char *path, *value;
+    bool is_default;
+    enum ginc_on_resume on_resume;
 };
 
 struct ginc_program {
     const struct ginc_tensor *tensors;
+    size_t tensor_count;
     const struct ginc_weight *weights;
     size_t weight_count;
     size_t weight_bytes, gradient_bytes, state_bytes;
@@ -255,15 +279,16 @@ struct ginc_program {
     struct ginc_settings settings;
     struct ginc_task task;
     struct ginc_tokenizer tokenizer;
-    struct ginc_pretrained pretrained;
+    struct ginc_pretrained pretrained, warm_start;
     struct ginc_dataset train_data; /* its path is null if there is none */
     const struct ginc_dataset *eval_data;
     size_t eval_data_count;
 
-    const char *config;         /* the operative gin config */
-    const char *model_config;   /* config.json, as transformers reads it */
-    const char *encoder_config; /* the same for the encoder alone */
-    const char *encoder_prefix; /* which that export drops from its names */
+    const struct ginc_argument *arguments; /* ends with a null path */
+    const char *config;                    /* the operative gin config */
+    const char *model_config;              /* config.json, as transformers reads it */
+    const char *encoder_config;            /* the same for the encoder alone */
+    const char *encoder_prefix;            /* which that export drops from its names */
     const char *ginc_version, *c_compiler, *march;
 };
 

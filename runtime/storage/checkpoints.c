@@ -1,0 +1,199 @@
+#include "storage/checkpoints.h"
+
+#include "support/hashes.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char sums_name[] = "SHA256SUMS", state_name[] = "checkpoint.json";
+/* The checksums come first, so a folder that is being emptied never passes for sound. */
+static const char *const file_names[] = {
+    sums_name,     state_name,       "model.safetensors",     "optimizer.safetensors",
+    "config.json", "tokenizer.json", "tokenizer_config.json", "sentencepiece.model",
+    NULL};
+
+static char *suffixed_path(const char *run, size_t step, const char *suffix) {
+    char name[80];
+    snprintf(name, sizeof name, "checkpoints/step-%zu%s", step, suffix);
+    return join_path(run, name);
+}
+
+char *checkpoint_path(const char *run, size_t step) {
+    return suffixed_path(run, step, "");
+}
+
+static size_t count_own_files(const char *folder) {
+    size_t count = 0;
+    for (const char *const *name = file_names; *name; name++)
+        count += path_exists(folder, *name);
+    return count;
+}
+
+static int compare_steps(const void *left, const void *right) {
+    size_t a = *(const size_t *)left, b = *(const size_t *)right;
+    return (a > b) - (a < b);
+}
+
+static step_list list_suffixed(const char *run, const char *suffix) {
+    char *parent = join_path(run, "checkpoints");
+    path_list names = list_folder(parent);
+    step_list steps = {0};
+    for (size_t i = 0; i < names.count; i++) {
+        if (strncmp(names.items[i], "step-", 5) != 0)
+            continue;
+        size_t step = strtoul(names.items[i] + 5, NULL, 10);
+        char *path = suffixed_path(run, step, suffix);
+        if (!strcmp(strrchr(path, '/') + 1, names.items[i]) && (*suffix || count_own_files(path)))
+            APPEND(steps, step);
+        free(path);
+    }
+    if (steps.count)
+        qsort(steps.items, steps.count, sizeof(size_t), compare_steps);
+    free_paths(&names);
+    free(parent);
+    return steps;
+}
+
+step_list list_checkpoints(const char *run) {
+    return list_suffixed(run, "");
+}
+
+/* As sha256sum prints them. */
+static bool add_sum(byte_array *sums, const char *folder, const char *name, struct error *error) {
+    char *path = join_path(folder, name);
+    struct digest hash;
+    bool ok = sha256_of_file(path, &hash, error);
+    char *line = format_string("%s  %s\n", ok ? hash.text : "", name);
+    append_bytes(sums, line, strlen(line));
+    free(line);
+    free(path);
+    return ok;
+}
+
+static bool check_sum(const char *folder, const char *name, const char *sums, struct error *error) {
+    if (!strstr(sums, name) && !path_exists(folder, name))
+        return true;
+    byte_array line = {0};
+    bool ok = add_sum(&line, folder, name, error) &&
+              (strstr(sums, line.items) || fail(error, "%s does not match its checksum", name));
+    free(line.items);
+    return ok;
+}
+
+enum soundness verify_checkpoint(const char *folder, struct error *error) {
+    char *path = join_path(folder, sums_name);
+    byte_array sums = {0};
+    bool ok = read_whole_file(path, 1 << 20, &sums, error) &&
+              check_sum(folder, state_name, sums.items, error);
+    json_t *state = ok ? read_json_file(folder, state_name, error) : NULL;
+    json_int_t version = json_integer_value(json_object_get(state, "format_version"));
+    ok = state && (version > 0 || fail(error, "%s has no format_version", state_name)) &&
+         (version <= CHECKPOINT_FORMAT ||
+          fail(error, "'%s' has format version %lld, which needs a later ginc", folder, version));
+    for (const char *const *name = file_names + 2; ok && *name; name++)
+        ok = check_sum(folder, *name, sums.items, error);
+    json_decref(state);
+    free(sums.items);
+    free(path);
+    return ok ? SOUND : version > CHECKPOINT_FORMAT ? TOO_NEW : DAMAGED;
+}
+
+bool find_sound_checkpoint(const char *run, bool *is_found, size_t *step, struct error *error) {
+    step_list steps = list_checkpoints(run);
+    enum soundness soundness = DAMAGED;
+    for (size_t i = steps.count; i-- && soundness == DAMAGED;) {
+        char *folder = checkpoint_path(run, *step = steps.items[i]);
+        soundness = verify_checkpoint(folder, error);
+        if (soundness == DAMAGED)
+            say("warning: the checkpoint '%s' is damaged: %s", folder, error->text);
+        free(folder);
+    }
+    free(steps.items);
+    *is_found = soundness == SOUND;
+    return *is_found || steps.count == 0 ||
+           (soundness == DAMAGED && fail(error, "every checkpoint in '%s' is damaged", run));
+}
+
+static bool write_sums(const char *folder, struct error *error) {
+    byte_array sums = {0};
+    bool ok = true;
+    for (const char *const *name = file_names + 1; ok && *name; name++)
+        ok = !path_exists(folder, *name) || add_sum(&sums, folder, *name, error);
+    ok = ok && write_text_file(folder, sums_name, sums.items, error);
+    free(sums.items);
+    return ok;
+}
+
+/* Where the user keeps files under that name, ours join them, with the checksums last. */
+static bool move_checkpoint(const char *from, const char *to, struct error *error) {
+    if (!is_folder(to))
+        return rename_durably(from, to, error);
+    bool ok = true;
+    for (size_t i = sizeof file_names / sizeof file_names[0] - 1; ok && i--;) {
+        char *source = join_path(from, file_names[i]), *target = join_path(to, file_names[i]);
+        ok = !path_exists(NULL, source) || rename_durably(source, target, error);
+        free(source);
+        free(target);
+    }
+    rmdir(from);
+    return ok;
+}
+
+bool write_checkpoint(const char *run, size_t step,
+                      bool (*write_files)(void *context, const char *folder), void *context,
+                      struct error *error) {
+    char *partial = suffixed_path(run, step, ".partial"), *whole = checkpoint_path(run, step);
+    bool ok = make_folders(partial, error) && write_files(context, partial) &&
+              write_sums(partial, error) && move_checkpoint(partial, whole, error);
+    remove_files(partial, file_names);
+    free(partial);
+    free(whole);
+    return ok;
+}
+
+void remove_checkpoint(const char *run, size_t step) {
+    char *whole = checkpoint_path(run, step), *partial = suffixed_path(run, step, ".partial");
+    path_list names = list_folder(whole);
+    bool is_moved = names.count == count_own_files(whole) && rename(whole, partial) == 0;
+    remove_files(is_moved ? partial : whole, file_names);
+    free_paths(&names);
+    free(whole);
+    free(partial);
+}
+
+static void remove_suffixed(const char *run, const char *suffix) {
+    step_list steps = list_suffixed(run, suffix);
+    for (size_t i = 0; i < steps.count; i++) {
+        char *path = suffixed_path(run, steps.items[i], suffix);
+        if (*suffix)
+            remove_files(path, file_names);
+        else
+            remove_checkpoint(run, steps.items[i]);
+        free(path);
+    }
+    free(steps.items);
+}
+
+void sweep_checkpoints(const char *run, bool all) {
+    remove_suffixed(run, ".partial");
+    if (all) {
+        remove_suffixed(run, ".damaged");
+        remove_suffixed(run, "");
+    }
+}
+
+bool set_aside_later_checkpoints(const char *run, size_t step, struct error *error) {
+    step_list steps = list_checkpoints(run);
+    bool ok = true;
+    for (size_t i = steps.count; ok && i-- && steps.items[i] > step;) {
+        char *whole = checkpoint_path(run, steps.items[i]);
+        char *aside = suffixed_path(run, steps.items[i], ".damaged");
+        remove_files(aside, file_names);
+        ok = move_checkpoint(whole, aside, error);
+        free(whole);
+        free(aside);
+    }
+    free(steps.items);
+    return ok;
+}

@@ -1,0 +1,34 @@
+/* checkpoints.h: the folders in a run's checkpoints/, apart from what their files mean. One appears
+ * whole or not at all, and goes the same way. docs/checkpoints.md gives the format. */
+#pragma once
+
+#include "support/files.h"
+
+enum { CHECKPOINT_FORMAT = 1 };
+
+typedef ARRAY(size_t) step_list;
+
+/* In rising order. The caller frees the items. */
+step_list list_checkpoints(const char *run);
+/* The caller frees it. */
+char *checkpoint_path(const char *run, size_t step);
+
+enum soundness { SOUND, DAMAGED, TOO_NEW };
+
+/* Checks every file against its checksum, and the format's version. */
+enum soundness verify_checkpoint(const char *folder, struct error *error);
+/* Reports each damaged checkpoint that it passes over. Leaves `*is_found` false if the run has no
+ * checkpoints, and fails if it has only damaged ones. */
+bool find_sound_checkpoint(const char *run, bool *is_found, size_t *step, struct error *error);
+
+/* `write_files` fills a folder, which then gets its checksums and its name. */
+bool write_checkpoint(const char *run, size_t step,
+                      bool (*write_files)(void *context, const char *folder), void *context,
+                      struct error *error);
+
+/* These remove only files that ginc writes. */
+void remove_checkpoint(const char *run, size_t step);
+/* What interrupted saves left behind; with `all`, everything. */
+void sweep_checkpoints(const char *run, bool all);
+/* Renames those after `step` to step-N.damaged, so that they count for nothing. */
+bool set_aside_later_checkpoints(const char *run, size_t step, struct error *error);

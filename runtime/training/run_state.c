@@ -1,0 +1,161 @@
+#include "training/run_state.h"
+
+#include "storage/checkpoints.h"
+#include "support/random.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef ARRAY(struct named_tensor) tensor_list;
+
+uint64_t hash_rate(uint64_t hash, float learning_rate) {
+    uint32_t bits;
+    memcpy(&bits, &learning_rate, sizeof bits);
+    return derive_key(hash, bits);
+}
+
+void run_state_free(struct run_state *state) {
+    json_decref(state->best);
+    json_decref(state->latest);
+    json_decref(state->log_mark);
+}
+
+static tensor_list list_weights(const struct session *session) {
+    tensor_list list = {0};
+    for (size_t i = 0; i < session->program->weight_count; i++)
+        APPEND(list, stored_weight(session, &session->program->weights[i]));
+    return list;
+}
+
+static tensor_list list_optimizer_state(const struct session *session) {
+    const struct ginc_program *program = session->program;
+    char *memory = session->device->ops->memory(session->device, GINC_STATE);
+    tensor_list list = {0};
+    for (const struct ginc_tensor *tensor = program->tensors + 1;
+         tensor < program->tensors + program->tensor_count; tensor++)
+        if (tensor->place == GINC_STATE)
+            APPEND(list, (struct named_tensor){tensor->name, tensor->rows, tensor->cols,
+                                               .data = (void *)(memory + tensor->offset)});
+    return list;
+}
+
+/* These two free the list. */
+static bool write_tensors(const char *folder, const char *name, tensor_list list,
+                          struct error *error) {
+    bool ok = safetensors_write(folder, name, list.items, list.count, error);
+    free(list.items);
+    return ok;
+}
+
+static bool read_tensors(const char *folder, const char *name, tensor_list list,
+                         struct error *error) {
+    struct safetensors file;
+    bool is_open = safetensors_open(&file, folder, name, error), ok = is_open;
+    for (size_t i = 0; ok && i < list.count; i++)
+        ok = safetensors_read(&file, &list.items[i], error);
+    if (is_open)
+        safetensors_close(&file);
+    free(list.items);
+    return ok;
+}
+
+static json_t *mean_to_json(struct loss_mean mean) {
+    return json_pack("{sf sI}", "sum", mean.sum, "steps", (json_int_t)mean.steps);
+}
+
+static struct loss_mean mean_from_json(const json_t *json) {
+    return (struct loss_mean){json_number_value(json_object_get(json, "sum")),
+                              (size_t)json_integer_value(json_object_get(json, "steps"))};
+}
+
+static json_t *state_to_json(const struct run_state *state, size_t steps_per_epoch) {
+    return json_pack(
+        "{si sI s{sI sI} so so so sb s{sI sO? sI} sO sO}", "format_version", CHECKPOINT_FORMAT,
+        "step", (json_int_t)state->step, "data_position", "epoch",
+        (json_int_t)(state->step / steps_per_epoch), "batch",
+        (json_int_t)(state->step % steps_per_epoch), "learning_rates_hash",
+        json_sprintf("%016" PRIx64, state->rates_hash), "unlogged_loss",
+        mean_to_json(state->unlogged), "unsummarized_loss", mean_to_json(state->unsummarized),
+        "awaits_evaluation", state->awaits_evaluation, "best", "step", (json_int_t)state->best_step,
+        "metrics", state->best, "evaluations_since", (json_int_t)state->evaluations_since_best,
+        "latest_metrics", state->latest, "logs", state->log_mark);
+}
+
+static bool state_from_json(json_t *json, struct run_state *state) {
+    json_int_t step, best_step, since_best;
+    json_t *unlogged, *unsummarized, *best, *latest, *mark;
+    const char *hash;
+    int awaits;
+    if (json_unpack(json, "{sI ss so so sb s{sI so sI} so so}", "step", &step,
+                    "learning_rates_hash", &hash, "unlogged_loss", &unlogged, "unsummarized_loss",
+                    &unsummarized, "awaits_evaluation", &awaits, "best", "step", &best_step,
+                    "metrics", &best, "evaluations_since", &since_best, "latest_metrics", &latest,
+                    "logs", &mark) != 0)
+        return false;
+    run_state_free(state);
+    *state = (struct run_state){(size_t)step,
+                                strtoull(hash, NULL, 16),
+                                mean_from_json(unlogged),
+                                mean_from_json(unsummarized),
+                                awaits,
+                                (size_t)best_step,
+                                (size_t)since_best,
+                                json_is_object(best) ? json_incref(best) : NULL,
+                                json_incref(latest),
+                                json_incref(mark)};
+    return true;
+}
+
+struct saving {
+    struct session *session;
+    json_t *state;
+};
+
+static bool write_files(void *context, const char *folder) {
+    const struct saving *saving = context;
+    struct session *session = saving->session;
+    struct error *error = &session->error;
+    char *text = json_dumps(saving->state, JSON_INDENT(2)); /* with every digit of each double */
+    bool ok =
+        write_tensors(folder, "model.safetensors", list_weights(session), error) &&
+        write_tensors(folder, "optimizer.safetensors", list_optimizer_state(session), error) &&
+        write_model_files(session, folder, session->program->model_config) &&
+        write_text_file(folder, "checkpoint.json", text, error);
+    free(text);
+    return ok;
+}
+
+bool save_checkpoint(struct session *session, const struct run_state *state,
+                     size_t steps_per_epoch) {
+    struct saving saving = {session, state_to_json(state, steps_per_epoch)};
+    bool ok = write_checkpoint(session->options.model_dir, state->step, write_files, &saving,
+                               &session->error);
+    json_decref(saving.state);
+    return ok;
+}
+
+bool load_checkpoint(struct session *session, size_t step, struct run_state *state) {
+    struct error *error = &session->error;
+    char *folder = checkpoint_path(session->options.model_dir, step);
+    bool ok = check_same_model(session, folder) &&
+              read_tensors(folder, "model.safetensors", list_weights(session), error);
+    json_t *json = ok && state ? read_json_file(folder, "checkpoint.json", error) : NULL;
+    if (state)
+        ok = json &&
+             ((state_from_json(json, state) && state->step == step) ||
+              fail(error, "%s/checkpoint.json does not describe step %zu", folder, step)) &&
+             read_tensors(folder, "optimizer.safetensors", list_optimizer_state(session), error);
+    json_decref(json);
+    free(folder);
+    return ok;
+}
+
+void rotate_checkpoints(const struct session *session, const struct run_state *state) {
+    size_t keep = session->program->settings.kept_checkpoints;
+    step_list steps = list_checkpoints(session->options.model_dir);
+    for (size_t i = 0; keep && i + keep < steps.count; i++)
+        if (!state->best || steps.items[i] != state->best_step)
+            remove_checkpoint(session->options.model_dir, steps.items[i]);
+    free(steps.items);
+}
