@@ -119,7 +119,8 @@ test_a_kill_or_a_full_disk_at_any_call_loses_no_checkpoint() {
                 status=0
                 (at_call "/^$call" $fault "$n" ./whole.bin --model_dir=run --threads=1 || exit) >out 2>err || status=$?
                 grep -q 'INJECTED\|SIGKILL' trace || break
-                if [[ $fault == error* ]] && ! grep -q '^write([12],.*INJECTED' trace; then
+                # Progress may go unseen, and an old checkpoint that cannot be renamed is removed as it is.
+                if [[ $fault == error* ]] && ! grep -q '^\(write([12],\|rename.*partial")\).*INJECTED' trace; then
                     same $status 1
                     contains err "No space left on device"
                 fi
