@@ -33,6 +33,10 @@ char *pretrained_folder(const struct session *session) {
     return local_folder(session, pretrained->path);
 }
 
+char *warm_start_folder(const struct session *session) {
+    return local_folder(session, session->program->warm_start.path);
+}
+
 static bool check_same_file(struct session *session, const char *folder,
                             const struct ginc_file *file, bool is_warm_start) {
     char *path = join_path(folder, file->name);
@@ -72,7 +76,7 @@ static bool load_file(struct session *session, const struct ginc_pretrained *sou
 
 static bool load_warm_start(struct session *session) {
     const struct ginc_program *program = session->program;
-    char *folder = local_folder(session, program->warm_start.path);
+    char *folder = warm_start_folder(session);
     size_t loaded = 0;
     for (size_t i = 0; i < program->weight_count; i++)
         loaded += program->weights[i].warm_start_name != NULL;

@@ -33,18 +33,93 @@ int lock_folder(const char *path, const char *activity, struct error *error) {
     return -1;
 }
 
-static bool check_unused(const char *path, struct error *error) {
-    static const char *const signs[] = {"config.gin", "export", "metrics.jsonl", "checkpoints"};
-    for (size_t i = 0; i < sizeof signs / sizeof signs[0]; i++)
-        if (path_exists(path, signs[i]))
-            return fail(error, "'%s' holds %s, but no manifest.json", path, signs[i]);
+/* A run writes its manifest first, so without one, files under its names are somebody else's. */
+static bool check_ownership(const char *path, struct error *error) {
+    static const char *const names[] = {"manifest.json",
+                                        "config.gin",
+                                        "metrics.jsonl",
+                                        "results.json",
+                                        "checkpoints",
+                                        "export",
+                                        staging,
+                                        "eval/metrics.jsonl",
+                                        "profile/trace.json",
+                                        "profile/graph.dot",
+                                        "profile/ops.txt",
+                                        NULL};
+    json_t *manifest = read_json_file(path, names[0], error);
+    bool is_ours = json_object_get(manifest, "ginc_version");
+    json_decref(manifest);
+    for (const char *const *name = names; !is_ours && *name; name++)
+        if (path_exists(path, *name))
+            return fail(error,
+                        "'%s' holds %s, which a run would replace, but no sound manifest.json to "
+                        "show that ginc wrote it; move it, or choose another --model_dir",
+                        path, *name);
     return true;
+}
+
+/* The name of the stored run's export of the encoder, or null. The caller frees it. */
+static char *encoder_export_name(const char *run) {
+    struct error ignored;
+    json_t *manifest = read_json_file(run, "manifest.json", &ignored);
+    char *name = stored_string(manifest, "train.sub_model_export_name");
+    json_decref(manifest);
+    if (name && !strchr("/.", *name) && !strstr(name, ".."))
+        return name;
+    free(name);
+    return NULL;
+}
+
+static bool lies_in(const char *path, const char *run, const char *name) {
+    char *joined = join_path(run, name), *outer = realpath(joined, NULL),
+         *inner = realpath(path, NULL);
+    bool is_inside = outer && inner && !strncmp(inner, outer, strlen(outer)) &&
+                     strchr("/", inner[strlen(outer)]);
+    free(joined);
+    free(outer);
+    free(inner);
+    return is_inside;
+}
+
+/* Until the first checkpoint, those weights would be nowhere but in memory. Frees `source`. */
+static bool check_spared(const char *run, char *source, struct error *error) {
+    char *encoder = encoder_export_name(run);
+    bool ok = !(lies_in(source, run, "export") || lies_in(source, run, "checkpoints") ||
+                (encoder && lies_in(source, run, encoder))) ||
+              fail(error,
+                   "this run starts from '%s', which belongs to the run in '%s'; choose another "
+                   "--model_dir",
+                   source, run);
+    free(encoder);
+    free(source);
+    return ok;
+}
+
+static bool check_sources_spared(const char *run, struct session *session) {
+    const struct ginc_program *program = session->program;
+    return (!program->pretrained.path ||
+            check_spared(run, pretrained_folder(session), &session->error)) &&
+           (!program->warm_start.path ||
+            check_spared(run, warm_start_folder(session), &session->error));
+}
+
+/* A longer run removes the export, which must not be the last copy of the best model. */
+static bool check_best_kept(const char *run, struct error *error) {
+    json_t *results = read_json_file(run, "results.json", error);
+    const json_t *step = json_object_get(results, "best_step");
+    char *path = checkpoint_path(run, (size_t)json_integer_value(step));
+    bool ok = !step || verify_checkpoint(path, error) == SOUND ||
+              fail(error, "the best checkpoint, '%s', is damaged: %s", path, error->text);
+    free(path);
+    json_decref(results);
+    return ok;
 }
 
 static bool examine(struct run_folder *folder, struct session *session) {
     struct error *error = &session->error;
     if (!path_exists(folder->path, "manifest.json"))
-        return check_unused(folder->path, error);
+        return true;
     json_t *stored = read_json_file(folder->path, "manifest.json", error);
     enum kinship kinship =
         stored ? compare_manifests(session, stored, folder->manifest) : OTHER_RUN;
@@ -52,7 +127,8 @@ static bool examine(struct run_folder *folder, struct session *session) {
     folder->is_lengthened = kinship == LONGER_RUN;
     if (kinship == OTHER_RUN || (kinship == SAME_RUN && is_run_finished(folder->path)))
         return kinship == SAME_RUN;
-    return find_sound_checkpoint(folder->path, &folder->has_checkpoint, &folder->newest_step,
+    return (!is_run_finished(folder->path) || check_best_kept(folder->path, error)) &&
+           find_sound_checkpoint(folder->path, &folder->has_checkpoint, &folder->newest_step,
                                  error) &&
            (folder->has_checkpoint || !path_exists(folder->path, "export/model.safetensors") ||
             fail(error, "'%s' holds an export, but no checkpoint to go on from", folder->path));
@@ -64,7 +140,8 @@ bool run_folder_open(struct run_folder *folder, struct session *session, size_t 
                                   .manifest = make_manifest(session, total_steps)};
     if (folder->manifest)
         folder->lock = lock_folder(folder->path, "training", error);
-    return folder->lock >= 0 &&
+    return folder->lock >= 0 && check_ownership(folder->path, error) &&
+           check_sources_spared(folder->path, session) &&
            (session->options.overwrite || examine(folder, session) ||
             fail(error, "%s; choose another --model_dir, or discard that run with --overwrite",
                  error->text));
@@ -89,13 +166,10 @@ static void remove_results(const char *run) {
     char *results = join_path(run, "results.json");
     unlink(results);
     free(results);
-    struct error ignored;
-    json_t *manifest = read_json_file(run, "manifest.json", &ignored);
-    char *encoder = stored_string(manifest, "train.sub_model_export_name");
-    if (encoder && !strchr("/.", *encoder) && !strstr(encoder, ".."))
+    char *encoder = encoder_export_name(run);
+    if (encoder)
         remove_export(run, encoder);
     free(encoder);
-    json_decref(manifest);
 }
 
 static void remove_history(const char *run) {

@@ -13,8 +13,9 @@ struct run_folder {
     size_t newest_step; /* of a sound checkpoint */
 };
 
-/* Refuses a folder with another experiment, or other data, unless told to overwrite it. It changes
- * nothing that is there. The folder must be closed even if this fails. */
+/* Refuses a folder with another experiment, or other data, unless told to overwrite it; and
+ * always one where the run would replace files that are not ginc's, or its own first weights. It
+ * changes nothing that is there. The folder must be closed even if this fails. */
 bool run_folder_open(struct run_folder *folder, struct session *session, size_t total_steps);
 /* Makes the folder this program's, and clears away whatever came after its checkpoint. */
 bool run_folder_claim(struct run_folder *folder, struct session *session);

@@ -89,6 +89,8 @@ bool load_export(struct session *session);
 bool check_same_model(struct session *session, const char *folder);
 /* Where the pretrained files should be. The caller frees it. */
 char *pretrained_folder(const struct session *session);
+/* Likewise, for the warm start's. */
+char *warm_start_folder(const struct session *session);
 /* The run's export, or else its newest checkpoint; or with no run, the pretrained model, if that
  * has every weight. */
 bool load_trained(struct session *session);

@@ -193,6 +193,11 @@ Evaluation.metric = 'eval_loss'" >>model.gin
     ./run1.bin eval --model_dir=run1 >eval.json
     holds '.[0].step == 40 and .[0].best_step == 10 and .[0].eval_loss == .[1].eval_loss' run1.json eval.json
 
+    rm -r run2/checkpoints/step-10
+    ginc model.gin --gin.train.num_steps=50
+    exits 1 "the best checkpoint, 'run2/checkpoints/step-10', is damaged" ./train --model_dir=run2
+    same_weights run1 run2
+
     train_into patient --gin.Evaluation.patience=2
     contains err "stopping early: eval_loss has not improved since step 10"
     holds '.[0] | .step == 30 and .best_step == 10' patient.json
@@ -241,6 +246,18 @@ test_a_folder_takes_only_its_own_experiment() {
     same_run whole run
     ginc model.gin --gin.Bert.num_heads=2
     exits 1 "its num_attention_heads differs" ./train eval --model_dir=run
+}
+
+test_files_that_ginc_did_not_write_are_never_replaced() {
+    make_experiment
+    ginc model.gin
+    for file in results.json config.gin manifest.json eval/metrics.jsonl profile/trace.json; do
+        mkdir -p "$(dirname run/$file)" && echo '{"mine": 1}' >run/$file
+        exits 1 "'run' holds $file" ./train --model_dir=run
+        exits 1 "'run' holds $file" ./train --model_dir=run --overwrite
+        contains run/$file mine
+        rm -r run
+    done
 }
 
 test_a_run_can_be_lengthened_if_its_past_rates_stay() {

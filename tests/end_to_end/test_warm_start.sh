@@ -46,6 +46,19 @@ test_a_runs_own_checkpoint_wins() {
     same_weights whole parts
 }
 
+test_a_run_never_overwrites_its_first_weights() {
+    pretrain
+    cp -a pre before
+    for source in pre pre/checkpoints/step-3; do
+        ginc model.gin --gin.train.init_checkpoint=$source 2>err
+        exits 1 "belongs to the run in './pre'" ./train --model_dir=./pre --overwrite
+    done
+    sed -i '/^Bert:/,$d; /tokenizer/d' model.gin
+    ginc model.gin --gin.train.model='@Pretrained()' --gin.Pretrained.path=pre/export 2>err
+    exits 1 "belongs to the run in 'pre'" ./train --model_dir=pre --overwrite
+    diff -r before pre
+}
+
 test_patterns_and_a_prefix_map_choose_the_tensors() {
     pretrain
     mkdir other
