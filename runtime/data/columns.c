@@ -24,11 +24,11 @@ struct search {
     struct error *error;
 };
 
-/* Letter case, spaces, '_' and '-' do not count. */
+/* Letter case, spaces, quotes, '_' and '-' do not count. */
 static bool is_same_name(const char *a, const char *b) {
     for (;; a++, b++) {
-        a += strspn(a, " _-");
-        b += strspn(b, " _-");
+        a += strspn(a, " \"_-");
+        b += strspn(b, " \"_-");
         if (tolower((unsigned char)*a) != tolower((unsigned char)*b))
             return false;
         if (!*a)
@@ -150,6 +150,13 @@ bool looks_like_header(const struct ginc_dataset *dataset, const struct record *
     struct columns pair = {.text = {NO_COLUMN, NO_COLUMN}, .label = NO_COLUMN};
     find_usual_pair(first, &pair);
     return pair.text[0] != NO_COLUMN;
+}
+
+bool names_word_and_tag(const char *word, const char *tag) {
+    static const char *const words[] = {"word", "token", "form", NULL};
+    static const char *const tags[] = {"tag", "ner", "ner_tag", "pos_tag", "upos", NULL};
+    return (is_among(word, words) || is_among(word, text_names)) &&
+           (is_among(tag, tags) || is_among(tag, label_names));
 }
 
 static bool find_by_names(const struct search *search, bool needs_label, struct columns *columns) {

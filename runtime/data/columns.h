@@ -17,3 +17,4 @@ struct columns {
 bool find_columns(const struct ginc_dataset *dataset, const char *path, const struct record *first,
                   bool needs_label, struct columns *columns, struct error *error);
 bool looks_like_header(const struct ginc_dataset *dataset, const struct record *first);
+bool names_word_and_tag(const char *word, const char *tag);

@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { SMALLEST_CACHED_BYTES = 8 << 20, LAYOUT_VERSION = 1 };
+enum { SMALLEST_CACHED_BYTES = 8 << 20, LAYOUT_VERSION = 2 };
 
 struct trailer {
     uint64_t number_count, example_count;

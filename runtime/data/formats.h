@@ -30,7 +30,12 @@ void open_conll(struct file_reader *file);
 void open_tfrecord(struct file_reader *file);
 
 bool looks_like_table(struct file_reader *file);
+/* Whether the rows are single words, with tabs between columns and blank lines between sentences.
+ */
+bool looks_like_conll(struct file_reader *file);
 bool looks_like_tfrecord(const struct input *input);
+/* Sets the input's `has_quoted_tsv`. */
+void detect_tsv_quoting(struct file_reader *file);
 /* Takes the text and label from `record`, by the file's `columns`. */
 void fill_row(struct file_reader *file, struct row *row);
 void append_item(byte_array *list, const char *item);

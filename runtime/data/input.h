@@ -16,7 +16,8 @@ struct input {
     const char *failure; /* a failed read looks like the end, so check this there */
     enum encoding encoding;
     bool is_guessed, has_ended, skips_line_feed;
-    size_t line; /* of the next byte */
+    bool has_quoted_tsv, has_spaced_fields; /* habits of a table, for read_record */
+    size_t line;                            /* of the next byte */
     size_t raw_at, raw_end, at, end;
     unsigned char raw[RAW_BYTES], buffer[3 * RAW_BYTES];
 };

@@ -2,6 +2,7 @@
  */
 #include "data/formats.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -137,6 +138,12 @@ static bool read_fields(struct file_reader *file, json_t *object, struct row *ro
     return true;
 }
 
+/* pandas may write 15 as 15.0. */
+static bool is_offset(const json_t *json) {
+    double number = json_number_value(json);
+    return json_is_number(json) && fabs(number) < 0x1p53 && number == trunc(number);
+}
+
 /* `answers` is a list of objects, as in SQuAD, or an object of lists, as in Hugging Face's copy. */
 static bool read_question(struct file_reader *file, json_t *object, struct row *row,
                           struct error *error) {
@@ -155,8 +162,9 @@ static bool read_question(struct file_reader *file, json_t *object, struct row *
         const json_t *start = list == answers
                                   ? json_object_get(answer, "answer_start")
                                   : json_array_get(json_object_get(answers, "answer_start"), i);
-        ok = json_is_string(text) && json_is_integer(start);
-        row->answer_start = i ? row->answer_start : json_integer_value(start);
+        ok = json_is_string(text) && is_offset(start);
+        if (ok && i == 0)
+            row->answer_start = (int64_t)json_number_value(start);
         if (ok && !json_is_true(json_object_get(object, "is_impossible")))
             append_item(texts, json_string_value(text));
     }

@@ -42,11 +42,13 @@ enum read_result read_record(struct input *input, char separator, struct record 
     record->starts.count = record->bytes.count = 0;
     if (input_peek(input) == END_OF_INPUT)
         return input_check(input, "", 0, record->line, error) ? READ_ENDED : READ_FAILED;
+    bool may_quote = separator == '\t' ? input->has_quoted_tsv : separator != '\n';
     int c;
     do {
         APPEND(record->starts, record->bytes.count);
-        if (!strchr("\t\n", separator) && input_peek(input) == '"' &&
-            !read_quoted(input, separator, record, error))
+        while (input->has_spaced_fields && record->starts.count > 1 && input_peek(input) == ' ')
+            input_next(input);
+        if (may_quote && input_peek(input) == '"' && !read_quoted(input, separator, record, error))
             return READ_FAILED;
         while ((c = input_next(input)) != separator && c != '\n' && c != END_OF_INPUT &&
                has_room(record))
@@ -59,6 +61,32 @@ enum read_result read_record(struct input *input, char separator, struct record 
         record_field(record, i)[-1] = '\0';
     record->bytes.items[record->bytes.count - 1] = '\0';
     return READ_OK;
+}
+
+/* A field with both a tab and a line end is more likely to be rows between two stray quotes. */
+static bool skip_quoted_field(struct input *input) {
+    bool has_tab = false, has_line_end = false;
+    for (int c; (c = input_next(input)) != END_OF_INPUT && !(has_tab && has_line_end);) {
+        has_tab |= c == '\t';
+        has_line_end |= c == '\n';
+        if (c != '"')
+            continue;
+        int next = input_peek(input);
+        if (next != '"')
+            return next == '\t' || next == '\n' || next == END_OF_INPUT;
+        input_next(input);
+    }
+    return false;
+}
+
+bool is_quoted_tsv(struct input *input) {
+    bool has_quotes = false;
+    for (int before = '\n', c; (c = input_next(input)) != END_OF_INPUT; before = c) {
+        if (c == '"' && !((before == '\t' || before == '\n') && skip_quoted_field(input)))
+            return false;
+        has_quotes |= c == '"';
+    }
+    return has_quotes;
 }
 
 void record_free(struct record *record) {

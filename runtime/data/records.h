@@ -1,5 +1,5 @@
 /* records.h: the records of a CSV or TSV file, as lists of strings. CSV follows RFC 4180. In TSV a
- * quote is ordinary text. */
+ * quote is ordinary text, unless the input says otherwise. */
 #pragma once
 
 #include "data/input.h"
@@ -15,6 +15,8 @@ enum read_result { READ_FAILED, READ_ENDED, READ_OK };
 /* With a separator of '\n', each line is one field. */
 enum read_result read_record(struct input *input, char separator, struct record *record,
                              struct error *error);
+/* Whether a TSV has quotes, and every one stands where CSV would put it. It uses up the input. */
+bool is_quoted_tsv(struct input *input);
 void record_free(struct record *record);
 
 static inline char *record_field(const struct record *record, size_t index) {

@@ -71,6 +71,9 @@ static const char *detect_format(struct file_reader *file) {
     const char *named = format_by_name(file->input->name);
     if (looks_like_json(file->input))
         return "json";
+    if (file->request.kind == ROWS_OF_WORDS && (!named || !strcmp(named, "tsv")) &&
+        looks_like_conll(file))
+        return "conll";
     if (named || looks_like_table(file))
         return named ? named : "table";
     if (file->request.kind == ROWS_OF_WORDS && file->request.needs_labels)

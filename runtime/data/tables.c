@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum { LONGEST_TITLE = 10, ROWS_SAMPLED = 500 };
 
@@ -73,6 +74,35 @@ bool looks_like_table(struct file_reader *file) {
     return guess.has_known_header && guess.fields > 1 && guess.agreeing > 1;
 }
 
+/* Spreadsheets, pandas and R quote a TSV's fields, while GLUE and most scripts leave a quote as
+ * text. Only the whole file can tell which; a pipe has to be judged by its start. */
+void detect_tsv_quoting(struct file_reader *file) {
+    const char *format = file->dataset->format;
+    if (format && !strcmp(format, "tsv"))
+        return;
+    struct stat status;
+    struct error ignored;
+    struct input *whole = fstat(file->input->descriptor, &status) == 0 && S_ISREG(status.st_mode)
+                              ? input_open(file->input->name, file->dataset->encoding, &ignored)
+                              : NULL;
+    struct input *start = whole ? NULL : input_preview(file->input);
+    file->input->has_quoted_tsv = is_quoted_tsv(whole ? whole : start);
+    if (whole)
+        input_close(whole);
+    free(start);
+}
+
+/* As where files have been joined end to end, perhaps each with its byte-order mark. */
+static bool repeats(const struct record *record, const struct record *header) {
+    bool is_same = header->starts.count > 1 && record->starts.count >= header->starts.count;
+    for (size_t i = 0; is_same && i < header->starts.count; i++) {
+        const char *field = record_field(record, i), *name = record_field(header, i);
+        field += strncmp(field, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+        is_same = !strcmp(field + strspn(field, " "), name + strspn(name, " "));
+    }
+    return is_same;
+}
+
 static bool is_number(const char *text) {
     return *text && !text[strspn(text, "0123456789+-., ")];
 }
@@ -90,7 +120,8 @@ static int find_unnamed_label(struct file_reader *file) {
     for (size_t row = 0;
          row < ROWS_SAMPLED && next_filled(ahead, file->separator, &record, &ignored) == READ_OK;
          row++) {
-        for (size_t i = 0; i < 2 && record.starts.count == 2; i++) {
+        bool counts = record.starts.count == 2 && !repeats(&record, &file->record);
+        for (size_t i = 0; i < 2 && counts; i++) {
             recurs[i] |= !strcmp(record_field(&record, i), record_field(&file->record, i));
             are_numbers[i] &= is_number(record_field(&record, i));
             bytes[i] += strlen(record_field(&record, i));
@@ -100,6 +131,44 @@ static int find_unnamed_label(struct file_reader *file) {
     free(ahead);
     int shorter = bytes[1] <= bytes[0];
     return (recurs[shorter] || are_numbers[shorter]) && !are_numbers[!shorter] ? shorter : -1;
+}
+
+/* A first row may look like a header only because its label is a word such as "question". */
+static int find_label_without_header(struct file_reader *file, bool has_known_name) {
+    const struct ginc_dataset *dataset = file->dataset;
+    if (file->record.starts.count != 2 || dataset->header == GINC_HAS_HEADER ||
+        (has_known_name && (dataset->text[0].name || dataset->label.name)))
+        return -1;
+    int label = find_unnamed_label(file);
+    struct record text = file->record;
+    text.starts.items += label == 0;
+    text.starts.count = 1;
+    return looks_like_header(dataset, &text) ? -1 : label;
+}
+
+/* As a person types it: "text, label". */
+static bool is_spaced(const struct record *header) {
+    size_t spaced = 0;
+    for (size_t i = 1; i < header->starts.count; i++)
+        spaced += *record_field(header, i) == ' ';
+    return spaced && spaced + 1 == header->starts.count;
+}
+
+/* Read as a table, each word would be a sentence of its own. */
+static bool check_sentences(struct file_reader *file, struct error *error) {
+    struct input *ahead = input_preview(file->input);
+    struct record record = {0};
+    struct error ignored;
+    size_t column = (size_t)file->columns.text[0], words = 0, rows = 0;
+    for (; next_filled(ahead, file->separator, &record, &ignored) == READ_OK; rows++)
+        words += column < record.starts.count && !strchr(trim(record_field(&record, column)), ' ');
+    record_free(&record);
+    free(ahead);
+    return rows < 2 || 10 * words < 9 * rows ||
+           fail(error,
+                "%s: the rows are single words; write a sentence on each, or CoNLL, with a blank "
+                "line after each sentence, or else set Dataset.format",
+                file->input->name);
 }
 
 void fill_row(struct file_reader *file, struct row *row) {
@@ -123,11 +192,13 @@ static bool check_width(const struct file_reader *file, const struct row *row,
                        : file->separator == ',' ? "comma"
                        : file->separator == ';' ? "semicolon"
                                                 : "bar";
-    return count == wanted ||
-           fail(error, "%s:%zu: expected %zu %s-separated fields, found %zu%s", row->path,
-                row->line, wanted, name, count,
-                file->separator != '\t' && count > wanted ? "; quote text that holds the separator"
-                                                          : "");
+    const char *hint = file->request.kind == ROWS_OF_TEXT && file->columns.has_header
+                           ? "; if this is plain text, set Dataset.format = 'text'"
+                       : file->separator != '\t' && count > wanted
+                           ? "; quote text that holds the separator"
+                           : "";
+    return count == wanted || fail(error, "%s:%zu: expected %zu %s-separated fields, found %zu%s",
+                                   row->path, row->line, wanted, name, count, hint);
 }
 
 static enum read_result next_table_row(struct file_reader *file, struct row *row,
@@ -136,6 +207,8 @@ static enum read_result next_table_row(struct file_reader *file, struct row *row
                                   ? READ_OK
                                   : next_filled(file->input, file->separator, &file->record, error);
     file->holds_record = false;
+    while (result == READ_OK && repeats(&file->record, &file->header))
+        result = next_filled(file->input, file->separator, &file->record, error);
     row->line = file->record.line;
     if (result != READ_OK || !check_width(file, row, error))
         return result == READ_OK ? READ_FAILED : result;
@@ -149,6 +222,8 @@ bool open_table(struct file_reader *file, char separator, struct error *error) {
     struct record *first = &file->record;
     file->separator = guess.separator;
     file->next = next_table_row;
+    if (file->separator == '\t')
+        detect_tsv_quoting(file);
     enum read_result result = READ_OK;
     for (size_t i = 0;
          result == READ_OK && i <= (settled.header == GINC_NO_HEADER ? 0 : guess.title_rows); i++)
@@ -159,10 +234,7 @@ bool open_table(struct file_reader *file, char separator, struct error *error) {
            guess.has_known_header)
         first->starts.count--;
 
-    int label =
-        first->starts.count == 2 && !guess.has_known_header && settled.header != GINC_HAS_HEADER
-            ? find_unnamed_label(file)
-            : -1;
+    int label = find_label_without_header(file, guess.has_known_header);
     if (label >= 0) {
         settled.header = GINC_NO_HEADER;
         if (!settled.label.number && !settled.text[0].number)
@@ -172,7 +244,13 @@ bool open_table(struct file_reader *file, char separator, struct error *error) {
                       &file->columns, error))
         return false;
     file->holds_record = !file->columns.has_header;
-    return true;
+    if (file->columns.has_header) {
+        file->input->has_spaced_fields = is_spaced(first);
+        file->header = *first;
+        *first = (struct record){0};
+    }
+    return file->request.kind != ROWS_OF_WORDS || !file->request.needs_labels || settled.format ||
+           check_sentences(file, error);
 }
 
 static enum read_result next_line(struct file_reader *file, struct row *row, struct error *error) {

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 /* The rows as "text|text>label;", or the error, with the file's name left out. */
-static void expect(const char *extension, const char *contents, struct ginc_dataset dataset,
-                   const char *wanted) {
+static void expect_kind(enum row_kind kind, const char *extension, const char *contents,
+                        struct ginc_dataset dataset, const char *wanted) {
     char *path = format_string("rows_XXXXXX%s", extension);
     int file = mkstemps(path, (int)strlen(extension));
     assert_int_equal(write(file, contents, strlen(contents)), strlen(contents));
@@ -17,12 +17,13 @@ static void expect(const char *extension, const char *contents, struct ginc_data
 
     struct error error = {""};
     byte_array seen = {0};
-    struct row_reader *reader =
-        rows_open(&dataset, NULL, (struct row_request){ROWS_WITH_LABELS, true}, &error);
+    struct row_reader *reader = rows_open(&dataset, NULL, (struct row_request){kind, true}, &error);
     struct row row;
     while (reader && rows_next(reader, &row, &error) == READ_OK) {
         char *text = format_string("%s%s%s>%s;", row.text[0], row.text[1] ? "|" : "",
                                    row.text[1] ? row.text[1] : "", row.label);
+        for (char *end; (end = strchr(text, ITEM_END));)
+            *end = '/';
         append_bytes(&seen, text, strlen(text));
         free(text);
     }
@@ -38,6 +39,11 @@ static void expect(const char *extension, const char *contents, struct ginc_data
     free(path);
 }
 
+static void expect(const char *extension, const char *contents, struct ginc_dataset dataset,
+                   const char *wanted) {
+    expect_kind(ROWS_WITH_LABELS, extension, contents, dataset, wanted);
+}
+
 static const struct ginc_dataset detect;
 
 TEST(csv_follows_rfc_4180) {
@@ -48,6 +54,40 @@ TEST(csv_follows_rfc_4180) {
 TEST(a_quote_in_tsv_is_text) {
     expect(".tsv", "text\tlabel\none\ta\n\"two\tb\nthree\ta\nfo\"ur\tb\n", detect,
            "one>a;\"two>b;three>a;fo\"ur>b;");
+    expect(".tsv", "text\tlabel\n\"one\ta\ntwo\"\tb\n", detect, "\"one>a;two\">b;");
+    expect(".tsv", "text\tlabel\n\"one\"\ta\na \"b\"\tb\n", detect, "\"one\">a;a \"b\">b;");
+}
+
+TEST(a_tsv_that_is_quoted_throughout_is_read_so) {
+    const char *excel = "text\tlabel\r\n\"a, b\"\tx\r\n\"say \"\"hi\"\"\"\ty\r\n";
+    expect(".txt", excel, detect, "a, b>x;say \"hi\">y;");
+    expect(".tsv", excel, (struct ginc_dataset){.format = "tsv"},
+           "\"a, b\">x;\"say \"\"hi\"\"\">y;");
+    expect(".tsv", "\"text\"\t\"label\"\n\"a\nb\"\t\"x\"\n\"c\td\"\t\"y\"", detect,
+           "a\nb>x;c\td>y;");
+}
+
+TEST(a_header_is_never_data_and_data_is_never_a_header) {
+    expect(".csv",
+           "text,label\na,x\n\xEF\xBB\xBF"
+           "text,label\nb,y\ntext,label\n",
+           detect, "a>x;b>y;");
+    expect(".csv", "what is it,question\nit is,answer\nwho is it,question\n", detect,
+           "what is it>question;it is>answer;who is it>question;");
+    expect(".csv", "message,spam\nbuy it now,spam\nsee you soon,ham\n", detect,
+           "buy it now>spam;see you soon>ham;");
+}
+
+TEST(a_word_on_each_line_is_conll_under_any_name) {
+    expect_kind(ROWS_OF_WORDS, ".tsv", "a\tO\nb\tO\n\nc\tO\n", detect, "a/b/>O/O/;c/>O/;");
+    expect_kind(ROWS_OF_WORDS, ".txt", "Text\tO\nb\tO\n\nc\tO\n", detect, "Text/b/>O/O/;c/>O/;");
+    expect_kind(ROWS_OF_WORDS, ".tsv", "token\ttag\n\",\"\tO\n\"\"\"\"\tO\n\t\nc\tO\n", detect,
+                ",/\"/>O/O/;c/>O/;");
+    expect_kind(ROWS_OF_WORDS, ".conll", "\"\tO\n\"\tO\n", detect, "\"/\"/>O/O/;");
+    expect_kind(ROWS_OF_WORDS, ".tsv", "tokens\ttags\na b\tO O\n\nc d\tO O\n", detect,
+                "a b>O O;c d>O O;");
+    expect_kind(ROWS_OF_WORDS, ".csv", "words,tags\na,O\nb,O\n", detect,
+                ": the rows are single words");
 }
 
 TEST(words_for_missing_values_stay_words) {
@@ -57,6 +97,7 @@ TEST(words_for_missing_values_stay_words) {
 TEST(marks_blank_rows_and_spelling_make_no_difference) {
     expect(".csv", "\xEF\xBB\xBF\n Label ,id,TEXT\r\r,,\r x ,1,a\r\n\n", detect, "a>x;");
     expect(".txt", "review\tstars\nfine, really\t5\n", detect, "fine, really>5;");
+    expect(".csv", "label, text\nx, a\ny, \"b, c\"\n", detect, "a>x;b, c>y;");
 }
 
 TEST(a_spreadsheet_s_habits_make_no_difference) {
@@ -131,6 +172,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(csv_follows_rfc_4180),
         cmocka_unit_test(a_quote_in_tsv_is_text),
+        cmocka_unit_test(a_tsv_that_is_quoted_throughout_is_read_so),
+        cmocka_unit_test(a_header_is_never_data_and_data_is_never_a_header),
+        cmocka_unit_test(a_word_on_each_line_is_conll_under_any_name),
         cmocka_unit_test(words_for_missing_values_stay_words),
         cmocka_unit_test(marks_blank_rows_and_spelling_make_no_difference),
         cmocka_unit_test(a_spreadsheet_s_habits_make_no_difference),
