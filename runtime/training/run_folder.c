@@ -138,6 +138,7 @@ bool run_folder_open(struct run_folder *folder, struct session *session, size_t 
     struct error *error = &session->error;
     *folder = (struct run_folder){session->options.model_dir, .lock = -1,
                                   .manifest = make_manifest(session, total_steps)};
+    folder->is_new = !is_folder(folder->path);
     if (folder->manifest)
         folder->lock = lock_folder(folder->path, "training", error);
     return folder->lock >= 0 && check_ownership(folder->path, error) &&
@@ -200,8 +201,11 @@ bool run_folder_claim(struct run_folder *folder, struct session *session) {
 
 void run_folder_close(struct run_folder *folder) {
     json_decref(folder->manifest);
-    if (folder->lock >= 0)
-        close(folder->lock);
+    if (folder->lock < 0)
+        return;
+    if (folder->is_new)
+        rmdir(folder->path); /* it is still empty only if the run could not start */
+    close(folder->lock);
 }
 
 static bool write_other_exports(const struct run_folder *folder, struct session *session) {

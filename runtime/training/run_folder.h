@@ -8,6 +8,7 @@ struct run_folder {
     const char *path;
     int lock;
     json_t *manifest;
+    bool is_new;
     bool is_lengthened; /* the program has more steps than the run had */
     bool has_checkpoint;
     size_t newest_step; /* of a sound checkpoint */

@@ -41,6 +41,7 @@ test_a_runs_own_checkpoint_wins() {
     exits 0 "" ./whole.bin --model_dir=parts --stop_after=4
     printf x >>pre/export/model.safetensors
     exits 1 "is not the file that this program was compiled with" ./whole.bin --model_dir=new
+    [[ ! -e new ]]
     rm -r pre
     exits 0 "resuming" ./whole.bin --model_dir=parts
     same_weights whole parts
