@@ -138,7 +138,8 @@ static void choose_imports(struct printer *printer) {
         for (size_t j = 0; j < section->lines.count; j++)
             require_imports_of(printer, section->lines.items[j].argument.written);
     }
-    qsort(printer->imports.items, printer->imports.count, sizeof *imports, compare_imports);
+    if (printer->imports.items)
+        qsort(printer->imports.items, printer->imports.count, sizeof *imports, compare_imports);
 }
 
 static void print_imports(struct printer *printer) {

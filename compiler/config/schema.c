@@ -49,6 +49,9 @@ static const struct {
     {TYPE_FUNCTION, "a reference without '()'", "references"},
     {TYPE_ANY, "any value", "values"},
     {TYPE_EXPERIMENT, "an experiment", "experiments"},
+    {TYPE_LAYER, "a layer", "layers"},
+    {TYPE_MIXER, "a mixer", "mixers"},
+    {TYPE_ROTATION, "a setting for Attention.positions", "settings for Attention.positions"},
     {TYPE_MODEL, "a model", "models"},
     {TYPE_TASK, "a task", "tasks"},
     {TYPE_DATASET, "a path or a data set", "paths or data sets"},
@@ -64,9 +67,9 @@ static const struct {
     {TYPE_LOSS, "a loss", "losses"},
 };
 
-const char *object_type_name(enum type type) {
+const char *object_type_name(unsigned type) {
     size_t i = 0;
-    while (type_names[i].type != type)
+    while (!(type_names[i].type & type))
         i++;
     return type == TYPE_DATASET ? "a data set" : type_names[i].one;
 }

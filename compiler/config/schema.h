@@ -36,9 +36,12 @@ enum type {
     TYPE_LOSS = 1 << 21,
     TYPE_CHECKPOINT = 1 << 22,
     TYPE_WARM_START = 1 << 23,
+    TYPE_LAYER = 1 << 24,
+    TYPE_MIXER = 1 << 25,
+    TYPE_ROTATION = 1 << 26,
 
     /* May be given by name, as in 'adamw'. */
-    NAMED_TYPES = TYPE_TASK | TYPE_LOSS | TYPE_OPTIMIZER | TYPE_STRATEGY,
+    NAMED_TYPES = TYPE_TASK | TYPE_LOSS | TYPE_OPTIMIZER | TYPE_STRATEGY | TYPE_MIXER,
 };
 
 struct param {
@@ -57,7 +60,7 @@ struct configurable {
     const char *module;       /* "ginc" if null */
     const char *other_module; /* it is found there too */
     const char *other_name;   /* another string that stands for it, if its type is in NAMED_TYPES */
-    enum type type;           /* TYPE_ANY for a helper */
+    unsigned type;            /* TYPE_ANY for a helper. A layer may also be a model or a mixer. */
     const char *doc;
     const struct param *params; /* ends with a null name */
     /* A helper computes a value while the config is evaluated; null after an error. */
@@ -75,7 +78,7 @@ const char *configurable_module(const struct configurable *configurable);
 size_t param_count(const struct configurable *configurable);
 /* Null if there is none. */
 const struct param *find_param(const struct configurable *configurable, const char *name);
-/* "a model", "a task", ... for one object type. */
-const char *object_type_name(enum type type);
+/* "a model", "a task", ... for a configurable's type. */
+const char *object_type_name(unsigned type);
 /* "an integer or None", "a list of strings", ... */
 const char *describe_type(struct arena *arena, unsigned type);

@@ -54,7 +54,7 @@ bool print_summary(struct text *out, const struct build *build) {
     size_t parameters = 0, trained = 0;
     for (size_t i = 0; i < gradient->weights->list.count; i++) {
         const struct weight *weight = gradient->weights->list.items[i];
-        parameters += weight->spec.rows * weight->spec.cols;
+        parameters += weight->spec.table ? 0 : weight->spec.rows * weight->spec.cols;
         trained += weight->value.is_frozen ? 0 : weight->spec.rows * weight->spec.cols;
     }
     text_printf(out, "parameters:  %zu in %zu tensors; %zu are trained\n", parameters,
@@ -73,10 +73,12 @@ bool print_summary(struct text *out, const struct build *build) {
     for (size_t i = 0; ok && i < experiment->eval_data.count; i++)
         ok = print_data(out, experiment, "eval data:", &experiment->eval_data.items[i], &ignored);
 
-    double examples = (double)experiment->settings.batch_size;
+    double examples = (double)experiment->settings.batch_size,
+           scored = examples * length * experiment->scored_share;
+    if (experiment->settings.pads_rows)
+        length = (double)experiment->settings.max_length;
     double counts[GINC_COUNT_KINDS] = {
-        [GINC_EXAMPLES] = examples, [GINC_TOKENS] = examples * length};
-    counts[GINC_SCORED] = counts[GINC_TOKENS] * experiment->scored_share;
+        [GINC_EXAMPLES] = examples, [GINC_TOKENS] = examples * length, [GINC_SCORED] = scored};
     text_printf(out, "FLOPs:       %.3g per step of %.0f rows of %.1f tokens\n",
                 count_flops(gradient, counts), examples, length);
     return ok;

@@ -8,7 +8,7 @@ static void mark_trainable(const struct graph *g) {
         struct node *node = g->nodes.items[id];
         node->needs_gradient = node->op->kind == OP_LEAF && node->home->place == GINC_WEIGHTS &&
                                !node->home->is_frozen;
-        for (size_t i = 0; i < MAX_INPUTS && node->in[i]; i++)
+        for (size_t i = 0; !node->op->stops_gradient && i < MAX_INPUTS && node->in[i]; i++)
             node->needs_gradient |= node->in[i]->needs_gradient;
     }
 }

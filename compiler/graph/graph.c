@@ -13,8 +13,13 @@ const struct op op_extra = {.name = "extra", .kind = OP_EXTRA};
 static const struct shape single = {GINC_FIXED, 1, 1};
 
 struct graph *graph_create(struct diag *diag, struct weights *weights, bool is_training) {
-    struct graph g = {
-        diag, diag->arena, weights, is_training, .leaves = {.arena = diag->arena}, .scope = ""};
+    struct graph g = {diag,
+                      diag->arena,
+                      weights,
+                      is_training,
+                      .leaves = {.arena = diag->arena},
+                      .tables = {.arena = diag->arena},
+                      .scope = ""};
     return arena_copy(diag->arena, &g, sizeof g);
 }
 
@@ -156,6 +161,8 @@ struct node *wide_input(struct graph *g, enum ginc_input which, size_t cols) {
         [GINC_WARMUP_STEPS] = {"warmup_steps", GINC_FIXED, GINC_F32},
         [GINC_TOTAL_STEPS] = {"total_steps", GINC_FIXED, GINC_F32},
         [GINC_GRADIENT_NORM] = {"gradient_norm", GINC_FIXED, GINC_F32},
+        [GINC_TOKEN_OWNERS] = {"token_owners", GINC_TOKENS, GINC_I32},
+        [GINC_TOKEN_MASK] = {"token_mask", GINC_TOKENS, GINC_F32},
     };
     struct storage storage = {inputs[which].name,
                               GINC_INPUT,

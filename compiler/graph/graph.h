@@ -58,6 +58,7 @@ struct op {
     /* Sets `dx[i]` for each input that has a gradient. Null if the op never lies on the way to a
      * loss. A light op may leave undoing its broadcasts to the caller. */
     void (*gradient)(struct graph *g, struct node *y, struct node *dy, struct node **dx);
+    bool stops_gradient;
 
     /* A light op's arithmetic. */
     struct scalar *(*express)(struct body *b, const struct node *y, struct scalar *const *x);
@@ -67,14 +68,16 @@ struct op {
     bool (*infer)(struct graph *g, struct node *y);
     unsigned row_inputs; /* bit i: row r of the result needs only row r of input i */
     bool takes_epilogue, splits_columns, calls_matmul;
+    bool takes_prologue; /* it runs the loop that makes its first input, row by row */
     /* The arithmetic of its matrix products, given the counts of a batch. May be null. */
     double (*flops)(const struct node *y, const double *counts);
 };
 
 typedef LIST(struct node *) node_list;
 
-/* Which part of a model a weight belongs to. Only the encoder must be in a pretrained file. */
-enum weight_role { ROLE_ENCODER, ROLE_POOLER, ROLE_HEAD, ROLE_ADAPTER };
+/* Which part of a model a weight belongs to. Only the encoder must be in a pretrained file. A table
+ * follows from its size, so it is never taken from one. */
+enum weight_role { ROLE_ENCODER, ROLE_POOLER, ROLE_HEAD, ROLE_ADAPTER, ROLE_TABLE };
 
 struct graph {
     struct diag *diag;
@@ -84,6 +87,7 @@ struct graph {
     node_list nodes;
     struct node *outputs[GINC_OUTPUT_KINDS];
     struct map leaves; /* by name */
+    struct map tables; /* by name: what the layers work out once and share */
 
     /* Given to each new node. */
     const char *scope;

@@ -107,7 +107,12 @@ static bool infer_scatter(struct graph *g, struct node *y) {
     return same_rows(y->in[0]->shape, y->in[1]->shape) || mismatch(g, y, 0, 1);
 }
 
-const struct op op_scatter = {"scatter", OP_KERNEL, .infer = infer_scatter, .takes_epilogue = true};
+static void scatter_gradient(struct graph *g, struct node *y, struct node *dy, struct node **dx) {
+    dx[0] = gather_from(g, dy, y->in[1], y->options.first_row);
+}
+
+const struct op op_scatter = {"scatter", OP_KERNEL, scatter_gradient, .infer = infer_scatter,
+                              .takes_epilogue = true};
 
 struct node *scatter(struct graph *g, struct node *rows, struct node *indexes, struct shape table) {
     return graph_add(g, (struct node){&op_scatter, {rows, indexes}, .shape = table});
@@ -127,7 +132,7 @@ struct node *sum_columns(struct graph *g, struct node *x) {
 static bool infer_layer_norm(struct graph *g, struct node *y) {
     y->shape = y->in[0]->shape;
     graph_add_extra(g, y, "moments", with_cols(y->shape, 2));
-    for (size_t i = 1; i <= 2; i++)
+    for (size_t i = 1; i <= 2 && y->in[i]; i++)
         if (!same_shape(y->in[i]->shape, one_row(y->shape.cols)))
             return mismatch(g, y, 0, i);
     return true;
@@ -141,7 +146,9 @@ static const struct op op_layer_norm_scale_grad = {"layer_norm_scale_grad", OP_K
 static void layer_norm_gradient(struct graph *g, struct node *y, struct node *dy,
                                 struct node **dx) {
     struct node *x = y->in[0], *moments = y->extras[0];
-    dx[0] = graph_add(g, (struct node){&op_layer_norm_grad, .in = {dy, x, moments, y->in[1]}});
+    dx[0] = graph_add(g, (struct node){&op_layer_norm_grad,
+                                       {dy, x, moments, y->in[1]},
+                                       .options.skips_mean = y->options.skips_mean});
     dx[1] = graph_add(g, (struct node){&op_layer_norm_scale_grad, .in = {dy, x, moments}});
     dx[2] = sum_rows(g, dy);
 }
@@ -155,6 +162,11 @@ struct node *layer_norm(struct graph *g, struct node *x, struct node *scale, str
     return graph_add(
         g,
         (struct node){&op_layer_norm, {x, scale, shift}, .options = {.epsilon = (float)epsilon}});
+}
+
+struct node *rms_norm(struct graph *g, struct node *x, struct node *scale, double epsilon) {
+    struct ginc_options options = {.epsilon = (float)epsilon, .skips_mean = true};
+    return graph_add(g, (struct node){&op_layer_norm, {x, scale}, .options = options});
 }
 
 enum { Q, K, V, QUERY_EXAMPLES, KEY_EXAMPLES, QUERY_POSITIONS, QUERY_KEYS, ATTENTION_INPUTS = 8 };
@@ -209,10 +221,10 @@ static const struct op op_attention = {"attention",
 
 struct node *attention(struct graph *g, struct node *q, struct node *k, struct node *v,
                        struct node *key, struct ginc_options options) {
-    struct node *examples = input(g, GINC_TOKEN_EXAMPLES);
+    struct node *examples = input(g, GINC_TOKEN_EXAMPLES), *owners = input(g, GINC_TOKEN_OWNERS);
     struct node *positions = input(g, GINC_TOKEN_POSITIONS), *row_keys = input(g, GINC_TOKEN_KEYS);
     return graph_add(g, (struct node){&op_attention,
-                                      {q, k, v, examples, examples, positions, row_keys, key},
+                                      {q, k, v, examples, owners, positions, row_keys, key},
                                       .options = options});
 }
 
@@ -254,6 +266,40 @@ static const struct op op_row_max = {"row_max", OP_KERNEL, row_max_gradient, .in
 
 struct node *row_max(struct graph *g, struct node *x) {
     return graph_add(g, (struct node){&op_row_max, .in = {x}});
+}
+
+static bool infer_row_squares(struct graph *g, struct node *y) {
+    y->shape = with_cols(y->in[0]->shape, 1);
+    graph_add_extra(g, y, "other_squares", y->shape);
+    return same_shape(y->in[0]->shape, y->in[1]->shape) || mismatch(g, y, 0, 1);
+}
+
+static const struct op op_row_squares = {"row_squares", OP_KERNEL, .infer = infer_row_squares,
+                                         .takes_prologue = true};
+
+struct node *row_squares(struct graph *g, struct node *a, struct node *b) {
+    return graph_add(g, (struct node){&op_row_squares, .in = {a, b}});
+}
+
+static bool infer_shift_columns(struct graph *g, struct node *y) {
+    (void)g;
+    y->shape = with_cols(y->in[0]->shape, y->shape.cols);
+    return true;
+}
+
+static void shift_columns_gradient(struct graph *g, struct node *y, struct node *dy,
+                                   struct node **dx) {
+    dx[0] = shift_columns(g, dy, -y->options.shift, y->in[0]->shape.cols);
+}
+
+static const struct op op_shift_columns = {"shift_columns",        OP_KERNEL,
+                                           shift_columns_gradient, .infer = infer_shift_columns,
+                                           .row_inputs = 1 << 0,   .takes_epilogue = true};
+
+struct node *shift_columns(struct graph *g, struct node *x, ptrdiff_t shift, size_t cols) {
+    return graph_add(
+        g,
+        (struct node){&op_shift_columns, {x}, .shape.cols = cols, .options.shift = (int32_t)shift});
 }
 
 static bool infer_span_loss(struct graph *g, struct node *y) {
@@ -345,5 +391,7 @@ const struct op *const kernel_ops[] = {
     &op_attention,
     &op_attention_grad,
     &op_cross_entropy,
+    &op_row_squares,
+    &op_shift_columns,
     NULL,
 };

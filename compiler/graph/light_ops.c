@@ -3,6 +3,8 @@
 #include "graph/ops.h"
 #include "loops/routines.h"
 
+#include <math.h>
+
 #define EXPRESS(name)                                                                              \
     static struct scalar *name(struct body *b, __attribute__((unused)) const struct node *y,       \
                                struct scalar *const *x)
@@ -249,6 +251,60 @@ struct node *relu(struct graph *g, struct node *x) {
     return maximum(g, x, constant(g, 0));
 }
 
+struct node *sigmoid(struct graph *g, struct node *x) {
+    struct node *half = constant(g, 0.5);
+    return multiply_add(g, hyperbolic_tangent(g, multiply(g, x, half)), half, half);
+}
+
+struct node *silu(struct graph *g, struct node *x) {
+    return multiply(g, x, sigmoid(g, x));
+}
+
+struct node *power(struct graph *g, struct node *x, double exponent) {
+    if (exponent == 1)
+        return x;
+    return exponential(g, scale(g, logarithm(g, maximum(g, x, constant(g, 1e-30))), exponent));
+}
+
+EXPRESS(express_wave) {
+    return CALL(b, wave_routine, x[0], x[1], x[2]);
+}
+
+GRADIENT(wave_gradient) {
+    struct node *slope = wave(g, y->in[0], y->in[1], add(g, y->in[2], constant(g, 0.25)));
+    dx[2] = multiply(g, dy, scale(g, slope, 2 * M_PI));
+    multiply_gradient(g, y, dx[2], dx);
+}
+
+static const struct op op_wave = {"wave", OP_LIGHT, wave_gradient, .express = express_wave};
+
+struct node *wave(struct graph *g, struct node *rate, struct node *t, struct node *phase) {
+    return graph_add(g, (struct node){&op_wave, .in = {rate, t, phase}});
+}
+
+static struct scalar *place_in_tensor(struct body *b, const struct node *y) {
+    struct scalar *row_start = S(b, MULTIPLY, S(b, ROW, NULL), s_bits(b, (uint32_t)y->shape.cols));
+    return S(b, ADD, row_start, S(b, COLUMN, NULL));
+}
+
+EXPRESS(express_count_up) {
+    (void)x;
+    return S(b, TO_FLOAT, place_in_tensor(b, y));
+}
+
+static const struct op op_count_up = {"count_up", OP_LIGHT, .express = express_count_up};
+
+struct node *count_up(struct graph *g, size_t rows, size_t cols) {
+    return graph_add(g, (struct node){&op_count_up, .shape = {GINC_FIXED, rows, cols}});
+}
+
+static const struct op op_stop_gradient = {"stop_gradient", OP_LIGHT, .stops_gradient = true,
+                                           .express = express_copy};
+
+struct node *stop_gradient(struct graph *g, struct node *x) {
+    return apply(g, &op_stop_gradient, x, NULL);
+}
+
 EXPRESS(express_flush_tiny) {
     struct scalar *is_tiny = S(b, LESS, S(b, ABS, x[0]), s_real(b, (float)y->constant));
     return S(b, SELECT, is_tiny, s_real(b, 0), x[0]);
@@ -293,8 +349,7 @@ struct node *dropout_mask(struct graph *g, struct node *row_keys, struct node *k
 }
 
 EXPRESS(express_random_normal) {
-    struct scalar *row_start = S(b, MULTIPLY, S(b, ROW, NULL), s_bits(b, (uint32_t)y->shape.cols));
-    return CALL(b, random_normal_routine, x[0], S(b, ADD, row_start, S(b, COLUMN, NULL)));
+    return CALL(b, random_normal_routine, x[0], place_in_tensor(b, y));
 }
 
 static const struct op op_random_normal = {"random_normal", OP_LIGHT,
@@ -305,25 +360,16 @@ struct node *random_normal(struct graph *g, struct node *key, struct shape shape
 }
 
 const struct op *const light_ops[] = {
-    &op_gelu_tanh,
-    &op_gelu_tanh_slope,
-    &op_copy,
-    &op_add,
-    &op_subtract,
-    &op_multiply,
-    &op_divide,
-    &op_multiply_add,
-    &op_sqrt,
-    &op_exp,
-    &op_expm1,
-    &op_log,
-    &op_tanh,
-    &op_gelu,
-    &op_gelu_slope,
-    &op_where_less,
-    &op_flush_tiny,
-    &op_one_hot,
-    &op_dropout_mask,
-    &op_random_normal,
-    NULL,
+    &op_gelu_tanh,     &op_gelu_tanh_slope,
+    &op_copy,          &op_add,
+    &op_subtract,      &op_multiply,
+    &op_divide,        &op_multiply_add,
+    &op_sqrt,          &op_exp,
+    &op_expm1,         &op_log,
+    &op_tanh,          &op_gelu,
+    &op_gelu_slope,    &op_where_less,
+    &op_flush_tiny,    &op_one_hot,
+    &op_dropout_mask,  &op_random_normal,
+    &op_wave,          &op_count_up,
+    &op_stop_gradient, NULL,
 };

@@ -4,7 +4,7 @@
 #include "graph/graph.h"
 
 /* Each ends with null. */
-extern const struct op *const light_ops[], *const kernel_ops[];
+extern const struct op *const light_ops[], *const kernel_ops[], *const mixing_ops[];
 
 /* light_ops.c */
 struct node *copy(struct graph *g, struct node *x, struct shape shape); /* broadcasts to `shape` */
@@ -22,6 +22,15 @@ struct node *hyperbolic_tangent(struct graph *g, struct node *x);
 struct node *gelu(struct graph *g, struct node *x);
 struct node *gelu_tanh(struct graph *g, struct node *x);
 struct node *relu(struct graph *g, struct node *x);
+struct node *sigmoid(struct graph *g, struct node *x);
+struct node *silu(struct graph *g, struct node *x);
+/* For x above zero. */
+struct node *power(struct graph *g, struct node *x, double exponent);
+/* cos(2 pi (rate t + phase)). The product is not rounded, so many turns lose no accuracy. */
+struct node *wave(struct graph *g, struct node *rate, struct node *t, struct node *phase);
+/* 0, 1, 2 and so on, in row order. */
+struct node *count_up(struct graph *g, size_t rows, size_t cols);
+struct node *stop_gradient(struct graph *g, struct node *x);
 /* a < b ? yes : no */
 struct node *where_less(struct graph *g, struct node *a, struct node *b, struct node *yes,
                         struct node *no);
@@ -46,12 +55,17 @@ struct node *gather_from(struct graph *g, struct node *table, struct node *index
 struct node *scatter(struct graph *g, struct node *rows, struct node *indexes, struct shape table);
 struct node *sum_rows(struct graph *g, struct node *x);
 struct node *row_max(struct graph *g, struct node *x);
+/* The sum of squares along each row of `a`. Its extra is the same for `b`. */
+struct node *row_squares(struct graph *g, struct node *a, struct node *b);
+/* `cols` wide, with x's columns `shift` places to the right, and zeros where x has none. */
+struct node *shift_columns(struct graph *g, struct node *x, ptrdiff_t shift, size_t cols);
 /* For each example: `logits` has a start and an end for each token, and `targets` the two
  * positions. */
 struct node *span_loss(struct graph *g, struct node *logits, struct node *targets);
 struct node *sum_columns(struct graph *g, struct node *x);
 struct node *layer_norm(struct graph *g, struct node *x, struct node *scale, struct node *shift,
                         double epsilon);
+struct node *rms_norm(struct graph *g, struct node *x, struct node *scale, double epsilon);
 /* Each token attends to those of its own example. `key` is for dropout. */
 struct node *attention(struct graph *g, struct node *q, struct node *k, struct node *v,
                        struct node *key, struct ginc_options options);
@@ -61,3 +75,14 @@ struct node *cross_entropy(struct graph *g, struct node *logits, struct node *la
  * first extra is each row's guesses. */
 struct node *vocabulary_loss(struct graph *g, struct node *x, struct node *labels,
                              struct node *matrix, struct node *bias);
+
+/* mixing_ops.c */
+/* Turns each head's column i with its column i + half, by the angles of the token's position. Each
+ * row of `angles` has a head's cosines, then its sines. They get no gradient. */
+struct node *rotate(struct graph *g, struct node *x, struct node *angles);
+/* These two need every example padded to one length. The first is `matrix` times each example. */
+struct node *mix_rows(struct graph *g, struct node *matrix, bool transpose, struct node *x);
+/* The real part of each example's two-dimensional Fourier transform. */
+struct node *fourier(struct graph *g, struct node *x, size_t length);
+/* The Fourier matrix's eigenvectors as rows, by rising number of sign changes. */
+struct node *hermite_basis(struct graph *g, size_t size);

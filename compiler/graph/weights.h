@@ -10,10 +10,13 @@ struct weight_spec {
     double mean, deviation;
     const char *joined_name; /* as in struct ginc_weight */
     uint32_t part, parts;
+    /* Makes the first values, in place of the mean and deviation. May be null. */
+    struct node *(*table)(struct graph *g, size_t size);
 };
 
 struct weight {
     struct weight_spec spec;
+    size_t index; /* in the list */
     struct span span;
     struct storage value, gradient;
     enum weight_role role;
@@ -29,6 +32,7 @@ struct weights {
     LIST(struct weight *) list; /* in the order first used */
     struct map by_name;
     LIST(struct storage *) state; /* the optimizer's */
+    struct map state_by_name;
 };
 
 /* As files have it. */
@@ -39,8 +43,9 @@ static inline const char *stored_name(const struct weight *weight) {
 struct weights *weights_create(struct arena *arena);
 struct node *weight(struct graph *g, struct weight_spec spec);
 struct weight *weight_of(const struct graph *g, const struct node *leaf);
-/* Optimizer state with the weight's shape, which starts at zero. */
+/* Optimizer state, which starts at zero: with the weight's shape, or one number for all. */
 struct storage *add_state(struct graph *g, const struct weight *weight, const char *name);
+struct storage *add_shared_state(struct graph *g, const char *name);
 /* The graph that gives each weight that is not pretrained its first values. Each depends on its
  * name and the seed. */
 struct graph *build_init_graph(struct diag *diag, struct weights *weights, uint64_t seed);

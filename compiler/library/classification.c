@@ -145,8 +145,9 @@ static const char *class_metrics(const struct ginc_task *task) {
 const struct configurable text_classification = {
     .name = "TextClassification",
     .type = TYPE_TASK,
-    .hooks = &(const struct task_hooks){prepare_classification, build_with_loss,
-                                        describe_classification, class_metrics},
+    .hooks =
+        &(const struct task_hooks){prepare_classification, build_with_loss, describe_classification,
+                                   class_metrics, .takes_pooled = true},
     .doc = "One class, or several, for each text or pair of texts.",
     .params =
         (const struct param[]){
@@ -201,8 +202,9 @@ static bool prepare_regression(struct experiment *experiment, struct object *tas
 const struct configurable regression = {
     .name = "Regression",
     .type = TYPE_TASK,
-    .hooks = &(const struct task_hooks){prepare_regression, build_with_loss,
-                                        describe_classification, class_metrics},
+    .hooks =
+        &(const struct task_hooks){prepare_regression, build_with_loss, describe_classification,
+                                   class_metrics, .takes_pooled = true},
     .doc = "A number, or several, for each text or pair of texts.",
     .params =
         (const struct param[]){

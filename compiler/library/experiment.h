@@ -27,6 +27,7 @@ struct experiment {
     const char *strategy_name, *device_name, *matmul_kernel;
 
     struct transformer model;
+    struct object *vocabulary_owner;   /* the model, or its embedding */
     struct pretrained *pretrained;     /* may be null */
     struct ginc_pretrained warm_start; /* its path is null if there is none */
     const char *warm_folder;           /* where that is while compiling */

@@ -66,7 +66,7 @@ bool freeze_weights(const struct experiment *experiment, struct weights *weights
     for (size_t i = 0; i < weights->list.count; i++) {
         struct weight *weight = weights->list.items[i];
         weight->value.is_frozen |=
-            is_listed[i] || weight->is_unused ||
+            is_listed[i] ||
             (experiment->freezes_encoder && (weight->pretrained_name || weight->warm_start_name) &&
              weight->role < ROLE_HEAD);
         is_any_trained |= !weight->value.is_frozen;

@@ -1,60 +1,42 @@
 /* An experiment's four graphs. */
 #include "graph/passes.h"
-#include "library/library.h"
+#include "library/layers.h"
+#include "library/optimizers.h"
 #include "pretrained/pretrained.h"
 #include "support/json_text.h"
 
-/* transformers' bare encoder has a pooler even where the task uses none. */
+/* transformers' bare encoder has a pooler even where the task uses none, and so has every FNet. */
 static void complete_encoder(struct graph *g, struct transformer model, struct node *encoded) {
     size_t known = g->weights->list.count;
     model.adapter = NULL;
     if (model.architecture->pooler)
         pool(g, &model, encoded);
-    for (size_t i = known; i < g->weights->list.count; i++)
-        g->weights->list.items[i]->is_unused = true;
+    for (size_t i = known; i < g->weights->list.count; i++) {
+        g->weights->list.items[i]->value.is_frozen = true;
+        g->weights->list.items[i]->is_unused = !model.architecture->always_has_pooler;
+    }
 }
 
 static struct graph *build_forward(const struct experiment *experiment, struct weights *weights,
                                    bool is_training) {
     const struct object *task = arg_object(experiment->train, "task");
     struct graph *g = graph_create(experiment->diag, weights, is_training);
-    struct node *encoded = encode_tokens(g, &experiment->model);
+    const struct transformer *model = &experiment->model;
+    struct node *encoded =
+        model->composition ? encode_composed(g, experiment) : encode_tokens(g, model);
+    if (model->pools && !HOOKS(task, task)->takes_pooled)
+        diag_error(g->diag, model->pooling,
+                   "%s needs a row for each token, so the model cannot pool them",
+                   task->configurable->name);
+    if (g->diag->errors)
+        return NULL;
     g->span = arg_span(experiment->train, "task");
     HOOKS(task, task)->build(g, experiment, encoded);
     if (is_training)
         g->outputs[GINC_LOGITS] = g->outputs[GINC_GUESSES] = NULL;
-    else if (experiment->settings.sub_model_export_name)
+    else if (experiment->settings.sub_model_export_name || model->architecture->always_has_pooler)
         complete_encoder(g, experiment->model, encoded);
     return experiment->diag->errors ? NULL : prune_rows(g);
-}
-
-static struct graph *build_update(const struct experiment *experiment, struct weights *weights) {
-    const struct object *root = experiment->train, *optimizer = arg_object(root, "optimizer");
-    const struct object *schedule = arg_object(root, "schedule");
-    struct graph *g = graph_create(experiment->diag, weights, true);
-    g->scope = "step";
-    g->span = arg_span(root, "learning_rate");
-    struct node *rate =
-        HOOKS(schedule, schedule)->rate(g, schedule, arg_real(root, "learning_rate"));
-    g->outputs[GINC_LEARNING_RATE] = named(g, "learning_rate", rate);
-    struct node *clip = NULL;
-    if (arg_real(root, "max_grad_norm") > 0) {
-        struct node *limit = constant(g, arg_real(root, "max_grad_norm"));
-        clip = named(g, "clip", divide(g, limit, maximum(g, input(g, GINC_GRADIENT_NORM), limit)));
-    }
-    const void *scalars = HOOKS(optimizer, optimizer)->begin(g, optimizer, rate);
-    g->span = optimizer->span;
-    for (size_t i = 0; i < weights->list.count; i++) {
-        struct weight *weight = weights->list.items[i];
-        if (weight->value.is_frozen)
-            continue;
-        set_scope(g, "%s.update", weight->spec.name);
-        struct node *gradient = leaf(g, &weight->gradient);
-        if (clip)
-            gradient = named(g, "clipped", multiply(g, gradient, clip));
-        HOOKS(optimizer, optimizer)->update(g, optimizer, scalars, weight, gradient);
-    }
-    return g;
 }
 
 static void set_counts(const struct experiment *experiment, size_t batch_size, size_t *counts) {
@@ -87,7 +69,8 @@ bool build_graphs(const struct experiment *experiment, bool optimizes, struct lo
     if (g->outputs[GINC_SCORED_LOSSES])
         seeds[seed_count++] =
             (struct seed){g->outputs[GINC_SCORED_LOSSES], input(g, GINC_SCORED_WEIGHTS)};
-    store_gradients(g, differentiate(g, seeds, seed_count), optimizes);
+    bool is_elementwise = HOOKS(optimizer, arg_object(experiment->train, "optimizer"))->update;
+    store_gradients(g, differentiate(g, seeds, seed_count), optimizes && is_elementwise);
     lowering->graphs[ENTRY_FORWARD] = forward;
     lowering->graphs[ENTRY_GRADIENT] = g;
     lowering->graphs[ENTRY_UPDATE] = build_update(experiment, weights);

@@ -4,17 +4,23 @@
 static bool prepare_causal_lm(struct experiment *experiment, struct object *task) {
     experiment->task = (struct ginc_task){&ginc_causal_lm, .text_count = 1};
     experiment->scored_share = 1;
-    if (!experiment->model.architecture->is_decoder)
-        return diag_error_hint(experiment->diag, arg_span(experiment->train, "task"),
-                               "use a GPT-2 model",
-                               "%s needs a decoder, but this model's tokens see those that follow",
-                               task->configurable->name);
+    const struct transformer *model = &experiment->model;
+    if (!model->is_causal)
+        return diag_error_hint(
+            experiment->diag,
+            model->composition ? model->sees_ahead : arg_span(experiment->train, "task"),
+            model->composition ? "mix only by Attention, with Attention.causal = True"
+                               : "use a GPT-2 model",
+            "%s needs a decoder, but this model's tokens see those that follow",
+            task->configurable->name);
     return check_sources(experiment, true, NULL);
 }
 
 static void score_tokens(struct graph *g, const struct transformer *model, struct node *encoded) {
     struct output_layer layer =
         predict_tokens(g, model, gather(g, encoded, input(g, GINC_SCORED_TOKENS)));
+    if (g->diag->errors)
+        return;
     g->scope = "loss";
     struct node *losses =
         vocabulary_loss(g, layer.x, input(g, GINC_SCORED_LABELS), layer.matrix, layer.bias);
@@ -25,9 +31,12 @@ static void score_tokens(struct graph *g, const struct transformer *model, struc
 static void build_causal_lm(struct graph *g, const struct experiment *experiment,
                             struct node *encoded) {
     score_tokens(g, &experiment->model, encoded);
+    if (g->diag->errors)
+        return;
     struct output_layer last =
         predict_tokens(g, &experiment->model, gather(g, encoded, input(g, GINC_LAST_TOKENS)));
-    g->outputs[GINC_LOGITS] = named(g, "next", matmul(g, last.x, false, last.matrix, true));
+    struct node *logits = matmul(g, last.x, false, last.matrix, true);
+    g->outputs[GINC_LOGITS] = named(g, "next", last.bias ? add(g, logits, last.bias) : logits);
 }
 
 static void describe_causal_lm(const struct experiment *experiment, json_t *config) {
@@ -57,12 +66,12 @@ static bool prepare_masked_lm(struct experiment *experiment, struct object *task
         .has_sentence_task = sentence_task,
         .swaps_sentences = sentence_task && equal(sentence_task, "sentence_order")};
     experiment->scored_share = experiment->task.mask_rate;
-    if (experiment->model.architecture->is_decoder || experiment->tokens.mask_id == NO_TOKEN)
+    if (experiment->model.is_causal || experiment->tokens.mask_id == NO_TOKEN)
         return diag_error(diag, arg_span(experiment->train, "task"),
                           "MaskedLM needs an encoder, and a tokenizer with a mask token");
     if (sentence_task && !experiment->model.architecture->sentence_head)
         return diag_error(diag, arg_span(task, "sentence_task"),
-                          "only BERT has a head for a sentence task");
+                          "this architecture has no head for a sentence task");
     if (sentence_task && experiment->settings.max_length < experiment->tokens.templates[1].count)
         return diag_error(diag, arg_span(experiment->train, "max_length"),
                           "train.max_length leaves no room for two sentences");

@@ -13,9 +13,10 @@
 extern const configurable_table library;
 
 extern const struct configurable train, dataset, checkpoint, evaluation, warm_start, wordpiece,
-    sentencepiece, tokenizer_json, bytes, bert, gpt2, pretrained_model, lora, causal_lm, masked_lm,
-    regression, token_classification, question_answering, text_classification, adamw,
-    polynomial_decay, one_device, cpu, sum_fn, product_fn, bool_fn, string_split_fn;
+    sentencepiece, tokenizer_json, bytes, bert, gpt2, fnet, pretrained_model, lora, causal_lm,
+    masked_lm, regression, token_classification, question_answering, text_classification,
+    polynomial_decay, cosine_decay, inverse_sqrt, constant_rate, one_device, cpu, sum_fn,
+    product_fn, bool_fn, string_split_fn;
 
 /* A `prepare` hook checks what the parameters' types cannot, reads the files that it must, infers
  * the arguments that were left open, and fills in its part of the experiment. False after an error.
@@ -41,14 +42,7 @@ struct task_hooks {
     void (*describe)(const struct experiment *experiment, json_t *config);
     /* The single numbers that an evaluation gives beside the loss, with a space between. */
     const char *(*metrics)(const struct ginc_task *task);
-};
-
-struct optimizer_hooks {
-    /* The scalars that all weights share; `update` gets them back. */
-    const void *(*begin)(struct graph *g, const struct object *optimizer, struct node *rate);
-    /* Stores the new weight and state. It must work element by element. */
-    void (*update)(struct graph *g, const struct object *optimizer, const void *scalars,
-                   struct weight *weight, struct node *gradient);
+    bool takes_pooled; /* one row for each example will do */
 };
 
 struct schedule_hooks {

@@ -31,10 +31,6 @@ static struct node *clamp(struct graph *g, struct node *x, double floor, double 
     return where_less(g, top, x, top, at_least(g, x, floor));
 }
 
-static struct node *power(struct graph *g, struct node *x, double exponent) {
-    return exponential(g, scale(g, logarithm(g, at_least(g, x, 1e-30)), exponent));
-}
-
 static struct node *softplus(struct graph *g, struct node *x) {
     struct node *tail = logarithm(g, plus(g, exponential(g, scale(g, absolute(g, x), -1)), 1));
     return add(g, relu(g, x), tail);

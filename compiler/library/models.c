@@ -1,5 +1,6 @@
 /* The gin names for models. Each comes down to a config.json. */
-#include "library/library.h"
+#include "library/models.h"
+
 #include "pretrained/pretrained.h"
 #include "support/config_limits.h"
 #include "support/files.h"
@@ -9,13 +10,13 @@ static struct span first_bound(const struct object *object, const char *name, co
     return arg_span(object, arg_is_bound(object, name) ? name : other);
 }
 
-static bool check_sizes(struct diag *diag, const struct object *model) {
+static bool check_sizes(struct diag *diag, const struct object *model, bool has_heads) {
     const char *name = model->configurable->name;
     size_t width = arg_size(model, "hidden_size"), heads = arg_size(model, "num_heads");
     if (arg_size(model, "num_layers") > MAX_LAYERS)
         return diag_error(diag, arg_span(model, "num_layers"),
                           "%s.num_layers is past the limit of %d layers", name, MAX_LAYERS);
-    return width % heads == 0 ||
+    return !has_heads || width % heads == 0 ||
            diag_error(diag, first_bound(model, "num_heads", "hidden_size"),
                       "%s.num_heads, %zu, does not divide %s.hidden_size, %zu", name, heads, name,
                       width);
@@ -45,8 +46,8 @@ static json_t *read_config_file(struct experiment *experiment, struct object *mo
     return config;
 }
 
-static bool prepare_fresh(struct experiment *experiment, struct object *model,
-                          const char *model_type) {
+bool prepare_fresh(struct experiment *experiment, struct object *model, const char *model_type,
+                   json_t *config) {
     struct arena *arena = experiment->arena;
     const struct architecture *architecture = find_architecture(model_type);
     const struct config_keys *keys = &architecture->keys;
@@ -57,20 +58,24 @@ static bool prepare_fresh(struct experiment *experiment, struct object *model,
     };
     bool has_file =
         find_param(model->configurable, "config_file") && !arg_is_none(model, "config_file");
-    json_t *config =
-        has_file ? read_config_file(experiment, model, sizes, COUNT_OF(sizes)) : json_object();
-    if (!config)
+    if (has_file && json_object_update_new(
+                        config, read_config_file(experiment, model, sizes, COUNT_OF(sizes))) != 0) {
+        json_decref(config);
         return false;
+    }
+    /* An FNet needs heads only for its attention layers. */
+    bool has_heads = keys->heads && (!architecture->names.mixer ||
+                                     json_array_size(json_object_get(config, "attention_layers")));
     if (arg_is_none(model, "intermediate_size"))
         infer_arg(model, "intermediate_size",
                   value_int(arena, 4 * arg_int(model, "hidden_size"), model->span));
     json_object_set_new(config, "model_type", json_string(model_type));
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
-        if (!arg_is_none(model, sizes[i][0]))
+        if (!arg_is_none(model, sizes[i][0]) && (has_heads || sizes[i][1] != keys->heads))
             json_object_set_new(config, sizes[i][1], json_integer(arg_int(model, sizes[i][0])));
     if (!arg_is_none(model, "dropout"))
         set_config_dropout(config, architecture, arg_real(model, "dropout"));
-    if (!check_sizes(experiment->diag, model)) {
+    if (!check_sizes(experiment->diag, model, has_heads)) {
         json_decref(config);
         return false;
     }
@@ -89,11 +94,11 @@ static bool prepare_bert(struct experiment *experiment, struct object *model) {
     /* Left unbound, it must not hide the file's two rates. */
     if (!arg_is_none(model, "config_file") && !arg_is_bound(model, "dropout"))
         infer_arg(model, "dropout", value_new(experiment->arena, VALUE_NONE, model->span));
-    return prepare_fresh(experiment, model, "bert");
+    return prepare_fresh(experiment, model, "bert", json_object());
 }
 
 static bool prepare_gpt2(struct experiment *experiment, struct object *model) {
-    return prepare_fresh(experiment, model, "gpt2");
+    return prepare_fresh(experiment, model, "gpt2", json_object());
 }
 
 static json_t *id_or_null(int32_t id) {
@@ -118,14 +123,41 @@ static void fit_fresh_model(struct experiment *experiment, struct object *model)
     settled->config = json_to_text(experiment->arena, config, JSON_READABLE);
 }
 
+/* The length is part of such a model's function, so config.json records it. */
+static bool pad_rows(struct experiment *experiment) {
+    struct transformer *model = &experiment->model;
+    const struct tokenizer *tokens = &experiment->tokens;
+    struct span span = arg_span(
+        experiment->train, arg_is_bound(experiment->train, "tokenizer") ? "tokenizer" : "model");
+    if (!experiment->pretrained)
+        model->padding_id = (size_t)tokens->padding_id;
+    if (model->padding_id >= tokens->vocabulary_size)
+        return diag_error(experiment->diag, span,
+                          "this model mixes padding in, but the tokenizer lacks its padding token");
+    if (tokens->padding_id != NO_TOKEN && model->padding_id != (size_t)tokens->padding_id)
+        diag_warning(
+            experiment->diag, span, NULL,
+            "rows are padded with the model's pad_token_id, %zu, though the tokenizer's is %d",
+            model->padding_id, tokens->padding_id);
+    experiment->settings.padding_id = model->padding_id;
+    model->mixer.length = experiment->settings.max_length;
+    json_t *config = json_loads(model->config, 0, NULL);
+    json_object_set_new(config, "padded_length", json_integer((json_int_t)model->mixer.length));
+    model->config = json_to_text(experiment->arena, config, JSON_READABLE);
+    return true;
+}
+
 bool fit_model_to_tokenizer(struct experiment *experiment) {
-    struct object *root = experiment->train, *model = arg_object(root, "model");
+    struct object *root = experiment->train, *model = experiment->vocabulary_owner;
     const struct transformer *settled = &experiment->model;
     bool is_fresh = !experiment->pretrained;
     if (is_fresh)
         fit_fresh_model(experiment, model);
+    experiment->settings.pads_rows |= mixes_padding(settled->mixer.kind);
+    if (experiment->settings.pads_rows && !pad_rows(experiment))
+        return false;
     size_t positions = settled->positions - settled->first_position;
-    if (experiment->settings.max_length > positions)
+    if (!settled->composition && experiment->settings.max_length > positions)
         return diag_error_hint(
             experiment->diag,
             arg_is_bound(root, "max_length") || !is_fresh ? arg_span(root, "max_length")
@@ -138,22 +170,6 @@ bool fit_model_to_tokenizer(struct experiment *experiment) {
                       "the model's embedding has %zu rows, fewer than the tokenizer's %zu tokens",
                       settled->vocabulary, experiment->tokens.vocabulary_size);
 }
-
-#define SIZE_PARAMS                                                                                \
-    {"num_layers", TYPE_INT, "12", "[1, inf)", .doc = "Layers, up to 4,096."},                     \
-        {"hidden_size", TYPE_INT, "768", "[1, 1e6]", .doc = "The width of each token's vector."},  \
-        {"num_heads", TYPE_INT, "12", "[1, 1e6]",                                                  \
-         .doc = "Attention heads, which must divide the width."},                                  \
-        {"intermediate_size", TYPE_INT | TYPE_NONE, "None", "[1, 4e6]",                            \
-         .doc = "The feed-forward width. None is 4 times `hidden_size`."},                         \
-        {"max_positions", TYPE_INT, "512", "[1, 1e6]", .doc = "Rows in the position table."},      \
-        {"vocab_size", TYPE_INT | TYPE_NONE, "None", "[1, 16777216]",                              \
-         .doc = "Rows in the embedding. None is the tokenizer's count."},                          \
-    {                                                                                              \
-        "dropout", TYPE_FLOAT | TYPE_NONE, "0.1", "[0, 0.999]",                                    \
-            .doc = "The share that training drops, of attention weights too. None is the "         \
-                   "architecture's, or its file's."                                                \
-    }
 
 const struct configurable bert = {
     .name = "Bert",
@@ -205,8 +221,8 @@ const struct configurable pretrained_model = {
     .name = "Pretrained",
     .type = TYPE_MODEL,
     .hooks = &(const struct model_hooks){prepare_pretrained},
-    .doc =
-        "A BERT, DistilBERT, RoBERTa, XLM-R or GPT-2 model from Hugging Face, with its tokenizer.",
+    .doc = "A BERT, DistilBERT, RoBERTa, XLM-R, FNet or GPT-2 model from Hugging Face, with its "
+           "tokenizer.",
     .params =
         (const struct param[]){
             {"path", TYPE_STRING, NULL, .doc = "A folder, or a model's id on the hub."},

@@ -1,90 +1,182 @@
-/* Update rules, as graph code. They follow PyTorch. */
-#include "library/library.h"
+/* The optimizers that are not of Adam's family. */
+#include "library/optimizers.h"
 
-/* State that decays towards zero would turn subnormal, which is slow, so it is cut off first. Both
- * bounds are far below anything that could move a weight. */
-static const double tiny_mean = 1e-30, tiny_square = 1e-37;
-
-/* ln x for 0 < x <= 1, by arithmetic alone: libm's last bit varies, and this reaches the weights.
- */
-static double portable_log(double x) {
-    double halvings = 0, sum = 0;
-    while (x < 0.5) {
-        x *= 2;
-        halvings++;
-    }
-    double s = (x - 1) / (x + 1);
-    for (int odd = 41; odd > 0; odd -= 2)
-        sum = sum * s * s + 2.0 / odd;
-    return s * sum - halvings * 0.6931471805599453;
+static struct node *with_momentum(const struct update *u, struct node *direction) {
+    double momentum = arg_real(u->optimizer, "momentum");
+    return momentum ? running_sum(u, "momentum_buffer", direction, momentum, TINY_MEAN) : direction;
 }
 
-/* 1 - beta^t, where t counts this update. */
-static struct node *bias_correction(struct graph *g, double beta) {
-    if (beta == 0)
-        return constant(g, 1);
-    struct node *done = input(g, GINC_UPDATES_DONE), *log_beta = constant(g, portable_log(beta));
-    return scale(g, exp_minus_one(g, multiply_add(g, done, log_beta, log_beta)), -1);
+static struct node *over_root(const struct update *u, struct node *x, struct node *square) {
+    struct node *root = square_root(u->g, square);
+    return divide(u->g, x, add(u->g, root, setting(u, "epsilon")));
 }
 
-struct adam_scalars {
-    struct node *step, *root_correction, *decay;
-};
-
-static const void *begin_adamw(struct graph *g, const struct object *optimizer, struct node *rate) {
-    struct adam_scalars *scalars = NEW(g->arena, struct adam_scalars);
-    struct node *one = constant(g, 1), *downhill = scale(g, rate, -1);
-    scalars->step =
-        named(g, "step", divide(g, downhill, bias_correction(g, arg_real(optimizer, "beta_1"))));
-    scalars->root_correction =
-        named(g, "root_correction",
-              divide(g, one, square_root(g, bias_correction(g, arg_real(optimizer, "beta_2")))));
-    scalars->decay =
-        named(g, "decay",
-              multiply_add(g, downhill, constant(g, arg_real(optimizer, "weight_decay")), one));
-    return scalars;
+static struct node *update_sgd(const struct update *u) {
+    struct node *gradient = penalized_gradient(u), *direction = with_momentum(u, gradient);
+    if (arg_int(u->optimizer, "nesterov"))
+        direction = multiply_add(u->g, direction, setting(u, "momentum"), gradient);
+    return step_along(u, direction, u->step);
 }
 
-/* beta * old + (1 - beta) * x */
-static struct node *running_mean(struct graph *g, struct storage *state, struct node *x,
-                                 double beta, double tiny) {
-    struct node *share = scale(g, x, 1 - beta), *old = leaf(g, state);
-    struct node *mean = flush_tiny(g, multiply_add(g, old, constant(g, beta), share), tiny);
-    graph_store(g, state, mean);
-    return mean;
-}
-
-static void update_adamw(struct graph *g, const struct object *optimizer, const void *shared,
-                         struct weight *weight, struct node *gradient) {
-    const struct adam_scalars *scalars = shared;
-    struct node *mean = running_mean(g, add_state(g, weight, "exp_avg"), gradient,
-                                     arg_real(optimizer, "beta_1"), tiny_mean);
-    struct node *squared = multiply(g, gradient, gradient);
-    struct node *square = running_mean(g, add_state(g, weight, "exp_avg_sq"), squared,
-                                       arg_real(optimizer, "beta_2"), tiny_square);
-    struct node *root = square_root(g, named(g, "square", square));
-    struct node *spread = multiply_add(g, root, scalars->root_correction,
-                                       constant(g, arg_real(optimizer, "epsilon")));
-    struct node *direction = named(g, "direction", divide(g, named(g, "mean", mean), spread));
-    struct node *value = leaf(g, &weight->value);
-    if (!weight->spec.is_vector && arg_real(optimizer, "weight_decay") > 0)
-        value = multiply(g, value, scalars->decay);
-    graph_store(g, &weight->value, multiply_add(g, direction, scalars->step, value));
-}
-
-const struct configurable adamw = {
-    .name = "AdamW",
+const struct configurable sgd = {
+    .name = "SGD",
     .type = TYPE_OPTIMIZER,
-    .hooks = &(const struct optimizer_hooks){begin_adamw, update_adamw},
-    .doc = "Adam, with decay applied to the weights rather than to the gradient.",
+    .hooks = &(const struct optimizer_hooks){update_sgd},
+    .doc = "Gradient descent.",
     .params =
         (const struct param[]){
-            {"beta_1", TYPE_FLOAT, "0.9", "[0, 1)", .doc = "Decay of the gradient's running mean."},
-            {"beta_2", TYPE_FLOAT, "0.999", "[0, 1)", .doc = "Decay of its running square."},
-            {"epsilon", TYPE_FLOAT, "1e-8", "[1e-18, 1e30]",
-             .doc = "Added to the root of that square."},
-            {"weight_decay", TYPE_FLOAT, "0.01", "[0, 1e30]",
-             .doc = "Shrinkage for each unit of learning rate. Never on norms or biases."},
+            {"momentum", TYPE_FLOAT, "0.0", "[0, 1]",
+             .doc = "Decay of the gradients' running sum."},
+            {"nesterov", TYPE_BOOL, "False", .doc = "Look one step ahead along that sum."},
+            PENALTY_PARAMS,
+            {0},
+        },
+};
+
+/* State starts at zero, so the accumulator's first value is added on reading. */
+static struct node *update_adagrad(const struct update *u) {
+    struct node *gradient = penalized_gradient(u);
+    struct node *sum = running_sum(u, "sum", multiply(u->g, gradient, gradient), 1, TINY_SQUARE);
+    sum = add(u->g, sum, setting(u, "initial_accumulator_value"));
+    return step_along(u, over_root(u, gradient, sum), u->step);
+}
+
+const struct configurable adagrad = {
+    .name = "Adagrad",
+    .type = TYPE_OPTIMIZER,
+    .hooks = &(const struct optimizer_hooks){update_adagrad},
+    .doc = "Divides each gradient by the root of the sum of its squares so far.",
+    .params =
+        (const struct param[]){
+            {"initial_accumulator_value", TYPE_FLOAT, "0.0", "[0, 1e30]",
+             .doc = "Where that sum starts."},
+            EPSILON_PARAM("1e-10", "Added to the root."),
+            PENALTY_PARAMS,
+            {0},
+        },
+};
+
+static struct node *update_adadelta(const struct update *u) {
+    struct graph *g = u->g;
+    double rho = arg_real(u->optimizer, "rho");
+    struct node *gradient = penalized_gradient(u), *epsilon = setting(u, "epsilon");
+    struct node *square = add(g, running_square(u, "square_avg", gradient, rho), epsilon);
+    struct node *past = add(g, leaf(g, add_state(g, u->weight, "acc_delta")), epsilon);
+    struct node *delta = multiply(g, gradient, square_root(g, divide(g, past, square)));
+    running_square(u, "acc_delta", delta, rho);
+    return step_along(u, delta, u->step);
+}
+
+const struct configurable adadelta = {
+    .name = "Adadelta",
+    .type = TYPE_OPTIMIZER,
+    .hooks = &(const struct optimizer_hooks){update_adadelta},
+    .doc = "Scales each gradient by the size of past steps over that of past gradients. Its usual "
+           "learning rate is 1.",
+    .params =
+        (const struct param[]){
+            {"rho", TYPE_FLOAT, "0.9", "[0, 1)", .doc = "Decay of both running squares."},
+            EPSILON_PARAM("1e-6", "Added to both."),
+            PENALTY_PARAMS,
+            {0},
+        },
+};
+
+static struct node *update_rmsprop(const struct update *u) {
+    struct graph *g = u->g;
+    double rho = arg_real(u->optimizer, "rho");
+    struct node *gradient = penalized_gradient(u);
+    struct node *square = running_square(u, "square_avg", gradient, rho);
+    if (arg_int(u->optimizer, "centered")) {
+        struct node *mean = running_mean(u, "grad_avg", gradient, rho);
+        /* Rounding can take a steady gradient's variance below zero. */
+        square = relu(g, multiply_add(g, scale(g, mean, -1), mean, square));
+    }
+    return step_along(u, with_momentum(u, over_root(u, gradient, square)), u->step);
+}
+
+const struct configurable rmsprop = {
+    .name = "RMSprop",
+    .type = TYPE_OPTIMIZER,
+    .hooks = &(const struct optimizer_hooks){update_rmsprop},
+    .doc = "Divides each gradient by the root of its running square.",
+    .params =
+        (const struct param[]){
+            {"rho", TYPE_FLOAT, "0.99", "[0, 1)", .doc = "Decay of that square."},
+            {"momentum", TYPE_FLOAT, "0.0", "[0, 1]",
+             .doc = "Decay of the quotients' running sum."},
+            EPSILON_PARAM("1e-8", "Added to the root."),
+            {"centered", TYPE_BOOL, "False", .doc = "Use the variance in place of the square."},
+            PENALTY_PARAMS,
+            {0},
+        },
+};
+
+static struct node *ftrl_power(const struct update *u, struct node *sum) {
+    double exponent = -arg_real(u->optimizer, "learning_rate_power");
+    sum = add(u->g, sum, setting(u, "initial_accumulator_value"));
+    return exponent == 0.5 ? square_root(u->g, sum) : power(u->g, sum, exponent);
+}
+
+static const void *begin_ftrl(struct graph *g, const struct object *optimizer, struct node *step) {
+    (void)optimizer;
+    struct node *one = constant(g, 1), *zero = constant(g, 0), *rate = scale(g, step, -1);
+    return named(g, "inverse_rate", divide(g, one, where_less(g, zero, rate, rate, one)));
+}
+
+/* The rule divides by the rate, so at a rate of zero everything stays as it is. */
+static struct node *unless_still(const struct update *u, struct node *changed, struct node *old) {
+    return where_less(u->g, u->step, constant(u->g, 0), changed, old);
+}
+
+static struct node *update_ftrl(const struct update *u) {
+    struct graph *g = u->g;
+    const struct object *optimizer = u->optimizer;
+    struct node *inverse_rate = (struct node *)u->scalars, *value = u->value;
+    struct storage *sums = add_state(g, u->weight, "accumulator");
+    struct storage *linears = add_state(g, u->weight, "linear");
+    struct node *old_sum = leaf(g, sums), *old_linear = leaf(g, linears);
+    if (u->decay)
+        value = step_along(u, scale(g, value, u->decay), u->step);
+
+    struct node *sum = multiply_add(g, u->gradient, u->gradient, old_sum);
+    struct node *before = ftrl_power(u, old_sum), *after = ftrl_power(u, sum);
+    struct node *shrinkage =
+        constant(g, 2 * arg_real(optimizer, "l2_shrinkage_regularization_strength"));
+    struct node *pull = multiply_add(g, subtract(g, before, after), inverse_rate, shrinkage);
+    struct node *linear = multiply_add(g, pull, value, add(g, old_linear, u->gradient));
+    linear = named(g, "linear", flush_tiny(g, linear, TINY_MEAN));
+    graph_store(g, sums, unless_still(u, sum, old_sum));
+    graph_store(g, linears, unless_still(u, linear, old_linear));
+
+    struct node *l1 = setting(u, "l1_regularization_strength");
+    struct node *lowest = constant(g, -l1->constant);
+    struct node *clamped = maximum(g, where_less(g, linear, l1, linear, l1), lowest);
+    struct node *l2 = constant(g, 2 * arg_real(optimizer, "l2_regularization_strength"));
+    struct node *curve = multiply_add(g, add(g, after, setting(u, "beta")), inverse_rate, l2);
+    return unless_still(u, divide(g, subtract(g, clamped, linear), curve), u->value);
+}
+
+const struct configurable ftrl = {
+    .name = "Ftrl",
+    .type = TYPE_OPTIMIZER,
+    .hooks = &(const struct optimizer_hooks){update_ftrl, begin_ftrl, .forgets_weights = true},
+    .doc = "Follow the regularised leader, as in Keras. It rebuilds each weight from its "
+           "gradients, so the first step all but erases the first weights.",
+    .params =
+        (const struct param[]){
+            {"learning_rate_power", TYPE_FLOAT, "-0.5", "[-2, 0]",
+             .doc = "The rate is scaled by this power of the sum of squared gradients."},
+            {"initial_accumulator_value", TYPE_FLOAT, "0.1", "[1e-12, 1e12]",
+             .doc = "Where that sum starts."},
+            {"l1_regularization_strength", TYPE_FLOAT, "0.0", "[0, 1e30]",
+             .doc = "The penalty that makes weights exactly zero."},
+            {"l2_regularization_strength", TYPE_FLOAT, "0.0", "[0, 1e30]",
+             .doc = "The penalty that steadies them."},
+            {"l2_shrinkage_regularization_strength", TYPE_FLOAT, "0.0", "[0, 1e30]",
+             .doc = "Twice this, times the weight, is added to the gradient."},
+            {"beta", TYPE_FLOAT, "0.0", "[0, 1e30]", .doc = "Added to the root of the sum."},
+            SHRINKAGE_PARAMS("0.0"),
             {0},
         },
 };

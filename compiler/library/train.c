@@ -153,6 +153,7 @@ struct experiment *prepare_experiment(struct evaluator *evaluator, struct object
     ok &= HOOKS(schedule, schedule)->prepare(experiment, schedule);
     ok &= HOOKS(target, strategy)->prepare(experiment, strategy);
     ok &= prepare_datasets(experiment);
+    experiment->vocabulary_owner = model;
     if (!HOOKS(model, model)->prepare(experiment, model) || !prepare_warm_start(experiment))
         return NULL;
     bool has_tokenizer = prepare_tokenizer(experiment) && fit_model_to_tokenizer(experiment);

@@ -134,6 +134,8 @@ static bool match_weight(struct matcher *matcher, struct weight *weight) {
                                   spec.is_vector, .parts = spec.parts};
     struct error error;
     bool is_needed = weight->role == ROLE_ENCODER;
+    if (weight->role == ROLE_TABLE)
+        return true;
     if (!tensor.name)
         return !is_needed || diag_error_hint(experiment->diag, matcher->span,
                                              "WarmStart.assignment_map renames tensors, and "
@@ -148,6 +150,36 @@ static bool match_weight(struct matcher *matcher, struct weight *weight) {
     return true;
 }
 
+/* Compares the keys that both objects have. */
+static void warn_of_changes(const struct matcher *matcher, const char *path, json_t *own,
+                            const json_t *theirs) {
+    const struct experiment *experiment = matcher->experiment;
+    const char *key;
+    json_t *value;
+    json_object_foreach(own, key, value) {
+        json_t *other = json_object_get(theirs, key);
+        if (json_is_object(value) && json_is_object(other))
+            warn_of_changes(matcher, arena_printf(experiment->arena, "%s%s.", path, key), value,
+                            other);
+        else if (other && !json_equal(value, other))
+            diag_warning(
+                experiment->diag, matcher->span, NULL,
+                "'%s' was trained with another %s%s, so its weights may not suit this model",
+                experiment->warm_start.path, path, key);
+    }
+}
+
+/* What changes the function of a mixing or composed model, but none of its shapes. */
+static json_t *hidden_settings(const json_t *config) {
+    static const char *const keys[] = {"mixing", "fractional_order", "padded_length"};
+    json_t *settings = json_pack("{ss}", "mixing", mixer_names[MIX_FOURIER]);
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (json_object_get(config, keys[i]))
+            json_object_set(settings, keys[i], json_object_get(config, keys[i]));
+    json_object_update(settings, json_object_get(config, "layers"));
+    return settings;
+}
+
 /* Equal shapes can hide another number of heads, or other labels. */
 static bool compare_configs(struct matcher *matcher) {
     const struct experiment *experiment = matcher->experiment;
@@ -158,6 +190,12 @@ static bool compare_configs(struct matcher *matcher) {
     matcher->keeps_head = !labels || json_equal(labels, json_object_get(theirs, "id2label"));
     const char *key = experiment->model.architecture->keys.heads;
     json_int_t heads = key ? json_integer_value(json_object_get(theirs, key)) : 0;
+    json_t *settings[] = {hidden_settings(own), hidden_settings(theirs)};
+    if (theirs)
+        warn_of_changes(matcher, "", settings[0], settings[1]);
+    heads = key && json_object_get(own, key) ? heads : 0;
+    json_decref(settings[0]);
+    json_decref(settings[1]);
     json_decref(theirs);
     json_decref(own);
     return !heads || (size_t)heads == experiment->model.heads ||
@@ -196,7 +234,7 @@ static bool report(const struct matcher *matcher, const struct weights *weights)
         struct weight *weight = weights->list.items[i];
         if (weight->warm_start_name)
             *map_slot(&used, weight->warm_start_name) = weight;
-        else if (!experiment->pretrained)
+        else if (!experiment->pretrained && weight->role != ROLE_TABLE)
             text_printf(&fresh, "%s%s", fresh.length ? ", " : "; fresh: ", weight->spec.name);
     }
     const char *name;
@@ -206,7 +244,7 @@ static bool report(const struct matcher *matcher, const struct weights *weights)
             return diag_error_hint(
                 diag, matcher->span, "start from that run's export, which has them merged in",
                 "'%s' has LoRA adapters that this model would drop", experiment->warm_start.path);
-        if (!map_get(&used, name))
+        if (!map_get(&used, name) && !starts_with(name, "hermite_basis."))
             text_printf(&unused, "%s%s", unused.length ? ", " : "; not used: ", name);
     }
     diag_note(diag, (struct span){0}, "%zu tensors come from '%s'%s%s", used.count,

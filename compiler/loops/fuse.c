@@ -53,9 +53,18 @@ static size_t count_arguments(struct fuser *fuser, const struct group *group) {
     return count;
 }
 
+/* An output, such as the learning rate, can be worked out alone without changing any state. */
+static bool gives_output(const struct fuser *fuser, const struct group *group) {
+    struct node *const *outputs = fuser->schedule.graph->outputs;
+    for (size_t i = 0; i < GINC_OUTPUT_KINDS; i++)
+        if (outputs[i] && fuser->schedule.group_of[outputs[i]->id] == group)
+            return true;
+    return false;
+}
+
 static bool try_joining(struct fuser *fuser, struct group *group, struct node *node) {
     const struct node *first = group->kernel ? group->kernel : group->members.items[0];
-    if (!same_shape(first->shape, node->shape) ||
+    if (!same_shape(first->shape, node->shape) || (node->home && gives_output(fuser, group)) ||
         (group->kernel && (!group->kernel->op->takes_epilogue || first->dtype != GINC_F32)))
         return false;
     PUSH(fuser->arena, group->members, node);
@@ -88,6 +97,17 @@ static bool join_a_group(struct fuser *fuser, struct node *node, const node_list
            try_joining(fuser, last, node);
 }
 
+static bool take_prologue(struct fuser *fuser, struct node *kernel) {
+    struct schedule *schedule = &fuser->schedule;
+    struct group *group = kernel->op->takes_prologue ? schedule->group_of[kernel->in[0]->id] : NULL;
+    if (!group || group->kernel || group->index + 1 < schedule->groups.count ||
+        gives_output(fuser, group))
+        return false;
+    group->kernel = kernel;
+    schedule->group_of[kernel->id] = group;
+    return true;
+}
+
 static void start_group(struct fuser *fuser, struct node *node) {
     struct group *group = NEW(fuser->arena, struct group);
     group->index = fuser->schedule.groups.count;
@@ -109,7 +129,8 @@ static void place(struct fuser *fuser, struct node *node) {
         return;
     node_list reads = {0};
     list_reads(fuser, node, &reads);
-    if (kind == OP_KERNEL || !fuser->is_enabled || !join_a_group(fuser, node, &reads))
+    if (!fuser->is_enabled ||
+        !(kind == OP_KERNEL ? take_prologue(fuser, node) : join_a_group(fuser, node, &reads)))
         start_group(fuser, node);
     for (size_t i = 0; i < reads.count; i++) {
         struct group **reader = &fuser->last_reader[reads.items[i]->id];

@@ -1,6 +1,7 @@
 /* fuse.h: cuts a graph into groups, each of which becomes one call: a kernel, light ops of one
- * shape, or a kernel with light ops as its epilogue. A light op joins the earliest group that it
- * can, so it meets its input while that is in cache. Fusion never changes a bit of any result. */
+ * shape, or a kernel with light ops as its epilogue or prologue. A light op joins the earliest
+ * group that it can, so it meets its input while that is in cache. Fusion never changes a bit of
+ * any result. */
 #pragma once
 
 #include "graph/graph.h"

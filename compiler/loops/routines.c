@@ -194,6 +194,37 @@ const struct routine gelu_tanh_slope_routine = {"gelu_tanh_slope",
                                                 {{"x", SCALAR_FLOAT}},
                                                 build_gelu_tanh_slope};
 
+static struct scalar *nearest_integer(struct body *b, struct scalar *x) {
+    return S(b, SUBTRACT, S(b, ADD, x, s_real(b, round_magic)), s_real(b, round_magic));
+}
+
+static struct scalar *build_wave(struct body *b, struct scalar *const *x) {
+    static const float sine[] = {1.f / 362880, -1.f / 5040, 1.f / 120, -1.f / 6, 1};
+    static const float cosine[] = {1.f / 40320, -1.f / 720, 1.f / 24, -1.f / 2, 1};
+    struct scalar *whole = s_named("whole", nearest_integer(b, S(b, FMA, x[0], x[1], x[2])));
+    struct scalar *turn = s_named("turn", S(b, FMA, x[0], x[1], S(b, SUBTRACT, x[2], whole)));
+    struct scalar *quarters =
+        s_named("quarters", nearest_integer(b, S(b, MULTIPLY, turn, s_real(b, 4))));
+    struct scalar *rest =
+        S(b, FMA, x[0], x[1], S(b, FMA, quarters, s_real(b, -0.25f), S(b, SUBTRACT, x[2], whole)));
+    struct scalar *angle =
+        s_named("angle", S(b, MULTIPLY, s_named("rest", rest), s_real(b, 6.28318531f)));
+    struct scalar *z = s_named("z", S(b, MULTIPLY, angle, angle));
+    /* Of these two, one is 0 and the other 1 or -1. */
+    struct scalar *across = s_named("across", S(b, SUBTRACT, s_real(b, 1), S(b, ABS, quarters)));
+    struct scalar *down = s_named(
+        "down", S(b, MULTIPLY, quarters, S(b, SUBTRACT, S(b, ABS, quarters), s_real(b, 2))));
+    return S(b, FMA, across, polynomial(b, z, cosine, COUNT_OF(cosine)),
+             S(b, MULTIPLY, S(b, MULTIPLY, down, angle), polynomial(b, z, sine, COUNT_OF(sine))));
+}
+
+const struct routine wave_routine = {
+    "wave",
+    "cos(2 pi (rate t + phase)), from the nearest quarter turn.",
+    SCALAR_FLOAT,
+    {{"rate", SCALAR_FLOAT}, {"t", SCALAR_FLOAT}, {"phase", SCALAR_FLOAT}},
+    build_wave};
+
 static struct scalar *fold(struct body *b, struct scalar *x, uint32_t shift) {
     return S(b, XOR, x, S(b, SHIFT_RIGHT, x, s_bits(b, shift)));
 }

@@ -31,17 +31,48 @@
     .lm_dense = "lm_head.dense", .lm_norm = "lm_head.layer_norm", .lm_bias = "lm_head",            \
     .lm_matrix = "lm_head.decoder"
 
+#define BERT_HEADS                                                                                 \
+    .class_out = "classifier",                                                                     \
+    .lm_dense = "cls.predictions.transform.dense",                                                 \
+    .lm_norm = "cls.predictions.transform.LayerNorm",                                              \
+    .lm_bias = "cls.predictions", .lm_matrix = "cls.predictions.decoder",                          \
+    .sentence_head = "cls.seq_relationship"
+
+#define FNET(heads, attention_dropout)                                                             \
+    .prefix = "fnet.",                                                                             \
+    .defaults = "{\"num_hidden_layers\": 12, \"hidden_size\": 768, \"intermediate_size\": 3072, "  \
+                "\"max_position_embeddings\": 512, \"type_vocab_size\": 4, \"vocab_size\": 32000, "\
+                "\"layer_norm_eps\": 1e-12, \"hidden_act\": \"gelu_new\", \"pad_token_id\": 3, "   \
+                "\"hidden_dropout_prob\": 0.1}",                                                   \
+    .keys = {"num_hidden_layers", "hidden_size", heads, "intermediate_size",                       \
+             "max_position_embeddings", "layer_norm_eps", "hidden_act", "hidden_dropout_prob",     \
+             attention_dropout, "hidden_dropout_prob"},                                            \
+    .names = {"embeddings.word_embeddings", "embeddings.position_embeddings",                      \
+              "embeddings.token_type_embeddings", "embeddings.LayerNorm", NULL, "encoder.layer",   \
+              {"attention.self.query", "attention.self.key", "attention.self.value"},              \
+              "attention.output.dense", "fourier.output.LayerNorm", "intermediate.dense",          \
+              "output.dense", "output.LayerNorm", "embeddings.projection", "fourier.self"},        \
+    .skips_attention_output_dropout = true,                                                        \
+    .default_adapter_targets = {"intermediate.dense", "output.dense"},                             \
+    .pooler = "pooler.dense", .always_has_pooler = true,                                           \
+    BERT_HEADS
+
+const struct architecture composed_architecture = {
+    "ginc-composed", "Composed", "ComposedForCausalLM",
+    .prefix = "encoder.",
+    .names = {.qkv = {"query"}, .down = "down"},
+    .default_adapter_targets = {"query", "value"},
+    .class_out = "classifier",
+    .lm_bias = "lm_head", .lm_matrix = "lm_head", .sentence_head = "sentence_head",
+};
+
 static const struct architecture architectures[] = {
     {
         "bert", "Bert",
         .prefix = "bert.",
         .defaults = "{" BERT_DEFAULTS ", \"vocab_size\": 30522}",
         BERT_ENCODER,
-        .class_out = "classifier",
-        .lm_dense = "cls.predictions.transform.dense",
-        .lm_norm = "cls.predictions.transform.LayerNorm",
-        .lm_bias = "cls.predictions", .lm_matrix = "cls.predictions.decoder",
-        .sentence_head = "cls.seq_relationship",
+        BERT_HEADS,
     },
     {
         "roberta", "Roberta",
@@ -89,6 +120,8 @@ static const struct architecture architectures[] = {
         .class_out = "score",
         .lm_matrix = "lm_head",
     },
+    {"fnet", "FNet", FNET(NULL, NULL)},
+    {VARIED_FNET, "FNet", FNET("num_attention_heads", "attention_probs_dropout_prob")},
 };
 // clang-format on
 

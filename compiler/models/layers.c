@@ -103,18 +103,21 @@ struct node *dense(struct graph *g, const struct transformer *model, struct node
     return change ? add(g, y, change) : y;
 }
 
-struct node *normalize(struct graph *g, const struct transformer *model, const char *path,
-                       struct node *x) {
-    struct node *gain = weight(g, (struct weight_spec){join(g, path, "weight"), 1, x->shape.cols,
-                                                       .is_vector = true, .mean = 1});
-    return layer_norm(g, x, gain, bias_weight(g, path, x->shape.cols), model->epsilon);
+struct node *gain_weight(struct graph *g, const char *path, size_t cols) {
+    return weight(
+        g, (struct weight_spec){join(g, path, "weight"), 1, cols, .is_vector = true, .mean = 1});
 }
 
-struct node *self_attention(struct graph *g, const struct transformer *model,
-                            struct node *const qkv[3]) {
-    struct ginc_options options = {.heads = (uint32_t)model->heads,
-                                   .is_causal = model->architecture->is_decoder,
-                                   .dropout = g->is_training ? (float)model->attention_dropout : 0};
+struct node *normalize(struct graph *g, const char *path, double epsilon, struct node *x) {
+    struct node *gain = gain_weight(g, path, x->shape.cols);
+    return layer_norm(g, x, gain, bias_weight(g, path, x->shape.cols), epsilon);
+}
+
+struct node *self_attention(struct graph *g, struct node *const qkv[3], size_t heads,
+                            bool is_causal, double dropout_rate) {
+    struct ginc_options options = {.heads = (uint32_t)heads,
+                                   .is_causal = is_causal,
+                                   .dropout = g->is_training ? (float)dropout_rate : 0};
     return attention(g, qkv[0], qkv[1], qkv[2], key(g, join(g, g->scope, "weights_dropout"), 0),
                      options);
 }

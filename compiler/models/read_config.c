@@ -74,6 +74,38 @@ static void refuse_variants(const struct reader *reader) {
     json_decref(usual);
 }
 
+static void read_attention_layers(const struct reader *reader, struct transformer *model) {
+    const json_t *listed = json_object_get(reader->config, "attention_layers");
+    bool *attends = NEW_ARRAY(reader->diag->arena, bool, model->layers);
+    for (size_t i = 0; i < model->layers; i++)
+        attends[i] = model->mixer.kind == MIX_ATTENTION;
+    bool is_sound = !listed || json_is_array(listed);
+    for (size_t i = 0; is_sound && i < json_array_size(listed); i++) {
+        size_t layer = (size_t)json_integer_value(json_array_get(listed, i));
+        is_sound = json_is_integer(json_array_get(listed, i)) && layer < model->layers;
+        attends[is_sound ? layer : 0] = true;
+    }
+    if (!is_sound)
+        diag_error(reader->diag, reader->span, "%s: attention_layers must list numbers of layers",
+                   reader->origin);
+    model->attends = attends;
+}
+
+static void read_mixing(const struct reader *reader, struct transformer *model) {
+    const char *name = json_string_value(json_object_get(reader->config, "mixing"));
+    enum mixer_kind kind = name ? 0 : MIX_FOURIER;
+    while (name && kind < MIXER_KINDS && !equal(name, mixer_names[kind]))
+        kind++;
+    if (kind == MIXER_KINDS)
+        diag_error(reader->diag, reader->span, "%s: ginc lacks the mixing '%s'", reader->origin,
+                   name);
+    model->mixer = (struct mixer){
+        kind, .order = read_number(reader, "fractional_order", 1, -4, 4, false),
+        .learns_order = json_is_true(json_object_get(reader->config, "learns_order"))};
+    model->padding_id = (size_t)read_number(reader, "pad_token_id", 0, 0, 1 << 24, true);
+    read_attention_layers(reader, model);
+}
+
 static void read_fields(const struct reader *reader, struct transformer *model) {
     const struct architecture *architecture = model->architecture;
     const struct config_keys *keys = &architecture->keys;
@@ -98,6 +130,9 @@ static void read_fields(const struct reader *reader, struct transformer *model) 
     model->span_head_dropout = read_rate(reader, "qa_dropout", 0);
     model->activation = read_activation(reader, keys->activation);
     model->ties_embeddings = !json_is_false(json_object_get(reader->config, "tie_word_embeddings"));
+    model->is_causal = architecture->is_decoder;
+    if (architecture->names.mixer)
+        read_mixing(reader, model);
     if (model->width % model->heads)
         diag_error(reader->diag, reader->span, "%s: %zu heads do not divide a width of %zu",
                    reader->origin, model->heads, model->width);
@@ -107,8 +142,9 @@ void set_config_dropout(json_t *config, const struct architecture *architecture,
     const struct config_keys *keys = &architecture->keys;
     const char *names[] = {keys->dropout, keys->attention_dropout, keys->embedding_dropout,
                            keys->head_dropout};
-    for (size_t i = 0; i < COUNT_OF(names) && names[i]; i++)
-        json_object_set_new(config, names[i], json_real(rate));
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (names[i])
+            json_object_set_new(config, names[i], json_real(rate));
     if (json_object_get(config, "qa_dropout"))
         json_object_set_new(config, "qa_dropout", json_real(rate));
 }
@@ -120,11 +156,13 @@ bool read_transformer(struct diag *diag, json_t *config, const char *origin, str
     *model = (struct transformer){find_architecture(type), .width_span = span, .heads_span = span,
                                   .ffn_span = span};
     if (!model->architecture) {
-        diag_error_hint(diag, span,
-                        arena_printf(diag->arena, "choose a model of one of these types: %s",
-                                     list_architectures(diag->arena)),
-                        "%s: ginc lacks the architecture '%s'", origin,
-                        type ? type : "(no model_type)");
+        bool is_composed = type && equal(type, composed_architecture.model_type);
+        diag_error_hint(
+            diag, span,
+            is_composed ? "include its config.gin, and set train.init_checkpoint to its folder"
+                        : arena_printf(diag->arena, "choose a model of one of these types: %s",
+                                       list_architectures(diag->arena)),
+            "%s: ginc lacks the architecture '%s'", origin, type ? type : "(no model_type)");
         json_decref(config);
         return false;
     }

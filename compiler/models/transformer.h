@@ -2,7 +2,7 @@
  * config fields and tensors, and one builder makes the graph of them all. */
 #pragma once
 
-#include "graph/graph.h"
+#include "models/mixers.h"
 
 #include <jansson.h>
 
@@ -27,6 +27,20 @@ struct transformer {
         span_head_dropout;
     activation_function *activation;
     bool ties_embeddings;
+    bool is_causal; /* no token sees those that follow it */
+    struct span sees_ahead;
+
+    /* FNet's. */
+    struct mixer mixer;
+    const bool *attends; /* by layer */
+    size_t padding_id;
+
+    /* Of a model composed in gin, whose architecture only names the heads. */
+    const struct object *composition;
+    const char *words;   /* its embedding's module */
+    struct span pooling; /* where it pools, if it does */
+    bool pools;
+
     struct adapter *adapter;
     const char *config; /* config.json, less what the task adds */
     struct span width_span, heads_span, ffn_span;
@@ -42,6 +56,7 @@ struct module_names {
     const char *words, *positions, *types, *embedding_norm, *final_norm, *layer;
     const char *qkv[3]; /* the same thrice, if one tensor joins them */
     const char *attention_out, *attention_norm, *up, *down, *ffn_norm;
+    const char *projection, *mixer; /* FNet's */
 };
 
 struct architecture {
@@ -56,11 +71,17 @@ struct architecture {
 
     /* Heads. Their paths do not take the prefix, but for the pooler's. */
     const char *pooler;
+    bool always_has_pooler;
     const char *class_dense, *class_out; /* the first is null if the pooler serves */
     activation_function *class_activation;
     bool drops_before_class_dense;
     const char *lm_dense, *lm_norm, *lm_bias, *lm_matrix, *sentence_head;
 };
+
+/* An FNet that transformers lacks has the type VARIED_FNET, so that nothing takes it for its own.
+ */
+#define VARIED_FNET "ginc-fnet"
+extern const struct architecture composed_architecture;
 
 /* Null if there is none. */
 const struct architecture *find_architecture(const char *model_type);
@@ -70,9 +91,9 @@ bool read_transformer(struct diag *diag, json_t *config, const char *origin, str
                       struct transformer *model);
 void set_config_dropout(json_t *config, const struct architecture *architecture, double rate);
 
-/* One row for each token. */
+/* One row for each token. Not for a composed model. */
 struct node *encode_tokens(struct graph *g, const struct transformer *model);
-/* Only for an architecture with a pooler. */
+/* One row for each example: the pooler's, or else the one token that has seen all the others. */
 struct node *pool(struct graph *g, const struct transformer *model, struct node *encoded);
 /* One row of logits for each example. */
 struct node *classify_examples(struct graph *g, const struct transformer *model,

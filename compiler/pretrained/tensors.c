@@ -107,7 +107,7 @@ static const char *find_tensor(const struct pretrained *pretrained, const struct
     const struct architecture *architecture = model->architecture;
     struct arena *arena = pretrained->diag->arena;
     const char *name = stored_name(weight);
-    if (weight->role == ROLE_ADAPTER || (weight->role == ROLE_HEAD && pretrained->drops_head))
+    if (weight->role >= ROLE_ADAPTER || (weight->role == ROLE_HEAD && pretrained->drops_head))
         return NULL;
     const char *found = find_spelling(pretrained, architecture->prefix, name);
     /* Of two tied tensors, a file may hold either. */
@@ -155,7 +155,7 @@ bool match_weights(struct pretrained *pretrained, const struct transformer *mode
         } else if (weight->role == ROLE_ENCODER) {
             return diag_error(diag, pretrained->span, "'%s' lacks the tensor '%s'",
                               pretrained->settings.path, stored_name(weight));
-        } else if (weight->role != ROLE_ADAPTER && !weight->warm_start_name) {
+        } else if (weight->role < ROLE_ADAPTER && !weight->warm_start_name) {
             text_printf(&fresh, "%s%s", fresh.length ? ", " : "", weight->spec.name);
         }
     }

@@ -51,11 +51,13 @@ static void add_later_tokens(struct tokenizer_files *files, json_t *ids_by_text)
 
 static enum fetch_result read_older_files(struct pretrained *pretrained, const char *model_type,
                                           struct tokenizer_files *files, struct error *error) {
-    bool is_pieces = equal(model_type, "xlm-roberta"),
+    bool is_fairseq = equal(model_type, "xlm-roberta"),
+         is_pieces = is_fairseq || ends_with(model_type, "fnet"),
          is_pairs = equal(model_type, "roberta") || equal(model_type, "gpt2");
-    const char *path, *name = is_pieces  ? "sentencepiece.bpe.model"
-                              : is_pairs ? "vocab.json"
-                                         : "vocab.txt";
+    const char *path, *name = is_fairseq  ? "sentencepiece.bpe.model"
+                              : is_pieces ? "spiece.model"
+                              : is_pairs  ? "vocab.json"
+                                          : "vocab.txt";
     enum fetch_result result = pretrained_file(pretrained, name, &path);
     if (result == FETCH_FOUND && is_pairs)
         result = pretrained_file(pretrained, name = "merges.txt", &path);
@@ -68,7 +70,8 @@ static enum fetch_result read_older_files(struct pretrained *pretrained, const c
         return result == FETCH_FOUND ? FETCH_FAILED : result;
     if (!is_pieces && !is_pairs) /* transformers' default, whatever the vocabulary looks like */
         json_object_update_missing_new(files->config, json_pack("{sb}", "do_lower_case", 1));
-    bool ok = is_pieces  ? describe_sentencepiece(pretrained->diag->arena, files, path, true, error)
+    bool ok = is_pieces
+                  ? describe_sentencepiece(pretrained->diag->arena, files, path, is_fairseq, error)
               : is_pairs ? describe_byte_pairs(files, pretrained->folder, model_type, error)
                          : describe_wordpiece(files, path, error);
     add_later_tokens(files, later);

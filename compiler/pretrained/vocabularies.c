@@ -22,7 +22,9 @@ void use_special_tokens_of(struct tokenizer_files *files, const char *model_type
     static const char *const roberta[] = {"<pad>", "<unk>", "<s>", "</s>", "<mask>", "<s>", "</s>"};
     static const char *const gpt2[] = {NULL, "<|endoftext|>", NULL,           NULL,
                                        NULL, "<|endoftext|>", "<|endoftext|>"};
+    static const char *const fnet[] = {"<pad>", "<unk>", "[CLS]", "[SEP]", "[MASK]", NULL, NULL};
     const char *const *usual = ends_with(model_type, "roberta") ? roberta
+                               : ends_with(model_type, "fnet")  ? fnet
                                : equal(model_type, "gpt2")      ? gpt2
                                                                 : bert;
     for (size_t i = 0; i < COUNT_OF(roles); i++) {

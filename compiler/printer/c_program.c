@@ -133,6 +133,16 @@ static void add_options(struct text *out, struct ginc_options options) {
         {"first_row", options.first_row, false},
         {"epsilon", options.epsilon, true},
         {"dropout", options.dropout, true},
+        {"skips_mean", options.skips_mean, false},
+        {"shift", options.shift, false},
+        {"down.fours", options.down.fours, false},
+        {"down.twos", options.down.twos, false},
+        {"down.threes", options.down.threes, false},
+        {"down.fives", options.down.fives, false},
+        {"across.fours", options.across.fours, false},
+        {"across.twos", options.across.twos, false},
+        {"across.threes", options.across.threes, false},
+        {"across.fives", options.across.fives, false},
     };
     for (size_t i = 0; i < COUNT_OF(members); i++) {
         if (!members[i].value)

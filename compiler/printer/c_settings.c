@@ -90,6 +90,9 @@ static void add_training(struct text *out, const struct ginc_settings *settings,
     add_flag(out, "lower_is_better", settings->lower_is_better);
     add_size(out, "patience", settings->patience);
     add_flag(out, "debug", settings->debug);
+    add_flag(out, "pads_rows", settings->pads_rows);
+    add_size(out, "padding_id", settings->padding_id);
+    add_flag(out, "exports_config", settings->exports_config);
     add_flag(out, "check_every_result", checks_results);
     text_add(out, "    },\n");
 }

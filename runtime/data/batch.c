@@ -16,7 +16,8 @@ static const enum ginc_count input_counts[GINC_INPUT_KINDS] = {
     [GINC_EXAMPLE_KEYS] = GINC_EXAMPLES, [GINC_LABELS] = GINC_EXAMPLES,
     [GINC_LOSS_WEIGHTS] = GINC_EXAMPLES, [GINC_TARGETS] = GINC_EXAMPLES,
     [GINC_SCORED_TOKENS] = GINC_SCORED,  [GINC_SCORED_LABELS] = GINC_SCORED,
-    [GINC_SCORED_WEIGHTS] = GINC_SCORED,
+    [GINC_SCORED_WEIGHTS] = GINC_SCORED, [GINC_TOKEN_OWNERS] = GINC_TOKENS,
+    [GINC_TOKEN_MASK] = GINC_TOKENS,
 };
 
 static const struct {
@@ -93,12 +94,19 @@ int32_t *batch_add_tokens(struct batch *batch, struct example example) {
     column(batch, GINC_LAST_TOKENS)[e] = (uint32_t)own[GINC_TOKENS] + example.length - 1;
     column(batch, GINC_EXAMPLE_KEYS)[e] = (uint32_t)batch->example_key;
     batch_set_label(batch, 0, 0);
-    for (uint32_t position = 0; position < example.length; position++) {
+    const struct ginc_settings *settings = &batch->program->settings;
+    size_t length = settings->pads_rows ? settings->max_length : example.length;
+    uint32_t owner = (uint32_t)own[GINC_EXAMPLES] - 1;
+    for (uint32_t position = 0; position < length; position++) {
         size_t t = add_one(batch, GINC_TOKENS);
-        column(batch, GINC_TOKEN_IDS)[t] = (uint32_t)example.tokens[position];
-        column(batch, GINC_TOKEN_TYPES)[t] = position >= example.second_type_from;
+        bool is_real = position < example.length;
+        column(batch, GINC_TOKEN_IDS)[t] =
+            is_real ? (uint32_t)example.tokens[position] : (uint32_t)settings->padding_id;
+        column(batch, GINC_TOKEN_TYPES)[t] = is_real && position >= example.second_type_from;
+        column(batch, GINC_TOKEN_OWNERS)[t] = is_real ? owner : owner | GINC_PADDING_BIT;
+        ((float *)batch->columns[GINC_TOKEN_MASK])[t] = is_real;
         column(batch, GINC_TOKEN_POSITIONS)[t] = position;
-        column(batch, GINC_TOKEN_EXAMPLES)[t] = (uint32_t)own[GINC_EXAMPLES] - 1;
+        column(batch, GINC_TOKEN_EXAMPLES)[t] = owner;
         column(batch, GINC_TOKEN_KEYS)[t] = (uint32_t)derive_key(batch->example_key, position);
     }
     return (int32_t *)batch->columns[GINC_TOKEN_IDS] + first;

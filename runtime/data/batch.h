@@ -1,5 +1,6 @@
 /* batch.h: the inputs and outputs of one step. A batch is its examples' tokens end to end, with no
- * padding, and is cut into microbatches of a fixed number of examples. */
+ * padding unless the model mixes it in, and is cut into microbatches of a fixed number of examples.
+ */
 #pragma once
 
 #include "data/examples.h"

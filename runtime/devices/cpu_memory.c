@@ -44,7 +44,7 @@ bool cpu_map_memory(struct cpu *cpu, struct device_needs needs, struct error *er
                                           &program->update};
     bool trains = needs.gradient_slots > 0;
     size_t scratch = 0, gradient_rows = 0;
-    for (size_t i = 0; i < (trains ? 4 : 1); i++) {
+    for (size_t i = 0; i < (trains ? 4 : 2); i++) {
         scratch = max_size(scratch, scratch_bytes(entries[i]));
         cpu->workspace_bytes = max_size(cpu->workspace_bytes, workspace_bytes(program, entries[i]));
     }

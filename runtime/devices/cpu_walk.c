@@ -73,8 +73,7 @@ static void check_results(void *context, size_t task, struct worker *worker) {
     (void)task, (void)worker;
     struct walk *walk = context;
     const struct ginc_call *call = walk->job.call;
-    /* The last result of a series of kernels is only room to work in. */
-    for (size_t i = 0; i + (call->kernel->phase != NULL) < call->kernel->result_count; i++)
+    for (size_t i = 0; i + call->kernel->ends_with_room < call->kernel->result_count; i++)
         check_tensor(walk, call->operands[i]);
     if (call->loop)
         check_tensor(walk, call->loop_args[0]);

@@ -1,4 +1,5 @@
-/* Attention over examples laid end to end. Queries may be any rising subset of the tokens.
+/* Attention over examples laid end to end. Queries may be any rising subset of the tokens. Padding
+ * asks like any other token, but is never looked at.
  *
  * One head of one example is worked through in blocks of queries. Scores are held transposed, with
  * a row for each key and a lane for each query, so the softmax needs no sum across lanes. Nothing
@@ -21,12 +22,15 @@ struct block {
     float *transposed, *probabilities, *dropped, *slopes;
 };
 
+static size_t owner_of(struct view examples, size_t row) {
+    return (size_t)(((const int32_t *)examples.data)[row] & ~GINC_PADDING_BIT);
+}
+
 static size_t first_row_of(struct view examples, size_t example) {
-    const int32_t *owners = examples.data;
     size_t low = 0, high = examples.rows;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if ((size_t)owners[middle] < example)
+        if (owner_of(examples, middle) < example)
             low = middle + 1;
         else
             high = middle;
@@ -148,7 +152,7 @@ static void backward_block(const struct job *job, const struct block *block) {
 
 static void cut_examples(struct job *job, const struct view *inputs) {
     struct view owners = inputs[KEY_EXAMPLES];
-    job->row_parts = owners.rows ? (size_t)((const int32_t *)owners.data)[owners.rows - 1] + 1 : 0;
+    job->row_parts = owners.rows ? owner_of(owners, owners.rows - 1) + 1 : 0;
     /* With examples enough to go round, a task takes all the heads of one, which share rows. */
     job->col_parts = job->row_parts >= 8 * job->threads ? 1 : job->call->options.heads;
 }
@@ -171,12 +175,15 @@ static void run_heads(const struct job *job, size_t task, float *workspace, bool
             memset(head_at(&block, job->operands[result], block.first_key + j), 0,
                    heads * block.head_size * sizeof(float));
 
+    const int32_t *owners = inputs[KEY_EXAMPLES].data;
+    while (block.keys && owners[block.first_key + block.keys - 1] & GINC_PADDING_BIT)
+        block.keys--;
+
     for (; block.head < first_head + heads; block.head++) {
         for (block.first_query = begin; block.first_query < end; block.first_query += QUERY_BLOCK) {
             block.queries = min_size(QUERY_BLOCK, end - block.first_query);
-            block.seen_keys = block.options.is_causal
-                                  ? (size_t)positions[block.first_query + block.queries - 1] + 1
-                                  : block.keys;
+            size_t last = (size_t)positions[block.first_query + block.queries - 1];
+            block.seen_keys = block.options.is_causal ? min_size(last + 1, block.keys) : block.keys;
             block.stride = round_up(block.queries, LANES);
             block.transposed = workspace;
             block.probabilities = block.transposed + block.head_size * block.stride;

@@ -37,6 +37,7 @@ struct ginc_kernel {
     bool (*phase)(const struct job *job, size_t index, struct job *part, struct ginc_call *call);
     /* Of its products, once it has been cut. May be null. */
     double (*flops)(const struct job *job);
+    bool ends_with_room; /* its last result is only room to work in */
 };
 
 /* The tensor that a call is known by. */
@@ -87,6 +88,23 @@ static inline float *row_of(struct view view, size_t row) {
 static inline void finish_block(const struct job *job, struct ginc_block block) {
     if (job->call->loop)
         job->call->loop(job->loop_args, &block);
+}
+
+/* For `phase`: makes `*part` the job `wanted`, as a part of `job`. Returns true. */
+static inline bool use_part(const struct job *job, struct job *part, const struct ginc_call *call,
+                            struct job wanted) {
+    *part = wanted;
+    part->call = call;
+    part->rows = part->operands[0].rows;
+    part->cols = part->operands[0].cols;
+    part->threads = job->threads;
+    return true;
+}
+
+static inline bool use_product(const struct job *job, struct job *part, struct ginc_call *call,
+                               struct ginc_options options, struct job wanted) {
+    *call = (struct ginc_call){job->call->matmul, .options = options};
+    return use_part(job, part, call, wanted);
 }
 
 /* How many tasks are worth making of so many rows of light work. */

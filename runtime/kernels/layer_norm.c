@@ -1,4 +1,5 @@
-/* Layer norm. A row's moments are its mean and 1 / sqrt(variance + epsilon). */
+/* Layer norm. A row's moments are its mean and 1 / sqrt(variance + epsilon). RMS norm takes the
+ * mean to be zero. */
 #include "kernels/kernel.h"
 #include "kernels/vector.h"
 
@@ -11,7 +12,7 @@ static void normalize_row(const struct job *job, size_t row) {
     struct row_sum sum = {0}, squares = {0};
     FOR_EACH_VECTOR (j, p, cols)
         sum.part[p] += vec_load_some(x + j, cols - j);
-    float mean = row_sum_total(&sum) / (float)cols;
+    float mean = job->call->options.skips_mean ? 0 : row_sum_total(&sum) / (float)cols;
     FOR_EACH_VECTOR (j, p, cols) {
         vec centred = vec_load_some(x + j, cols - j) - mean;
         if (cols - j < LANES)
@@ -23,8 +24,8 @@ static void normalize_row(const struct job *job, size_t row) {
     for (ptrdiff_t j = 0; j < cols; j += LANES) {
         ptrdiff_t n = cols - j;
         vec normal = (vec_load_some(x + j, n) - mean) * spread;
-        vec_store_some(
-            y + j, vec_fma(normal, vec_load_some(scale + j, n), vec_load_some(shift + j, n)), n);
+        vec offset = shift ? vec_load_some(shift + j, n) : (vec){0};
+        vec_store_some(y + j, vec_fma(normal, vec_load_some(scale + j, n), offset), n);
     }
     moments[0] = mean;
     moments[1] = spread;
@@ -53,7 +54,7 @@ static void grad_row(const struct job *job, size_t row) {
         sum.part[p] += g;
         products.part[p] = vec_fma(g, (vec_load_some(x + j, n) - mean) * spread, products.part[p]);
     }
-    float mean_g = row_sum_total(&sum) / (float)cols;
+    float mean_g = job->call->options.skips_mean ? 0 : row_sum_total(&sum) / (float)cols;
     vec slope = vec_splat(-row_sum_total(&products) / (float)cols);
 
     for (ptrdiff_t j = 0; j < cols; j += LANES) {

@@ -83,3 +83,19 @@ static void run_scatter(const struct job *job, size_t task, void *workspace) {
 
 const struct ginc_kernel ginc_scatter = {
     .name = "scatter", .result_count = 1, .cut = cut_by_rows, .run = run_scatter};
+
+static void shift_row(const struct job *job, size_t row) {
+    struct view x = job->operands[1];
+    ptrdiff_t shift = job->call->options.shift;
+    size_t to = shift > 0 ? (size_t)shift : 0, from = shift < 0 ? (size_t)-shift : 0;
+    float *y = memset(row_of(job->operands[0], row), 0, job->cols * sizeof(float));
+    memcpy(y + to, row_of(x, row) + from, min_size(job->cols - to, x.cols - from) * sizeof(float));
+}
+
+static void run_shift_columns(const struct job *job, size_t task, void *workspace) {
+    (void)workspace;
+    run_by_rows(job, task, shift_row);
+}
+
+const struct ginc_kernel ginc_shift_columns = {
+    .name = "shift_columns", .result_count = 1, .cut = cut_by_rows, .run = run_shift_columns};

@@ -74,22 +74,6 @@ static bool find_chunk(struct view x, struct view room, size_t index, struct chu
     return index < count;
 }
 
-static bool use(const struct job *job, struct job *part, struct ginc_call *call,
-                struct job wanted) {
-    *part = wanted;
-    part->call = call;
-    part->rows = part->operands[0].rows;
-    part->cols = part->operands[0].cols;
-    part->threads = job->threads;
-    return true;
-}
-
-static bool use_product(const struct job *job, struct job *part, struct ginc_call *call,
-                        struct ginc_options options, struct job wanted) {
-    *call = (struct ginc_call){job->call->matmul, .options = options};
-    return use(job, part, call, wanted);
-}
-
 static bool find_logits(const struct job *job, struct job *part, struct ginc_call *call,
                         const struct view *inputs, struct chunk chunk) {
     return use_product(
@@ -106,14 +90,15 @@ static bool forward_phase(const struct job *job, size_t index, struct job *part,
     if (index % 2 == 0)
         return find_logits(job, part, call, inputs, chunk);
     *call = (struct ginc_call){&score_chunk};
-    return use(
+    return use_part(
         job, part, call,
         (struct job){.operands = {chunk.logits, slice(results[0], chunk),
                                   slice(inputs[LABELS], chunk),
                                   inputs[BIAS], [CHUNK_GUESSES] = slice(results[1], chunk)}});
 }
 
-const struct ginc_kernel ginc_vocabulary_loss = {"vocabulary_loss", 3, .phase = forward_phase};
+const struct ginc_kernel ginc_vocabulary_loss = {"vocabulary_loss", 3, .phase = forward_phase,
+                                                 .ends_with_room = true};
 
 static bool backward_phase(const struct job *job, size_t index, struct job *part,
                            struct ginc_call *call) {
@@ -129,18 +114,18 @@ static bool backward_phase(const struct job *job, size_t index, struct job *part
         return find_logits(job, part, call, inputs, chunk);
     case 1:
         *call = (struct ginc_call){&score_chunk};
-        return use(job, part, call,
-                   (struct job){.operands = {chunk.logits, slice(results[LOSSES], chunk),
-                                             slice(inputs[LABELS], chunk), inputs[BIAS],
-                                             slice(results[DY], chunk)}});
+        return use_part(job, part, call,
+                        (struct job){.operands = {chunk.logits, slice(results[LOSSES], chunk),
+                                                  slice(inputs[LABELS], chunk), inputs[BIAS],
+                                                  slice(results[DY], chunk)}});
     case 2:
         return use_product(
             job, part, call, (struct ginc_options){0},
             (struct job){.operands = {slice(results[DX], chunk), chunk.logits, inputs[MATRIX]}});
     case 3: /* without a bias, its gradient has no columns */
         *call = (struct ginc_call){&ginc_sum_rows};
-        return use(job, part, call,
-                   (struct job){.operands = {results[DBIAS], chunk.logits}, .adds = adds});
+        return use_part(job, part, call,
+                        (struct job){.operands = {results[DBIAS], chunk.logits}, .adds = adds});
     default:
         return use_product(
             job, part, call, (struct ginc_options){.transpose_a = true},
@@ -149,5 +134,5 @@ static bool backward_phase(const struct job *job, size_t index, struct job *part
     }
 }
 
-const struct ginc_kernel ginc_vocabulary_loss_grad = {"vocabulary_loss_grad", 5,
-                                                      .phase = backward_phase};
+const struct ginc_kernel ginc_vocabulary_loss_grad = {
+    "vocabulary_loss_grad", 5, .phase = backward_phase, .ends_with_room = true};

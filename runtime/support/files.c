@@ -115,7 +115,7 @@ json_t *read_json_file(const char *folder, const char *name, struct error *error
     byte_array text = {0};
     json_t *json = NULL;
     if (read_whole_file(path, 256 << 20, &text, error)) {
-        size_t mark = text.count < 3 || strncmp(text.items, "\xEF\xBB\xBF", 3) ? 0 : 3;
+        size_t mark = text.count < 3 || strncmp(text.items, "\xEF\xBB\xBF", 3) != 0 ? 0 : 3;
         json_error_t problem;
         json = json_loadb(text.items + mark, text.count - mark, 0, &problem);
         if (!json && json_error_code(&problem) == json_error_numeric_overflow) {

@@ -31,7 +31,9 @@ static bool write_weights(struct session *session, const char *folder, bool is_e
             weight->exports != (is_encoder_alone ? GINC_IN_ENCODER : GINC_IN_MODEL))
             continue;
         struct named_tensor tensor = stored_weight(session, weight);
-        tensor.name += is_encoder_alone ? strlen(program->encoder_prefix) : 0;
+        size_t prefix = strlen(program->encoder_prefix);
+        if (is_encoder_alone && !strncmp(tensor.name, program->encoder_prefix, prefix))
+            tensor.name += prefix;
         if (weight->adapter[0])
             APPEND(copies, tensor.data = merge_adapter(session, weight, tensor));
         APPEND(list, tensor);
@@ -73,9 +75,14 @@ bool export_model(struct session *session, const char *folder, bool is_encoder_a
     struct error *error = &session->error;
     if (is_pretrained_folder(session, folder))
         return fail(error, "will not export over the pretrained model in '%s'", folder);
+    bool exports_config = program->settings.exports_config;
+    if (exports_config && path_exists(folder, "config.gin") && !path_exists(folder, "config.json"))
+        return fail(error, "will not export over the config.gin in '%s', which is no export",
+                    folder);
     return make_folders(folder, error) &&
            write_model_files(session, folder,
                              is_encoder_alone ? program->encoder_config : program->model_config) &&
+           (!exports_config || write_text_file(folder, "config.gin", program->config, error)) &&
            write_weights(session, folder, is_encoder_alone);
 }
 

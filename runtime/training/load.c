@@ -133,6 +133,11 @@ bool check_same_model(struct session *session, const char *folder) {
                                              "n_head",
                                              "id2label",
                                              "problem_type",
+                                             "mixing",
+                                             "attention_layers",
+                                             "fractional_order",
+                                             "padded_length",
+                                             "layers",
                                              NULL};
     static const char *const tokenizer_keys[] = {"model", "normalizer", "pre_tokenizer", NULL};
     const struct ginc_program *program = session->program;

@@ -158,7 +158,8 @@ static void remove_inside(const char *run, const char *name, const char *const *
 static void remove_export(const char *run, const char *name) {
     remove_inside(run, name,
                   (const char *[]){"model.safetensors", "config.json", "tokenizer.json",
-                                   "tokenizer_config.json", "sentencepiece.model", NULL});
+                                   "tokenizer_config.json", "sentencepiece.model", "config.gin",
+                                   NULL});
 }
 
 static void remove_results(const char *run) {

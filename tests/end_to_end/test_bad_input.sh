@@ -68,7 +68,7 @@ test_bad_data_is_refused_when_compiling() {
 test_data_that_went_bad_after_compiling_leaves_no_run() {
     make_experiment
     ginc model.gin
-    exits 1 "there is no trained model in 'runs/model/export'" ./train predict
+    exits 1 "there is no trained model in 'runs/model'" ./train predict
     echo "so so,neutral" >>train.csv
     exits 1 "train.csv:152: the label 'neutral' is not one of the model's 2" ./train
     printf 'text,label\na,pos\n' >train.csv

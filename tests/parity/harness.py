@@ -7,6 +7,8 @@ import random
 import subprocess
 from pathlib import Path
 
+import torch
+from safetensors.torch import load_file, save_file
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -52,6 +54,7 @@ class Experiment:
 
     def __init__(self, folder):
         self.folder = folder
+        self.includes = []
         (folder / "vocab.txt").write_text(
             "\n".join(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]) + "\n"
         )
@@ -96,7 +99,8 @@ class Experiment:
 
     def ginc(self, *options, env=None, status=0):
         """Returns what it printed, on standard error too."""
-        lines = [f"{name} = {value}\n" for name, value in self.bindings.items()]
+        lines = [f"include {path!r}\n" for path in self.includes]
+        lines += [f"{name} = {value}\n" for name, value in self.bindings.items()]
         (self.folder / "model.gin").write_text("".join(lines))
         done = execute(GINC, "model.gin", *options, cwd=self.folder, env=env, status=status)
         return (done.stdout + done.stderr).decode()
@@ -113,6 +117,27 @@ class Experiment:
     def train(self):
         self.compile()
         return self.program("--overwrite")[-1]
+
+    def use_model(self, name, **settings):
+        kept = {k: v for k, v in self.bindings.items() if not k.startswith("Bert.")}
+        self.bindings = kept | {"train.model": f"@{name}()"}
+        self.bindings |= {f"{name}.{key}": value for key, value in settings.items()}
+
+    def start_from_rough_weights(self):
+        """Fresh weights hide faults: biases are 0, scales are 1 and attention is flat."""
+        self.ginc("--gin.train.num_steps=0")
+        self.program("--overwrite")
+        path = self.export / "model.safetensors"
+        torch.manual_seed(0)
+        weights = {
+            name: w if name.startswith("hermite_basis") else w + 0.1 * torch.randn_like(w)
+            for name, w in load_file(path).items()
+        }
+        save_file(weights, path, {"format": "pt"})
+        return weights
+
+    def gradients(self, step=0):
+        return load_file(self.folder / f"gradients-{step}.safetensors")
 
     def probe(self, *arguments):
         """Runs probe.c in place of the program's own commands."""

@@ -3,7 +3,7 @@
 import pytest
 import torch
 from harness import assert_close, json_lines, load
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from sklearn import metrics
 from transformers import (
     get_polynomial_decay_schedule_with_warmup,
@@ -13,19 +13,6 @@ from transformers import (
 def encode(tokenizer, texts, rows=slice(None)):
     columns = [column[rows] for column in texts]
     return tokenizer(*columns, padding=True, truncation=True, return_tensors="pt")
-
-
-def start_from_rough_weights(experiment):
-    """Fresh weights hide faults: biases are 0, scales are 1 and attention is flat."""
-    steps = experiment.bindings["train.num_steps"]
-    experiment.bindings["train.num_steps"] = 0
-    experiment.train()
-    experiment.bindings["train.num_steps"] = steps
-    path = experiment.export / "model.safetensors"
-    torch.manual_seed(0)
-    weights = {name: w + 0.1 * torch.randn_like(w) for name, w in load_file(path).items()}
-    save_file(weights, path, {"format": "pt"})
-    return weights
 
 
 @pytest.mark.parametrize(
@@ -46,7 +33,7 @@ def test_ten_updates_match_pytorch(experiment, gemm, parts, text_count, power):
         "PolynomialDecay.power": power,
         "Cpu.gemm": repr(gemm),
     }
-    start = start_from_rough_weights(experiment)
+    start = experiment.start_from_rough_weights()
     steps = experiment.probe(10)
 
     model, tokenizer = load(experiment.export)
@@ -66,7 +53,7 @@ def test_ten_updates_match_pytorch(experiment, gemm, parts, text_count, power):
         output.loss.backward()
         assert step["loss"] == pytest.approx(output.loss.item(), rel=1e-4)
         assert_close(torch.tensor(step["logits"]), output.logits.flatten(), "logits")
-        gradients = load_file(experiment.folder / f"gradients-{number}.safetensors")
+        gradients = experiment.gradients(number)
         for name, parameter in model.named_parameters():
             assert_close(gradients[name], parameter.grad, name)
         norms.append(torch.nn.utils.clip_grad_norm_(model.parameters(), 5).item())
@@ -90,7 +77,7 @@ def test_decay_spares_norms_and_biases(experiment):
         "AdamW.weight_decay": 0.1,
         "AdamW.epsilon": 1e30,
     }
-    start = start_from_rough_weights(experiment)
+    start = experiment.start_from_rough_weights()
     experiment.probe(1)
     for name, weight in load_file(experiment.folder / "after/model.safetensors").items():
         if "LayerNorm" in name or name.endswith("bias"):
@@ -134,7 +121,7 @@ def test_dropout_disturbs_the_loss_as_much_as_pytorch_s(experiment):
     """The masks differ, so compare the spread of one batch's loss over many of them."""
     experiment.use_rows(7, text_count=1)
     experiment.bindings |= {"Bert.dropout": 0.2, "train.learning_rate": 0, "train.num_steps": 300}
-    start_from_rough_weights(experiment)
+    experiment.start_from_rough_weights()
     found = torch.tensor([step["loss"] for step in experiment.probe(300)])
     model, tokenizer = load(experiment.export)
     batch, labels = encode(tokenizer, experiment.texts), torch.tensor(experiment.labels)

@@ -26,9 +26,10 @@ def assert_predicts(experiment, model, tokenizer):
 
 
 def assert_gradients(experiment, model, floor=1e-7):
-    gradients = load_file(experiment.folder / "gradients-0.safetensors")
+    gradients = experiment.gradients()
     for name, parameter in model.named_parameters():
-        assert_close(gradients[name], parameter.grad, name, floor)
+        wanted = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
+        assert_close(gradients[name], wanted, name, floor)
 
 
 def rewrite(folder, change):

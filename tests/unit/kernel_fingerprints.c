@@ -28,15 +28,26 @@ static struct view integers(size_t rows, uint32_t divisor, uint32_t modulus) {
     return (struct view){store[count++], rows, 1};
 }
 
+static void run(struct job *job) {
+    const struct ginc_kernel *kernel = job->call->kernel;
+    struct job part;
+    struct ginc_call call;
+    for (size_t i = 0; kernel->phase && kernel->phase(job, i, &part, &call); i++)
+        run(&part);
+    if (kernel->phase)
+        return;
+    kernel->cut(job);
+    for (size_t task = 0; task < job->row_parts * job->col_parts; task++)
+        kernel->run(job, task, workspace);
+}
+
 static void show(const struct ginc_kernel *kernel, struct ginc_options options, struct job job) {
     struct ginc_call call = {kernel, .options = options};
     job.call = &call;
     job.rows = job.operands[0].rows;
     job.cols = job.operands[0].cols;
     job.threads = 3;
-    kernel->cut(&job);
-    for (size_t task = 0; task < job.row_parts * job.col_parts; task++)
-        kernel->run(&job, task, workspace);
+    run(&job);
     uint64_t hash = 0;
     for (const struct view *view = job.operands; view < job.operands + kernel->result_count; view++)
         for (size_t i = 0; i < 4 * view->rows * view->cols; i++)
@@ -72,6 +83,15 @@ int main(void) {
     SHOW(ginc_layer_norm_scale_grad, none, row, x[1], x[0], moments);
     SHOW(ginc_sum_rows, none, row, x[0]);
     SHOW(ginc_scatter, none, x[3], x[0], positions);
+    SHOW(ginc_row_squares, none, losses, log_sums, x[0], x[1]);
+    SHOW(ginc_hermite_basis, none, floats(WIDTH, WIDTH));
+    /* Any twiddles will do. The second plan leaves a matrix of 7. */
+    struct view even = floats(120, 84), mixed = floats(120, 84), angles = floats(90, 42);
+    struct view down = floats(60, 2), across = floats(84, 2);
+    struct ginc_options plans = {.down = {.twos = 2, .threes = 1, .fives = 1},
+                                 .across = {.fours = 1, .threes = 1}};
+    SHOW(ginc_fourier, plans, mixed, even, down, across);
+    SHOW(ginc_rotate, none, mixed, even, positions, angles);
     printf("%a sum_of_squares\n", sum_of_squares(wide.data, WIDE));
     return EXIT_SUCCESS;
 }

@@ -3,7 +3,9 @@
 #include "support/text.h"
 #include "unit.h"
 
+#include <complex.h>
 #include <math.h>
+#include <stdlib.h>
 
 #define AT(m, row, col) (m).at[(size_t)(row) * (m).cols + (size_t)(col)]
 #define EACH(m, r, c)                                                                              \
@@ -42,7 +44,9 @@ static double light_value(const struct node *y, const double *x, size_t row, siz
     // clang-format off
     if (equal(op, "gelu_tanh")) return x[0] * (1 + bend) / 2;
     if (equal(op, "gelu_tanh_slope")) return (1 + bend + x[0] * bend_slope) / 2;
-    if (equal(op, "copy")) return x[0];
+    if (equal(op, "copy") || equal(op, "stop_gradient")) return x[0];
+    if (equal(op, "wave")) return cos(2 * M_PI * (x[0] * x[1] + x[2]));
+    if (equal(op, "count_up")) return (double)(row * y->shape.cols + col);
     if (equal(op, "add")) return x[0] + x[1];
     if (equal(op, "subtract")) return x[0] - x[1];
     if (equal(op, "multiply")) return x[0] * x[1];
@@ -99,20 +103,22 @@ static double normalized(struct matrix x, struct matrix moments, size_t r, size_
 static void layer_norm(struct operands o) {
     struct matrix x = o.x[0], moments = o.extra[0];
     EACH (x, r, c)
-        AT(moments, r, 0) += AT(x, r, c) / (double)x.cols;
+        AT(moments, r, 0) += o.node->options.skips_mean ? 0 : AT(x, r, c) / (double)x.cols;
     EACH (x, r, c)
         AT(moments, r, 1) += pow(AT(x, r, c) - AT(moments, r, 0), 2) / (double)x.cols;
     for (size_t r = 0; r < x.rows; r++)
         AT(moments, r, 1) = 1 / sqrt(AT(moments, r, 1) + o.node->options.epsilon);
     EACH (x, r, c)
-        AT(o.y, r, c) = normalized(x, moments, r, c) * o.x[1].at[c] + o.x[2].at[c];
+        AT(o.y, r, c) =
+            normalized(x, moments, r, c) * o.x[1].at[c] + (o.x[2].at ? o.x[2].at[c] : 0);
 }
 
 static void layer_norm_grad(struct operands o) {
     struct matrix dy = o.x[0], x = o.x[1], moments = o.x[2];
     EACH (x, r, c) {
         for (size_t k = 0; k < x.cols; k++) {
-            double shared = 1 + normalized(x, moments, r, c) * normalized(x, moments, r, k);
+            double shared = !o.node->options.skips_mean +
+                            normalized(x, moments, r, c) * normalized(x, moments, r, k);
             double jacobian = ((k == c) - shared / (double)x.cols) * AT(moments, r, 1);
             AT(o.y, r, c) += AT(dy, r, k) * o.x[3].at[k] * jacobian;
         }
@@ -137,11 +143,11 @@ static struct look look_at_keys(const struct matrix *x, struct ginc_options opti
     struct look look = {.size = x[Q].cols / options.heads};
     look.left = head * look.size;
     for (size_t t = 0; t < x[K].rows; t++) {
-        look.first += x[KEY_EXAMPLES].at[t] < x[QUERY_EXAMPLES].at[query];
+        look.first += fmod(x[KEY_EXAMPLES].at[t], GINC_PADDING_BIT) < x[QUERY_EXAMPLES].at[query];
         look.count += x[KEY_EXAMPLES].at[t] == x[QUERY_EXAMPLES].at[query];
     }
     if (options.is_causal)
-        look.count = (size_t)x[POSITIONS].at[query] + 1;
+        look.count = (size_t)fmin((double)look.count, x[POSITIONS].at[query] + 1);
     uint32_t key = (uint32_t)x[OP_KEY].at[0] + (uint32_t)head * 0x9E3779B9;
     double total = 0;
     for (size_t j = 0; j < look.count; j++) {
@@ -258,6 +264,64 @@ static void vocabulary_loss_grad(struct operands o) {
     }
 }
 
+static void row_squares(struct operands o) {
+    EACH (o.x[0], r, c) {
+        o.y.at[r] += pow(AT(o.x[0], r, c), 2);
+        o.extra[0].at[r] += pow(AT(o.x[1], r, c), 2);
+    }
+}
+
+static void shift_columns(struct operands o) {
+    EACH (o.y, r, c) {
+        size_t from = c - (size_t)o.node->options.shift;
+        AT(o.y, r, c) = from < o.x[0].cols ? AT(o.x[0], r, from) : 0;
+    }
+}
+
+static void rotate(struct operands o) {
+    size_t half = o.x[2].cols / 2;
+    EACH (o.y, r, c) {
+        bool is_second = c / half % 2;
+        const double *angle = &AT(o.x[2], o.x[1].at[r], c % half);
+        double sine = is_second != o.node->options.transpose_a ? angle[half] : -angle[half];
+        AT(o.y, r, c) =
+            AT(o.x[0], r, c) * angle[0] + AT(o.x[0], r, is_second ? c - half : c + half) * sine;
+    }
+}
+
+static void mix_rows(struct operands o) {
+    size_t length = o.x[1].rows;
+    EACH (o.y, r, c)
+        for (size_t p = r % length, n = 0; n < length; n++)
+            AT(o.y, r, c) += AT(o.x[0], r - p + n, c) *
+                             (o.node->options.transpose_a ? AT(o.x[1], n, p) : AT(o.x[1], p, n));
+}
+
+static void mix_rows_grad(struct operands o) {
+    EACH (o.x[0], r, c)
+        for (size_t p = r % o.y.rows, n = 0; n < o.y.rows; n++)
+            AT(o.y, p, n) += AT(o.x[0], r, c) * AT(o.x[1], r - p + n, c);
+}
+
+/* By the definition, with neither the twiddles nor the plan. */
+static void fourier(struct operands o) {
+    size_t length = o.x[1].rows, width = o.y.cols;
+    double complex *across = calloc(o.y.rows * width + 1, sizeof *across),
+                   *turns = calloc(length + width, sizeof *turns);
+    for (size_t k = 0; k < length + width; k++)
+        turns[k] =
+            cexp(-2 * M_PI * I *
+                 (k < length ? (double)k / (double)length : (double)(k - length) / (double)width));
+    EACH (o.y, r, q)
+        for (size_t j = 0; j < width; j++)
+            across[r * width + q] += AT(o.x[0], r, j) * turns[length + q * j % width];
+    EACH (o.y, r, q)
+        for (size_t p = r % length, n = 0; n < length; n++)
+            AT(o.y, r, q) += creal(across[(r - p + n) * width + q] * turns[p * n % length]);
+    free(across);
+    free(turns);
+}
+
 static void run_kernel(struct operands o) {
     static const struct {
         const char *name;
@@ -278,6 +342,12 @@ static void run_kernel(struct operands o) {
         KERNEL(span_loss),
         KERNEL(vocabulary_loss),
         KERNEL(vocabulary_loss_grad),
+        KERNEL(row_squares),
+        KERNEL(shift_columns),
+        KERNEL(rotate),
+        KERNEL(mix_rows),
+        KERNEL(mix_rows_grad),
+        KERNEL(fourier),
     };
     size_t i = 0;
     while (i < COUNT_OF(kernels) && !equal(kernels[i].name, o.node->op->name))

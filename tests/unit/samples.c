@@ -47,11 +47,14 @@ struct sample *sample_begin(struct arena *arena, uint64_t seed, size_t largest, 
     struct matrix firsts = bind(s, input(g, GINC_FIRST_TOKENS));
     for (size_t e = 0; e < examples; e++) {
         firsts.at[e] = (double)s->world.counts[GINC_TOKENS];
-        s->world.counts[GINC_TOKENS] += draw_between(&s->seed, 1, largest < 150 ? largest : 150);
+        s->world.counts[GINC_TOKENS] +=
+            draw_between(&s->seed, 1, largest < LONGEST_EXAMPLE ? largest : LONGEST_EXAMPLE);
     }
     struct matrix owners = bind(s, input(g, GINC_TOKEN_EXAMPLES));
     struct matrix positions = bind(s, input(g, GINC_TOKEN_POSITIONS));
     struct matrix keys = bind(s, input(g, GINC_TOKEN_KEYS));
+    *map_slot(&s->world.leaves, input(g, GINC_TOKEN_OWNERS)->name) =
+        map_get(&s->world.leaves, "token_examples");
     for (size_t t = 0, e = 0; t < owners.rows; t++) {
         e += e + 1 < examples && firsts.at[e + 1] == (double)t;
         owners.at[t] = (double)e;
@@ -117,10 +120,10 @@ static struct node *lookup(struct sample *s, size_t variant) {
 }
 
 static struct node *norm(struct sample *s, size_t variant) {
-    (void)variant;
     struct shape row = {GINC_FIXED, 1, any_size(s) % 200 + 2};
     struct node *x = random_leaf(s, by_token(row.cols), -1, 3), *gain = signed_leaf(s, row);
-    return layer_norm(s->world.graph, x, gain, signed_leaf(s, row), 0.01);
+    return variant ? rms_norm(s->world.graph, x, gain, 0.01)
+                   : layer_norm(s->world.graph, x, gain, signed_leaf(s, row), 0.01);
 }
 
 static struct node *attending(struct sample *s, size_t variant) {
@@ -129,6 +132,13 @@ static struct node *attending(struct sample *s, size_t variant) {
                                    .dropout = variant & 2 ? 0.25f : 0};
     struct shape shape = by_token(options.heads * (any_size(s) % 70 + 1));
     struct node *q = signed_leaf(s, shape), *k = signed_leaf(s, shape), *v = signed_leaf(s, shape);
+    if (variant & 4) { /* every example's tokens after its second are padding */
+        const struct matrix *examples = map_get(&s->world.leaves, "token_examples"),
+                            *positions = map_get(&s->world.leaves, "token_positions");
+        struct matrix owners = bind(s, input(s->world.graph, GINC_TOKEN_OWNERS));
+        for (size_t t = 0; t < owners.rows; t++)
+            owners.at[t] = examples->at[t] + (positions->at[t] >= 2 ? GINC_PADDING_BIT : 0);
+    }
     return attention(s->world.graph, q, k, v, random_key(s), options);
 }
 
@@ -154,6 +164,7 @@ static struct node *spans(struct sample *s, size_t variant) {
         size_t e = i / 2;
         lasts.at[e] =
             (e + 1 < lasts.rows ? firsts->at[e + 1] : (double)s->world.counts[GINC_TOKENS]) - 1;
+        lasts.at[e] -= lasts.at[e] > firsts->at[e] + 1; /* padding */
         targets.at[i] = (double)draw_between(&s->seed, 0, (size_t)(lasts.at[e] - firsts->at[e]));
     }
     return span_loss(g, signed_leaf(s, by_token(2)), wide_input(g, GINC_TARGETS, 2));
@@ -168,6 +179,50 @@ static struct node *word_loss(struct sample *s, size_t variant) {
                            variant ? signed_leaf(s, (struct shape){GINC_FIXED, 1, words}) : NULL);
 }
 
+static struct node *waving(struct sample *s, size_t variant) {
+    (void)variant;
+    struct graph *g = s->world.graph;
+    size_t cols = any_size(s) % 5 + 1;
+    struct node *rate = random_leaf(s, by_token(1), -0.5, 0.5), *phase = signed_leaf(s, single);
+    struct node *t = stop_gradient(g, count_up(g, 1, cols));
+    return wave(g, rate, add(g, t, signed_leaf(s, t->shape)), phase);
+}
+
+static struct node *shifting(struct sample *s, size_t variant) {
+    (void)variant;
+    size_t cols = any_size(s), left = any_size(s) - 1, right = any_size(s) - 1;
+    return shift_columns(s->world.graph, signed_leaf(s, by_token(cols)), (ptrdiff_t)left,
+                         left + cols + right);
+}
+
+static struct node *summing(struct sample *s, size_t variant) {
+    (void)variant;
+    struct graph *g = s->world.graph;
+    struct node *x = signed_leaf(s, by_token(any_size(s)));
+    row_squares(g, x, signed_leaf(s, x->shape));
+    return scatter(g, x, input(g, GINC_TOKEN_EXAMPLES),
+                   (struct shape){GINC_EXAMPLES, .cols = x->shape.cols});
+}
+
+static struct node *turning(struct sample *s, size_t variant) {
+    (void)variant;
+    size_t head_size = 2 * (any_size(s) % 40 + 1);
+    struct node *angles = signed_leaf(s, (struct shape){GINC_FIXED, LONGEST_EXAMPLE, head_size});
+    angles->home->place = GINC_STATE;
+    return rotate(s->world.graph, signed_leaf(s, by_token(3 * head_size)), angles);
+}
+
+/* These have examples of one length, and read none of the batch's inputs. */
+static struct node *mixing(struct sample *s, size_t variant) {
+    size_t length = (any_size(s) - 1) % LONGEST_EXAMPLE + 1;
+    s->world.counts[GINC_TOKENS] = s->world.counts[GINC_EXAMPLES] * length;
+    struct node *x = signed_leaf(s, by_token(any_size(s)));
+    if (variant == 2)
+        return fourier(s->world.graph, x, length);
+    return mix_rows(s->world.graph, signed_leaf(s, (struct shape){GINC_FIXED, length, length}),
+                    variant, x);
+}
+
 static const struct {
     struct node *(*build)(struct sample *s, size_t variant);
     size_t variant;
@@ -178,6 +233,9 @@ static const struct {
     {word_loss, 0},    {word_loss, 1},    {noise, 0},        {product, 0},      {product, 1},
     {product, 2},      {product, 3},      {product, 4},      {lookup, 0},       {norm, 0},
     {attending, 0},    {attending, 1},    {attending, 2},    {attending, 3},    {loss, 0},
+    {attending, 6},    {attending, 5},    {norm, 1},         {waving, 0},       {shifting, 0},
+    {summing, 0},      {turning, 0},      {mixing, 0},       {mixing, 1},       {mixing, 2},
+    {mixing, 2},
 };
 
 const size_t sample_count = COUNT_OF(samples);

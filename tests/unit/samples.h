@@ -5,6 +5,8 @@
 #include "graph/weights.h"
 #include "reference.h"
 
+enum { LONGEST_EXAMPLE = 150 };
+
 struct sample {
     struct world world;
     struct diag diag;

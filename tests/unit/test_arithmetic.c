@@ -148,6 +148,21 @@ TEST(elementary_functions_are_accurate_over_their_range) {
     arena_destroy(m.arena);
 }
 
+TEST(a_wave_is_accurate_after_many_turns_and_exact_at_quarters) {
+    struct machine m = machine_create();
+    uint64_t seed = 1;
+    for (int n = 0; n < 1000; n++) {
+        union word x[] = {{.real = (float)(2 * draw(&seed) - 1)},
+                          {.real = (float)n},
+                          {.real = (float)(n % 3) / -4}};
+        double wanted = cos(2 * M_PI * ((double)x[0].real * n + x[2].real));
+        assert_true(fabs(call(&m, &wave_routine, x).real - wanted) < 2e-7);
+        x[0].real = 0.25f;
+        assert_true(call(&m, &wave_routine, x).real == round(cos(M_PI * (n - n % 3) / 2)));
+    }
+    arena_destroy(m.arena);
+}
+
 TEST(extreme_inputs_neither_wrap_nor_hide_nan) {
     struct machine m = machine_create();
     assert_true(apply(&m, &exp_routine, -1e30f) == 0);
@@ -186,6 +201,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_light_op_matches_the_reference),
         cmocka_unit_test(elementary_functions_are_accurate_over_their_range),
+        cmocka_unit_test(a_wave_is_accurate_after_many_turns_and_exact_at_quarters),
         cmocka_unit_test(extreme_inputs_neither_wrap_nor_hide_nan),
         cmocka_unit_test(random_draws_have_the_right_distribution),
     };

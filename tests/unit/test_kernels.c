@@ -6,6 +6,7 @@
 #include "support/machine.h"
 #include "unit.h"
 
+#include <complex.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,6 +28,12 @@ static const struct ginc_kernel *const kernels[] = {
     &ginc_span_loss,
     &ginc_vocabulary_loss,
     &ginc_vocabulary_loss_grad,
+    &ginc_row_squares,
+    &ginc_shift_columns,
+    &ginc_rotate,
+    &ginc_mix_rows,
+    &ginc_mix_rows_grad,
+    &ginc_fourier,
 #if GINC_HAS_OPENBLAS
     &ginc_matmul_openblas,
 #endif
@@ -80,8 +87,8 @@ static void run(struct job *job, const struct node *node, const struct matrix *v
     char *visits = calloc(job->rows * job->cols + 1, 1);
     job->loop_args[0] = job;
     job->loop_args[1] = visits;
-    const struct ginc_kernel *worker = kernel->phase ? job->call->matmul : kernel;
-    size_t bytes = worker->workspace_bytes ? worker->workspace_bytes(job, 150) : 0;
+    const struct ginc_kernel *worker = node->op->calls_matmul ? job->call->matmul : kernel;
+    size_t bytes = worker->workspace_bytes ? worker->workspace_bytes(job, LONGEST_EXAMPLE) : 0;
     void *workspace = aligned_alloc(64, round_up(bytes + KERNEL_SLACK, 64));
     run_tasks(job, workspace);
     for (size_t i = 0; job->call->loop && i < job->rows * job->cols; i++)
@@ -114,7 +121,7 @@ static void check_kernel(const struct ginc_kernel *kernel, const struct node *no
                          {&call, .threads = 64}};
     for (size_t j = 0; j < COUNT_OF(jobs); j++) {
         run(&jobs[j], node, values);
-        for (size_t i = 0; i + (kernel->phase != NULL) < kernel->result_count; i++) {
+        for (size_t i = 0; i + kernel->ends_with_room < kernel->result_count; i++) {
             struct view view = jobs[j].operands[i];
             check_close(kernel->name, view, values[(i ? node->extras[i - 1] : node)->id]);
             CHECK(!memcmp(view.data, jobs[0].operands[i].data, 4 * view.rows * view.cols),
@@ -167,6 +174,49 @@ TEST(kernels_take_an_empty_batch) {
     check_samples(1, 20, 0);
 }
 
+enum { LARGEST_BASIS = 96 };
+
+/* Row `row` of the fractional Fourier matrix, from the kernel's basis. */
+static void fractional_row(size_t size, double order, size_t row, double complex *values) {
+    static float basis[LARGEST_BASIS * LARGEST_BASIS];
+    static double workspace[4 * LARGEST_BASIS];
+    struct job job = {&(struct ginc_call){&ginc_hermite_basis},
+                      {{basis, size, size}},
+                      .rows = size,
+                      .cols = size};
+    run_tasks(&job, workspace);
+    for (size_t j = 0; j < size; j++) {
+        values[j] = 0;
+        for (size_t k = 0; k < size; k++) {
+            double number = (double)(k + (size % 2 == 0 && k + 1 == size));
+            values[j] += sqrt((double)size) * cexp(-I * M_PI * order * number / 2) *
+                         basis[k * size + row] * basis[k * size + j];
+        }
+    }
+}
+
+TEST(the_fractional_matrix_has_the_known_answer) {
+    const double complex wanted[] = {1.414214 - 0.5 * I, 0.707107 + 0.5 * I, 0.5 * I,
+                                     0.707107 + 0.5 * I};
+    double complex found[4];
+    fractional_row(4, 0.5, 0, found);
+    for (size_t j = 0; j < 4; j++)
+        assert_true(cabs(found[j] - wanted[j]) < 1e-6);
+}
+
+TEST(the_fractional_matrix_of_order_one_is_fourier_s) {
+    double complex found[LARGEST_BASIS];
+    for (size_t size = 1; size <= LARGEST_BASIS; size += size < 18 ? 1 : 13) {
+        for (size_t row = 0; row < size; row += 1 + size / 5) {
+            fractional_row(size, 1, row, found);
+            for (size_t j = 0; j < size; j++)
+                CHECK(cabs(found[j] - cexp(-2 * M_PI * I * (double)(row * j) / (double)size)) <
+                          1e-6,
+                      "size %zu is wrong at [%zu, %zu]", size, row, j);
+        }
+    }
+}
+
 int main(void) {
     if (!machine_supports(KERNEL_LEVEL))
         return SKIPPED;
@@ -175,6 +225,8 @@ int main(void) {
         cmocka_unit_test(kernels_match_the_reference_across_cache_blocks),
         cmocka_unit_test(kernels_match_the_reference_on_many_examples),
         cmocka_unit_test(kernels_take_an_empty_batch),
+        cmocka_unit_test(the_fractional_matrix_has_the_known_answer),
+        cmocka_unit_test(the_fractional_matrix_of_order_one_is_fourier_s),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -42,7 +42,7 @@ enum ginc_input {
     GINC_TOKEN_EXAMPLES, /* the example that each token belongs to */
     GINC_TOKEN_KEYS,     /* random, from the seed, step, example and position */
     GINC_FIRST_TOKENS,   /* each example's first token */
-    GINC_LAST_TOKENS,
+    GINC_LAST_TOKENS,    /* and its last that is not padding */
     GINC_EXAMPLE_KEYS,
     GINC_LABELS,
     GINC_LOSS_WEIGHTS,  /* each loss's share in the loss of the whole batch */
@@ -55,8 +55,13 @@ enum ginc_input {
     GINC_WARMUP_STEPS,
     GINC_TOTAL_STEPS,
     GINC_GRADIENT_NORM,
+    /* By token. */
+    GINC_TOKEN_OWNERS, /* its example, plus GINC_PADDING_BIT if it is padding */
+    GINC_TOKEN_MASK,   /* a float: 0 for padding, else 1 */
     GINC_INPUT_KINDS,
 };
+
+enum { GINC_PADDING_BIT = 1 << 30 };
 
 enum ginc_output {
     GINC_LOSSES, /* by example */
@@ -92,6 +97,11 @@ struct ginc_block {
 /* Generated code: works out one block of a group of light ops. */
 typedef void ginc_loop(void *const *args, const struct ginc_block *block);
 
+/* An FFT's stages of each radix. Whatever factor they leave of the size is done as a matrix. */
+struct ginc_fft_plan {
+    uint8_t fours, twos, threes, fives;
+};
+
 /* Each kernel reads the few that concern it. */
 struct ginc_options {
     bool transpose_a, transpose_b;
@@ -101,6 +111,9 @@ struct ginc_options {
     uint32_t first_row; /* added to each index */
     float epsilon;
     float dropout;
+    bool skips_mean; /* RMS norm */
+    int32_t shift;
+    struct ginc_fft_plan down, across;
 };
 
 enum { GINC_MAX_OPERANDS = 12, GINC_MAX_LOOP_ARGS = 16 };
@@ -123,10 +136,10 @@ extern const struct ginc_kernel ginc_map, /* the loop alone, over its first argu
     ginc_gather,          /* rows; table, indexes */
     ginc_scatter,         /* table; rows, indexes. Rows with one index are added in order. */
     ginc_sum_rows,        /* sum; x */
-    ginc_layer_norm,      /* y, moments; x, scale, shift */
+    ginc_layer_norm,      /* y, moments; x, scale, any shift */
     ginc_layer_norm_grad, /* dx; dy, x, moments, scale */
     ginc_layer_norm_scale_grad, /* dscale; dy, x, moments */
-    ginc_attention,      /* y; q, k, v, q's examples, k's examples, q's positions, q's keys, key */
+    ginc_attention,      /* y; q, k, v, q's examples, k's owners, q's positions, q's keys, key */
     ginc_attention_grad, /* dq, dk, dv; dy, then ginc_attention's inputs */
     ginc_cross_entropy,  /* losses, log of each row's sum of exponentials; logits, labels */
     ginc_row_max,        /* largest; x */
@@ -135,6 +148,14 @@ extern const struct ginc_kernel ginc_map, /* the loop alone, over its first argu
     ginc_vocabulary_loss, /* losses, guesses, room for some rows of logits; x, labels, matrix, any
                              bias */
     ginc_vocabulary_loss_grad; /* dx, dmatrix, dbias, losses, that room; dy, then those inputs */
+
+extern const struct ginc_kernel ginc_shift_columns, /* y; x */
+    ginc_row_squares,   /* a's, b's; a, b. It runs its loop on each block first. */
+    ginc_rotate,        /* y; x, positions, angles. With transpose_a it turns the other way. */
+    ginc_mix_rows,      /* y; x, matrix */
+    ginc_mix_rows_grad, /* the sum over examples of a b^T; a, b */
+    ginc_fourier,       /* y; x, the twiddles down an example and across it */
+    ginc_hermite_basis; /* basis */
 
 struct ginc_entry {
     const struct ginc_call *calls;
@@ -246,6 +267,9 @@ struct ginc_settings {
     size_t patience; /* 0 for no early stop */
     bool debug;
     bool check_every_result; /* -O0 */
+    bool pads_rows;          /* to max_length, for a model that mixes padding in */
+    size_t padding_id;
+    bool exports_config; /* the model cannot be rebuilt without its gin config */
 };
 
 enum ginc_on_resume {

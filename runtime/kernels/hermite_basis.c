@@ -1,0 +1,113 @@
+/* The eigenvectors of the Fourier matrix that Candan, Kutay and Ozaktas define, from which its
+ * fractional powers follow. They are those of a matrix that commutes with it, and that splits into
+ * two tridiagonal blocks, for even vectors and for odd ones. Each is found alone, in float64 and
+ * without libm: its eigenvalue by bisection, and then the vector by a twisted factorisation. */
+#include "kernels/kernel.h"
+
+#include <math.h>
+#include <string.h>
+
+struct block {
+    size_t size;
+    double *diagonal, *beside; /* beside[j] joins j and j + 1 */
+    double *falling, *rising;  /* pivots, from the top and from the bottom */
+};
+
+/* cos(2 pi j / n), for 2 j <= n. */
+static double cosine(size_t j, size_t n) {
+    double angle = M_PI * (0.5 - 2 * (double)j / (double)n), ratio = 1;
+    for (int k = 24; k > 0; k -= 2)
+        ratio = 1 - ratio * angle * angle / (k * (k + 1));
+    return angle * ratio;
+}
+
+/* Whether place j of an even vector is its own mirror image. */
+static bool is_single(size_t j, size_t n) {
+    return j == 0 || 2 * j == n;
+}
+
+static struct block make_block(size_t n, bool is_odd, double *room) {
+    struct block b = {is_odd ? (n - 1) / 2 : n / 2 + 1, room, room + n, room + 2 * n, room + 3 * n};
+    for (size_t i = 0, j = is_odd; i < b.size; i++, j++) {
+        b.diagonal[i] = 2 * cosine(j, n) + (2 * j + 1 != n ? 0 : is_odd ? -1 : 1);
+        b.beside[i] = sqrt((is_single(j, n) ? 2 : 1) * (is_single(j + 1, n) ? 2 : 1));
+    }
+    return b;
+}
+
+static double next_pivot(double diagonal, double beside, double last) {
+    double pivot = diagonal - beside * beside / last;
+    return fabs(pivot) < 1e-100 ? -1e-100 : pivot;
+}
+
+/* Sets the falling pivots, and returns how many eigenvalues are above `shift`. */
+static size_t count_above(const struct block *b, double shift) {
+    size_t count = 0;
+    for (size_t i = 0; i < b->size; i++) {
+        b->falling[i] =
+            next_pivot(b->diagonal[i] - shift, i ? b->beside[i - 1] : 0, i ? b->falling[i - 1] : 1);
+        count += b->falling[i] > 0;
+    }
+    return count;
+}
+
+static double eigenvalue(const struct block *b, size_t rank) {
+    double low = -6, high = 6;
+    for (int halving = 0; halving < 56; halving++) {
+        double middle = (low + high) / 2;
+        *(count_above(b, middle) > rank ? &low : &high) = middle;
+    }
+    return low;
+}
+
+/* Returns it in place of the diagonal, with any length. */
+static const double *eigenvector(const struct block *b, double value) {
+    count_above(b, value);
+    size_t twist = 0;
+    double least = INFINITY;
+    for (size_t i = b->size; i--;) {
+        bool is_last = i + 1 == b->size;
+        double own = b->diagonal[i] - value;
+        b->rising[i] = next_pivot(own, is_last ? 0 : b->beside[i], is_last ? 1 : b->rising[i + 1]);
+        double residual = fabs(b->falling[i] + b->rising[i] - own);
+        twist = residual < least ? i : twist;
+        least = residual < least ? residual : least;
+    }
+    double *vector = b->diagonal;
+    vector[twist] = 1;
+    for (size_t i = twist; i--;)
+        vector[i] = -b->beside[i] / b->falling[i] * vector[i + 1];
+    for (size_t i = twist + 1; i < b->size; i++)
+        vector[i] = -b->beside[i - 1] / b->rising[i] * vector[i - 1];
+    return vector;
+}
+
+/* Rows are even and odd by turns, except that the last of an even number is even. */
+static void run_row(const struct job *job, size_t row, void *workspace) {
+    size_t n = job->cols, index = row + (n % 2 == 0 && row + 1 == n);
+    bool is_odd = index % 2;
+    struct block b = make_block(n, is_odd, workspace);
+    const double *vector = eigenvector(&b, eigenvalue(&b, index / 2));
+    double squares = 0;
+    for (size_t i = 0; i < b.size; i++)
+        squares += vector[i] * vector[i];
+    float *y = memset(row_of(job->operands[0], row), 0, n * sizeof(float));
+    for (size_t i = 0, j = is_odd; i < b.size; i++, j++) {
+        double value = vector[i] / sqrt(squares * (is_single(j, n) ? 1 : 2));
+        y[j] = fabs(value) < 1e-12 ? 0 : (float)value; /* the tails would be subnormal, and slow */
+        y[j ? n - j : 0] = is_odd ? -y[j] : y[j];
+    }
+}
+
+static void cut_each_row(struct job *job) {
+    job->row_parts = job->rows;
+    job->col_parts = 1;
+}
+
+static size_t basis_workspace(const struct job *job, size_t max_length) {
+    (void)max_length;
+    return 4 * job->cols * sizeof(double);
+}
+
+const struct ginc_kernel ginc_hermite_basis = {"hermite_basis", 1, cut_each_row, run_row,
+                                               .workspace_bytes = basis_workspace};
