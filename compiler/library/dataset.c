@@ -16,7 +16,7 @@ const struct configurable dataset = {
                     "`--data_dir`, or else the working directory."},
             {"format", TYPE_STRING | TYPE_NONE, "None",
              "csv|tsv|json|jsonl|squad|text|conll|conllu|tfrecord",
-             .doc = "None goes by the file's name and content."},
+             .doc = "None goes by the file's name and content. `'tsv'` keeps all quotes as text."},
             {"encoding", TYPE_STRING | TYPE_NONE, "None",
              "utf-8|utf-16|windows-1252|cp1252|latin-1", .doc = "None detects it."},
             {"text", TYPE_STRING | TYPE_INT | TYPE_OR_LIST | TYPE_NONE, "None", "[0, 1e6]",

@@ -103,14 +103,17 @@ static bool read_listed(struct experiment *experiment, const struct object *task
                                           "classification needs two labels or more");
 }
 
-/* Letter case, Unicode's forms and a full stop at the end are more often slips than classes. */
+/* Letter case, Unicode's forms, a full stop at the end, and 1.0 for 1 are more often slips than
+ * classes. */
 static bool check_distinct(struct experiment *experiment, const struct object *task,
                            const struct label_set *found) {
     struct map by_form = {.arena = experiment->arena};
     for (size_t i = 0; i < found->labels.count; i++) {
         const char *label = found->labels.items[i];
         char *form = (char *)utf8proc_NFKC_Casefold((const utf8proc_uint8_t *)label);
-        size_t length = strlen(form);
+        size_t length = strlen(form), digits = strspn(form, "-0123456789");
+        if (digits && form[digits] == '.' && digits + 1 + strspn(form + digits + 1, "0") == length)
+            length = digits;
         void **first =
             map_slot_bytes(&by_form, form, length - (length > 1 && form[length - 1] == '.'));
         free(form);

@@ -35,6 +35,11 @@ bool read_label(const struct ginc_task *task, const char *text, const struct row
     if (!*text)
         return fail(error, "%s:%zu: the label is empty", row->path, row->line);
     *label = find_label(task, text);
+    static bool has_told; /* the order of the names may not be the one that the file means */
+    if (*label >= 0 && strcasecmp(text, task->labels[*label]) != 0 &&
+        !__atomic_test_and_set(&has_told, __ATOMIC_RELAXED))
+        say("%s has numbers for labels, which index the model's: 0 is '%.40s', and 1 is '%.40s'",
+            row->path, task->labels[0], task->labels[1]);
     if (*label >= 0)
         return true;
     return fail(error,

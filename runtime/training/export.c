@@ -47,12 +47,9 @@ static bool write_weights(struct session *session, const char *folder, bool is_e
     return ok;
 }
 
-/* Paths may differ for one folder. */
-static bool is_pretrained_folder(const struct session *session, const char *folder) {
-    if (!session->program->pretrained.path)
-        return false;
-    char *source = pretrained_folder(session), *a = realpath(source, NULL),
-         *b = realpath(folder, NULL);
+/* Paths may differ for one folder. Frees `source`. */
+static bool is_same_folder(char *source, const char *folder) {
+    char *a = realpath(source, NULL), *b = realpath(folder, NULL);
     bool is_same = a && b && !strcmp(a, b);
     free(source);
     free(a);
@@ -73,7 +70,8 @@ bool write_model_files(struct session *session, const char *folder, const char *
 bool export_model(struct session *session, const char *folder, bool is_encoder_alone) {
     const struct ginc_program *program = session->program;
     struct error *error = &session->error;
-    if (is_pretrained_folder(session, folder))
+    if ((program->pretrained.path && is_same_folder(pretrained_folder(session), folder)) ||
+        (program->warm_start.path && is_same_folder(warm_start_folder(session), folder)))
         return fail(error, "will not export over the pretrained model in '%s'", folder);
     bool exports_config = program->settings.exports_config;
     if (exports_config && path_exists(folder, "config.gin") && !path_exists(folder, "config.json"))

@@ -1,7 +1,6 @@
 """Times ginc's training step beside PyTorch's, or times ginc itself. Run it on an idle machine."""
 
 import argparse
-import json
 import os
 import random
 import statistics
@@ -12,7 +11,10 @@ from pathlib import Path
 
 import compile_times
 import corpus_times
-from workloads import GINC, ROOT, WORKLOADS, Figures, Workload
+import model_times
+from workloads import GINC, ROOT, WORKLOADS, Figures, Workload, step_ms
+
+NAMES = [*WORKLOADS, "fnet", "layers", "compile", "corpus"]
 
 
 def run_measured(command: list[str], folder: Path) -> float:
@@ -22,12 +24,6 @@ def run_measured(command: list[str], folder: Path) -> float:
     if done.returncode:
         sys.exit(f"{' '.join(command)} failed:\n{done.stderr[-2000:]}")
     return int((folder / "peak").read_text()) / 1024
-
-
-def step_ms(log: Path) -> float:
-    """The mean over all steps but the first."""
-    times = [float(json.loads(line)["time"]) for line in log.read_text().splitlines()]
-    return 1000 * (times[-1] - times[0]) / (len(times) - 1)
 
 
 def run_system(system: str, workload: Workload, folder: Path) -> Figures:
@@ -71,15 +67,13 @@ def compare(workload: Workload, folder: Path, rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument(
-        "what", nargs="*", help=f"{', '.join(WORKLOADS)}, compile or corpus; default: all"
-    )
+    parser.add_argument("what", nargs="*", help=f"{', '.join(NAMES)}; default: all")
     parser.add_argument("--data", type=Path, help="a TSV of text and label; default: fortunes")
     parser.add_argument("--vocab", type=Path, help="a WordPiece vocabulary, to go with --data")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    wanted = args.what or [*WORKLOADS, "compile", "corpus"]
-    if bool(args.data) != bool(args.vocab) or set(wanted) - {*WORKLOADS, "compile", "corpus"}:
+    wanted = args.what or NAMES
+    if bool(args.data) != bool(args.vocab) or set(wanted) - set(NAMES):
         parser.error("name known workloads, and give --data and --vocab together")
     os.environ["HF_HUB_OFFLINE"] = "1"
     with tempfile.TemporaryDirectory() as scratch:
@@ -90,6 +84,10 @@ def main() -> None:
             print("|---|--:|--:|--:|--:|--:|--:|")
         for workload in workloads:
             compare(workload, Path(scratch), args.rounds)
+        if "fnet" in wanted:
+            model_times.report_fnet(Path(scratch), args.rounds)
+        if "layers" in wanted:
+            model_times.report_layers(Path(scratch), args.rounds)
         if "compile" in wanted:
             compile_times.report(Path(scratch))
         if "corpus" in wanted:

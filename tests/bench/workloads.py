@@ -1,5 +1,6 @@
 """The training jobs that every system runs, on the rows of rows.tsv in their order."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,3 +48,9 @@ WORKLOADS = {
         Workload("base", layers=12, width=768, heads=12, steps=12),
     ]
 }
+
+
+def step_ms(log: Path) -> float:
+    """The mean over all steps but the first."""
+    times = [float(json.loads(line)["time"]) for line in log.read_text().splitlines()]
+    return 1000 * (times[-1] - times[0]) / (len(times) - 1)

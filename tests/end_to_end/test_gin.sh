@@ -107,7 +107,7 @@ train.optimizer = 'adamax2'
 train.schedule = @AdamW()
 GIN
     contains err "did you mean @WordPiece(), without quotes?" "without a point or an exponent" \
-        "remove the quotes" "choose from @AdamW()" "must be a schedule, not an optimizer"
+        "remove the quotes" "choose from @SGD(), @Adagrad()" "must be a schedule, not an optimizer"
     rejects "write 'Bert' for text, @Bert() for a configurable" <<<$'train.model = Bert\nA = [1 2]\nB = true'
     contains err "more.gin:2:8: error: expected ']' or ','" "True, False and None"
     rejects "did you mean '%RATE'?" <<<$'RATE = 1\ntrain.learning_rate = %RAET'

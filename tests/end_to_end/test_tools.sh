@@ -148,7 +148,7 @@ test_the_help_and_the_manuals_are_current() {
     contains out "PolynomialDecay" "ginc/models/bert_tiny.gin"
     ginc --describe Bert.dropout >out
     contains out "Bert.dropout = 0.1"
-    exits 1 "did you mean 'AdamW'?" ginc --describe Adam
+    exits 1 "did you mean 'AdamW'?" ginc --describe AdamWW
     sed 's/\\-/-/g' "$SOURCE/packaging/ginc.1" >manual
     for option in $(ginc --help | grep -oE '^  -[-A-Za-z0-9_.]+'); do
         contains manual "$option"
