@@ -13,6 +13,11 @@ if(GINC_HAS_SENTENCEPIECE)
     target_sources(ginc_runtime PRIVATE tokenizers/sentencepiece.cc)
     target_link_libraries(ginc_runtime PUBLIC PkgConfig::SENTENCEPIECE)
 endif()
+if(GINC_HAS_MPI) # only the programs that use these link the library
+    file(GLOB mpi_sources CONFIGURE_DEPENDS strategies/mpi/*.c)
+    target_sources(ginc_runtime PRIVATE ${mpi_sources})
+    target_include_directories(ginc_runtime SYSTEM PRIVATE ${MPI_INCLUDE_DIRS})
+endif()
 install(TARGETS ginc_runtime DESTINATION lib/ginc)
 install(DIRECTORY include/ginc DESTINATION include)
 

@@ -1,9 +1,10 @@
 #include "driver/pipeline.h"
 
+#include "driver/build_config.h"
 #include "driver/toolchain.h"
 #include "library/library.h"
 #include "printer/c.h"
-#include "strategies/strategy.h"
+#include "strategies/tree.h"
 
 #include <string.h>
 
@@ -55,7 +56,7 @@ double planned_bytes(const struct build *build) {
     for (size_t i = 0; i < ENTRY_KINDS; i++)
         if (scratch_bytes(&program->entries[i]) > scratch)
             scratch = scratch_bytes(&program->entries[i]);
-    double slots = (double)ginc_one_device.gradient_slots(&build->experiment->settings);
+    double slots = (double)slots_to_add_up(build->experiment->settings.num_microbatches);
     return (double)program->weight_bytes + (double)program->state_bytes +
            slots * (double)program->gradient_bytes + scratch;
 }
@@ -89,7 +90,8 @@ const char *build_c_text(const struct build *build) {
 bool build_binary(const struct build *build, const char *path) {
     bool uses_openblas = equal(build->experiment->matmul_kernel, "matmul_openblas");
     const char *libraries =
-        arena_printf(build->diag->arena, "%s %s", uses_openblas ? "-lopenblas" : "",
+        arena_printf(build->diag->arena, "%s %s %s", uses_openblas ? "-lopenblas" : "",
+                     build->experiment->uses_mpi ? GINC_MPI_LIBRARIES : "",
                      build->experiment->tokenizer.library ? "-lsentencepiece -lstdc++" : "");
     return link_program(build->diag, build->line, build_c_text(build), libraries, path);
 }

@@ -194,6 +194,9 @@ bool link_program(struct diag *diag, const struct command_line *line, const char
         return diag_error(diag, nowhere,
                           "--static needs a ginc built by gcc, without sanitizers: "
                           "LLVM's OpenMP library has no static form");
+    if (line->is_static && strstr(libraries, "-lmpi"))
+        return diag_error_hint(diag, nowhere, "use OneDevice, or leave out --static",
+                               "--static cannot link MPI, which loads its transports as it starts");
     if (line->is_static && strstr(libraries, "-lsentencepiece"))
         return diag_error_hint(
             diag, nowhere, "use a tokenizer.json",

@@ -25,6 +25,7 @@ struct experiment {
     struct ginc_task task;
     struct ginc_tokenizer tokenizer;
     const char *strategy_name, *device_name, *matmul_kernel;
+    bool uses_mpi;
 
     struct transformer model;
     struct object *vocabulary_owner;   /* the model, or its embedding */

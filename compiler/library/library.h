@@ -15,8 +15,8 @@ extern const configurable_table library;
 extern const struct configurable train, dataset, checkpoint, evaluation, warm_start, wordpiece,
     sentencepiece, tokenizer_json, bytes, bert, gpt2, fnet, pretrained_model, lora, causal_lm,
     masked_lm, regression, token_classification, question_answering, text_classification,
-    polynomial_decay, cosine_decay, inverse_sqrt, constant_rate, one_device, cpu, sum_fn,
-    product_fn, bool_fn, string_split_fn;
+    polynomial_decay, cosine_decay, inverse_sqrt, constant_rate, one_device, multi_worker,
+    parameter_server, cpu, sum_fn, product_fn, bool_fn, string_split_fn;
 
 /* A `prepare` hook checks what the parameters' types cannot, reads the files that it must, infers
  * the arguments that were left open, and fills in its part of the experiment. False after an error.

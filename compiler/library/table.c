@@ -77,6 +77,8 @@ static const struct configurable *const rows[] = {
     &evaluation,
     &warm_start,
     &one_device,
+    &multi_worker,
+    &parameter_server,
     &cpu,
     &sum_fn,
     &product_fn,

@@ -71,17 +71,22 @@ static struct ginc_weight describe_weight(struct lowerer *lowerer, const struct 
     return described;
 }
 
+/* Vectors lie together, so that they travel between ranks together. Row lists go last, since a
+ * batch seldom fills them. */
+static int gradient_turn(const struct storage *gradient) {
+    return gradient->holds_distinct_rows ? 2 : gradient->shape.rows == 1;
+}
+
 static void lay_out_weights(struct lowerer *lowerer, const struct weights *weights) {
     struct loop_program *program = lowerer->program;
     for (size_t i = 0; i < weights->list.count; i++)
         lay_out(lowerer, &weights->list.items[i]->value, &program->weight_bytes);
     for (size_t i = 0; i < weights->list.count; i++)
         PUSH(lowerer->arena, program->weights, describe_weight(lowerer, weights->list.items[i]));
-    /* Row lists go last, since a batch seldom fills them. */
-    for (int lists = 0; lists <= 1; lists++)
+    for (int turn = 0; turn < 3; turn++)
         for (size_t i = 0; i < weights->list.count; i++)
             if (!weights->list.items[i]->value.is_frozen &&
-                weights->list.items[i]->gradient.holds_distinct_rows == lists)
+                gradient_turn(&weights->list.items[i]->gradient) == turn)
                 program->weights.items[i].gradient =
                     lay_out(lowerer, &weights->list.items[i]->gradient, &program->gradient_bytes);
     for (size_t i = 0; i < weights->state.count; i++)

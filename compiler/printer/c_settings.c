@@ -90,6 +90,9 @@ static void add_training(struct text *out, const struct ginc_settings *settings,
     add_flag(out, "lower_is_better", settings->lower_is_better);
     add_size(out, "patience", settings->patience);
     add_flag(out, "debug", settings->debug);
+    add_size(out, "bytes_per_pack", settings->bytes_per_pack);
+    add_flag(out, "uses_mpi_sum", settings->uses_mpi_sum);
+    add_flag(out, "sums_rank_means", settings->sums_rank_means);
     add_flag(out, "pads_rows", settings->pads_rows);
     add_size(out, "padding_id", settings->padding_id);
     add_flag(out, "exports_config", settings->exports_config);

@@ -7,10 +7,16 @@ static struct cpu *as_cpu(struct device *device) {
     return (struct cpu *)device;
 }
 
+static float *locate(struct device *device, ginc_id id, size_t slot) {
+    struct feed none = {0};
+    struct frame frame = cpu_frame(as_cpu(device), &device->program->update, &none, slot);
+    return frame_view(&frame, id).data;
+}
+
 static struct device *open_cpu(const struct ginc_program *program, struct device_needs needs,
                                struct error *error) {
     struct cpu *cpu = allocate(1, sizeof *cpu);
-    cpu->device = (struct device){&ginc_cpu, program};
+    cpu->device = (struct device){&ginc_cpu, program, needs.shard};
     if (!cpu_map_memory(cpu, needs, error)) {
         free(cpu);
         return NULL;
@@ -19,8 +25,7 @@ static struct device *open_cpu(const struct ginc_program *program, struct device
     cpu->lazy_tables = allocate(program->update.call_count, sizeof(struct lazy_rows *));
     for (size_t i = 0; needs.gradient_slots && i < program->update.call_count; i++)
         if (program->update.calls[i].kernel == &ginc_map_rows)
-            cpu->lazy_tables[i] =
-                lazy_rows_create(program, &program->update.calls[i], cpu->weights, cpu->state);
+            cpu->lazy_tables[i] = lazy_rows_create(&cpu->device, &program->update.calls[i]);
     return &cpu->device;
 }
 
@@ -58,8 +63,9 @@ static void run_forward(struct cpu *cpu, struct worker *worker, const struct req
 }
 
 static void run_gradient(struct cpu *cpu, struct worker *worker, const struct request *request) {
-    catch_up(cpu, worker, request);
-    cpu_walk(cpu, worker, &cpu->device.program->gradient, request->feed, request->slot);
+    if (request->first == 0)
+        catch_up(cpu, worker, request);
+    cpu_walk_part(cpu, worker, &cpu->device.program->gradient, request);
 }
 
 static void run_update(struct cpu *cpu, struct worker *worker, const struct request *request) {
@@ -94,8 +100,22 @@ static void queue_forward(struct device *device, const struct feed *feed) {
     enqueue(device, (struct request){.run = run_forward, .feed = feed});
 }
 
+static void queue_gradient_part(struct device *device, const struct feed *feed, size_t slot,
+                                size_t first, size_t end) {
+    enqueue(device, (struct request){run_gradient, feed, slot, .first = first, .end = end});
+}
+
 static void queue_gradient(struct device *device, const struct feed *feed, size_t slot) {
-    enqueue(device, (struct request){.run = run_gradient, .feed = feed, .slot = slot});
+    queue_gradient_part(device, feed, slot, 0, device->program->gradient.call_count);
+}
+
+static void queue_add(struct device *device, float *sum, const float *term, size_t count) {
+    enqueue(device, (struct request){cpu_add, .end = count, .sum = sum, .term = term,
+                                     .name = "add_gradients"});
+}
+
+static void queue_catch_up(struct device *device, const struct feed *feed) {
+    enqueue(device, (struct request){catch_up, .feed = feed});
 }
 
 static void queue_addition(struct device *device, const struct feed *feed, size_t into,
@@ -151,7 +171,7 @@ static char *host_memory(struct device *device, enum ginc_place place) {
         enqueue(device, (struct request){.run = catch_up});
     cpu->has_waiting_rows = false;
     drain(cpu);
-    return place == GINC_WEIGHTS ? cpu->weights : place == GINC_STATE ? cpu->state : cpu->gradients;
+    return place == GINC_WEIGHTS ? cpu->weights : cpu->gradients;
 }
 
 const struct ginc_device ginc_cpu = {
@@ -161,9 +181,13 @@ const struct ginc_device ginc_cpu = {
     .forward = queue_forward,
     .gradient = queue_gradient,
     .add_gradients = queue_addition,
+    .gradient_part = queue_gradient_part,
+    .add = queue_add,
+    .catch_up = queue_catch_up,
     .gradient_norm = queue_norm,
     .update = queue_update,
     .schedule = queue_schedule,
     .finish = finish,
     .memory = host_memory,
+    .locate = locate,
 };

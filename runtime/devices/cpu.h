@@ -13,6 +13,9 @@ struct request {
     void (*run)(struct cpu *cpu, struct worker *worker, const struct request *request);
     const struct feed *feed;
     size_t slot, other_slot;
+    size_t first, end; /* calls, or floats */
+    float *sum;
+    const float *term;
     float *norm;
     const char *name; /* for the profile; null for a walk, which records its own calls */
 };
@@ -27,7 +30,8 @@ struct cpu {
     /* The one block of memory, and its parts. */
     char *block;
     size_t block_bytes;
-    char *weights, *state, *gradients, *scratch, *workspaces;
+    char *weights, *gradients, *scratch, *workspaces;
+    char **state_rows;  /* by tensor: where its row 0 is, or would be */
     float *row_squares; /* of each row of each gradient */
     size_t workspace_bytes;
 
@@ -43,7 +47,7 @@ void cpu_unmap_memory(struct cpu *cpu);
 struct frame {
     const struct ginc_program *program;
     const struct feed *feed;
-    char *places[GINC_INPUT];
+    char *weights, *gradients, *const *state_rows;
     char *regions[GINC_COUNT_KINDS];
     size_t region_rows[GINC_COUNT_KINDS];
 };
@@ -55,6 +59,9 @@ struct view frame_view(const struct frame *frame, ginc_id id);
 /* cpu_walk.c: every worker calls it. */
 void cpu_walk(struct cpu *cpu, struct worker *worker, const struct ginc_entry *entry,
               const struct feed *feed, size_t slot);
+/* The outputs are copied after the last call. */
+void cpu_walk_part(struct cpu *cpu, struct worker *worker, const struct ginc_entry *entry,
+                   const struct request *request);
 
 /* For the first worker, who keeps the profile, the time now. */
 double cpu_clock(const struct cpu *cpu, const struct worker *worker);
@@ -62,4 +69,5 @@ void cpu_record(struct cpu *cpu, const struct worker *worker, struct timed_op op
 
 /* cpu_gradients.c */
 void cpu_add_gradients(struct cpu *cpu, struct worker *worker, const struct request *request);
+void cpu_add(struct cpu *cpu, struct worker *worker, const struct request *request);
 void cpu_gradient_norm(struct cpu *cpu, struct worker *worker, const struct request *request);

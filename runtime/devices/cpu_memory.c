@@ -3,9 +3,10 @@
 #include "devices/cpu.h"
 #include "support/machine.h"
 
+#include <stdlib.h>
 #include <sys/mman.h>
 
-enum { HUGE_PAGE = 2 << 20, PAGE = 4096, ROWS_PER_LINE = 16 };
+enum { HUGE_PAGE = 2 << 20, PAGE = 4096, CACHE_LINE = 64, ROWS_PER_LINE = 16 };
 
 static size_t region_rows(enum ginc_count kind, const size_t *counts) {
     return kind == GINC_FIXED ? 1 : round_up(counts[kind], ROWS_PER_LINE);
@@ -38,6 +39,23 @@ static size_t workspace_bytes(const struct ginc_program *program, const struct g
     return bytes;
 }
 
+/* Packs the owned rows of the state from `start`, unless that is null. Returns their bytes. */
+static size_t lay_out_state(struct cpu *cpu, char *start) {
+    const struct ginc_program *program = cpu->device.program;
+    size_t bytes = 0;
+    for (ginc_id id = 1; id < program->tensor_count; id++) {
+        const struct ginc_tensor *tensor = &program->tensors[id];
+        if (tensor->place != GINC_STATE)
+            continue;
+        struct row_range owned = owned_rows(cpu->device.shard, tensor->rows);
+        size_t row_bytes = tensor->cols * sizeof(float);
+        if (start) /* the weights come first in the block, so this lies within it */
+            cpu->state_rows[id] = start + bytes - owned.first * row_bytes;
+        bytes += round_up((owned.end - owned.first) * row_bytes, CACHE_LINE);
+    }
+    return bytes;
+}
+
 bool cpu_map_memory(struct cpu *cpu, struct device_needs needs, struct error *error) {
     const struct ginc_program *program = cpu->device.program;
     const struct ginc_entry *entries[] = {&program->forward, &program->init, &program->gradient,
@@ -52,13 +70,13 @@ bool cpu_map_memory(struct cpu *cpu, struct device_needs needs, struct error *er
     for (size_t i = 0; trains && i < program->weight_count; i++)
         gradient_rows += max_rows(program, &program->gradient, program->weights[i].gradient);
 
-    char *row_squares;
+    char *state, *row_squares;
     const struct {
         char **start;
         size_t bytes;
     } parts[] = {
         {&cpu->weights, program->weight_bytes},
-        {&cpu->state, trains ? program->state_bytes : 0},
+        {&state, trains ? lay_out_state(cpu, NULL) : 0},
         {&cpu->workspaces, needs.threads * cpu->workspace_bytes},
         {&row_squares, gradient_rows * sizeof(float)},
         {&cpu->gradients, needs.gradient_slots * program->gradient_bytes},
@@ -89,19 +107,22 @@ bool cpu_map_memory(struct cpu *cpu, struct device_needs needs, struct error *er
         next += round_up(parts[i].bytes + KERNEL_SLACK, PAGE);
     }
     cpu->row_squares = (void *)row_squares;
+    cpu->state_rows = allocate(program->tensor_count, sizeof(char *));
+    lay_out_state(cpu, trains ? state : NULL);
     return true;
 }
 
 void cpu_unmap_memory(struct cpu *cpu) {
+    free(cpu->state_rows);
     munmap(cpu->block, cpu->block_bytes);
 }
 
 struct frame cpu_frame(const struct cpu *cpu, const struct ginc_entry *entry,
                        const struct feed *feed, size_t slot) {
     struct frame frame = {.program = cpu->device.program, .feed = feed};
-    frame.places[GINC_WEIGHTS] = cpu->weights;
-    frame.places[GINC_STATE] = cpu->state;
-    frame.places[GINC_GRADIENTS] = cpu->gradients + slot * frame.program->gradient_bytes;
+    frame.weights = cpu->weights;
+    frame.state_rows = cpu->state_rows;
+    frame.gradients = cpu->gradients + slot * frame.program->gradient_bytes;
     char *next = cpu->scratch;
     for (enum ginc_count kind = 0; kind < GINC_COUNT_KINDS; kind++) {
         frame.regions[kind] = next;
@@ -124,7 +145,10 @@ struct view frame_view(const struct frame *frame, ginc_id id) {
         view.data = (void *)frame->feed->inputs[tensor->offset];
     else if (tensor->place == GINC_KEY)
         view.data = (void *)&tensor->offset; /* its low half, on these little-endian machines */
+    else if (tensor->place == GINC_STATE)
+        view.data = frame->state_rows[id];
     else
-        view.data = frame->places[tensor->place] + tensor->offset;
+        view.data =
+            (tensor->place == GINC_WEIGHTS ? frame->weights : frame->gradients) + tensor->offset;
     return view;
 }

@@ -10,6 +10,7 @@ struct walk {
     const struct ginc_entry *entry;
     struct frame frame;
     struct job job;
+    struct shard shard; /* the whole, but for the update */
 };
 
 static void prepare_job(struct walk *walk, const struct ginc_call *call) {
@@ -22,7 +23,9 @@ static void prepare_job(struct walk *walk, const struct ginc_call *call) {
         job->loop_args[i] = frame_view(&walk->frame, call->loop_args[i]).data;
     struct view result =
         frame_view(&walk->frame, call->operands[0] ? call->operands[0] : call->loop_args[0]);
-    job->rows = result.rows;
+    struct row_range owned = owned_rows(walk->shard, result.rows);
+    job->first_row = owned.first;
+    job->rows = owned.end - owned.first;
     job->cols = result.cols;
 }
 
@@ -60,7 +63,8 @@ static void check_tensor(struct walk *walk, ginc_id id) {
         return;
     struct view view = frame_view(&walk->frame, id);
     bool is_finite = true;
-    for (size_t i = 0; i < view.rows * view.cols; i++)
+    struct row_range owned = owned_rows(walk->shard, view.rows);
+    for (size_t i = owned.first * view.cols; i < owned.end * view.cols; i++)
         is_finite &= isfinite(((const float *)view.data)[i]) != 0;
     if (!is_finite) {
         walk->cpu->failed_call = walk->job.call;
@@ -105,12 +109,40 @@ static const char *phase_of(const struct ginc_program *program, const struct gin
                                          : "update";
 }
 
+/* A kernel in the update sums along rows, and what follows it needs the sums of all. */
+static void merge_results(struct walk *walk, struct worker *worker) {
+    const struct job *job = &walk->job;
+    for (size_t i = 0; walk->shard.count > 1 && i < job->call->kernel->result_count; i++) {
+        struct view view = job->operands[i];
+        if (view.rows == 1)
+            continue;
+        if (worker->index == 0) {
+            size_t end = job->first_row + job->rows;
+            memset(view.data, 0, job->first_row * view.cols * sizeof(float));
+            memset(row_of(view, end), 0, (view.rows - end) * view.cols * sizeof(float));
+            walk->shard.merge(view.data, view.rows * view.cols);
+        }
+        share_tasks(worker, 0, NULL, NULL);
+    }
+}
+
 void cpu_walk(struct cpu *cpu, struct worker *worker, const struct ginc_entry *entry,
               const struct feed *feed, size_t slot) {
-    struct walk walk = {cpu, entry, cpu_frame(cpu, entry, feed, slot), {.threads = worker->count}};
+    cpu_walk_part(cpu, worker, entry,
+                  &(struct request){.feed = feed, .slot = slot, .end = entry->call_count});
+}
+
+void cpu_walk_part(struct cpu *cpu, struct worker *worker, const struct ginc_entry *entry,
+                   const struct request *request) {
+    const struct feed *feed = request->feed;
     const struct ginc_program *program = cpu->device.program;
+    struct walk walk = {cpu,
+                        entry,
+                        cpu_frame(cpu, entry, feed, request->slot),
+                        {.threads = worker->count},
+                        entry == &program->update ? cpu->device.shard : (struct shard){0}};
     void *workspace = cpu->workspaces + worker->index * cpu->workspace_bytes;
-    for (size_t i = 0; i < entry->call_count; i++) {
+    for (size_t i = request->first; i < request->end; i++) {
         const struct ginc_call *call = &entry->calls[i];
         double began = cpu_clock(cpu, worker);
         struct timed_op op = {phase_of(program, entry), call->kernel->name,
@@ -121,9 +153,11 @@ void cpu_walk(struct cpu *cpu, struct worker *worker, const struct ginc_entry *e
                              feed->counts[GINC_DISTINCT_TOKENS]);
         else
             op.flops = run_job(worker, &walk.job, workspace, began > 0);
+        merge_results(&walk, worker);
         cpu_record(cpu, worker, op, began);
         if (program->settings.check_every_result)
             share_tasks(worker, 1, check_results, &walk);
     }
-    share_tasks(worker, GINC_OUTPUT_KINDS, copy_output, &walk);
+    if (request->end == entry->call_count)
+        share_tasks(worker, GINC_OUTPUT_KINDS, copy_output, &walk);
 }

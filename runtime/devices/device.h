@@ -5,6 +5,7 @@
  * request points to must stay as it is. */
 #pragma once
 
+#include "devices/shard.h"
 #include "ginc/program.h"
 #include "support/error.h"
 
@@ -19,6 +20,7 @@ struct feed {
 struct device_needs {
     size_t threads;
     size_t gradient_slots; /* 0 if the device will not train */
+    struct shard shard;
 };
 
 struct ginc_device {
@@ -30,6 +32,13 @@ struct ginc_device {
     void (*forward)(struct device *device, const struct feed *feed);
     void (*gradient)(struct device *device, const struct feed *feed, size_t slot);
     void (*add_gradients)(struct device *device, const struct feed *feed, size_t into, size_t from);
+    /* Calls `first` to `end` of the gradient. The parts must follow one another, and only `add` may
+     * come between. */
+    void (*gradient_part)(struct device *device, const struct feed *feed, size_t slot, size_t first,
+                          size_t end);
+    void (*add)(struct device *device, float *sum, const float *term, size_t count);
+    /* Brings up to date the owned embedding rows that the feed reads. */
+    void (*catch_up)(struct device *device, const struct feed *feed);
     /* Finds the norm of slot 0, which the feed's GINC_GRADIENT_NORM may point to. */
     void (*gradient_norm)(struct device *device, const struct feed *feed, float *norm);
     /* Applies slot 0. */
@@ -39,14 +48,18 @@ struct ginc_device {
     /* Fails only under check_every_result. */
     bool (*finish)(struct device *device, struct error *error);
 
-    /* The weights, the state or slot 0, up to date and in the host's memory, to read or to change.
-     */
+    /* The weights or slot 0, up to date and in the host's memory, to read or to change. It brings
+     * the state up to date too. */
     char *(*memory)(struct device *device, enum ginc_place place);
+    /* Where row 0 of a weight, its state or its gradient is, as things stand. Of the state, only
+     * the owned rows exist. */
+    float *(*locate)(struct device *device, ginc_id id, size_t slot);
 };
 
 /* Each kind of device has this as its first member. */
 struct device {
     const struct ginc_device *ops;
     const struct ginc_program *program;
+    struct shard shard;
     struct profile *profile; /* to record in; may be null */
 };

@@ -15,6 +15,8 @@ struct lazy_rows {
     enum role roles[GINC_MAX_LOOP_ARGS];
     float *tables[GINC_MAX_LOOP_ARGS];
     size_t rows, cols;
+    struct shard shard;
+    struct row_range owned;
     size_t rows_in_cache; /* that many are taken through their missed steps together */
     float *zeros;
 
@@ -23,8 +25,8 @@ struct lazy_rows {
     float history[LONGEST_WAIT][GINC_MAX_LOOP_ARGS]; /* the scalars, by step */
 };
 
-struct lazy_rows *lazy_rows_create(const struct ginc_program *program, const struct ginc_call *call,
-                                   char *weights, char *state) {
+struct lazy_rows *lazy_rows_create(struct device *device, const struct ginc_call *call) {
+    const struct ginc_program *program = device->program;
     struct lazy_rows *table = allocate(1, sizeof *table);
     table->loop = call->loop;
     for (size_t i = 0; i < GINC_MAX_LOOP_ARGS && call->loop_args[i]; i++, table->arg_count++) {
@@ -33,12 +35,13 @@ struct lazy_rows *lazy_rows_create(const struct ginc_program *program, const str
             table->roles[i] = ROLE_GRADIENT;
         } else if (tensor->place == GINC_WEIGHTS || tensor->place == GINC_STATE) {
             table->roles[i] = ROLE_TABLE;
-            table->tables[i] =
-                (void *)((tensor->place == GINC_STATE ? state : weights) + tensor->offset);
+            table->tables[i] = device->ops->locate(device, call->loop_args[i], 0);
         }
     }
     table->rows = program->tensors[call->loop_args[0]].rows;
     table->cols = program->tensors[call->loop_args[0]].cols;
+    table->shard = device->shard;
+    table->owned = owned_rows(device->shard, table->rows);
     table->rows_in_cache = divide_up(FLOATS_IN_CACHE, table->cols);
     table->zeros = allocate(table->rows_in_cache * table->cols, sizeof(float));
     table->steps_by_row = allocate(table->rows, 1);
@@ -77,8 +80,9 @@ static void catch_up(struct lazy_rows *table, size_t row, size_t end) {
 
 struct pass {
     struct lazy_rows *table;
-    const int32_t *rows; /* null for the range from `first` */
-    size_t first, count, tasks;
+    const int32_t *rows;
+    struct row_range range; /* of that list, or with no list of the table */
+    size_t tasks;
     float *gradient; /* null to catch up only */
 };
 
@@ -86,10 +90,11 @@ static void run_pass(void *context, size_t task, struct worker *worker) {
     (void)worker;
     const struct pass *pass = context;
     struct lazy_rows *table = pass->table;
-    size_t begin = part_start(pass->count, 1, pass->tasks, task);
-    size_t end = part_start(pass->count, 1, pass->tasks, task + 1);
+    size_t count = pass->range.end - pass->range.first;
+    size_t begin = pass->range.first + part_start(count, 1, pass->tasks, task);
+    size_t end = pass->range.first + part_start(count, 1, pass->tasks, task + 1);
     if (!pass->rows) {
-        catch_up(table, pass->first + begin, pass->first + end);
+        catch_up(table, begin, end);
         return;
     }
     for (size_t i = begin; i < end; i++) {
@@ -101,13 +106,20 @@ static void run_pass(void *context, size_t task, struct worker *worker) {
 }
 
 static void share_pass(struct worker *worker, struct pass pass) {
-    pass.tasks = count_row_tasks(pass.count, pass.table->cols, worker->count);
+    pass.tasks =
+        count_row_tasks(pass.range.end - pass.range.first, pass.table->cols, worker->count);
     share_tasks(worker, pass.tasks, run_pass, &pass);
+}
+
+static struct pass listed_pass(struct lazy_rows *table, const int32_t *rows, size_t count) {
+    return (struct pass){table, rows,
+                         .range = owned_places(table->shard, table->rows, rows, count)};
 }
 
 void lazy_rows_catch_up(struct lazy_rows *table, struct worker *worker, const int32_t *rows,
                         size_t count) {
-    share_pass(worker, (struct pass){table, rows, .count = rows ? count : table->rows});
+    share_pass(worker, rows ? listed_pass(table, rows, count)
+                            : (struct pass){table, .range = table->owned});
 }
 
 struct scalars {
@@ -131,7 +143,7 @@ static void count_step(void *table, size_t task, struct worker *worker) {
 
 void lazy_rows_update(struct lazy_rows *table, struct worker *worker, void *const *args,
                       const int32_t *rows, size_t count) {
-    struct pass touched = {table, rows, .count = count};
+    struct pass touched = listed_pass(table, rows, count);
     for (size_t i = 0; i < table->arg_count; i++)
         if (table->roles[i] == ROLE_GRADIENT)
             touched.gradient = args[i];
@@ -140,7 +152,8 @@ void lazy_rows_update(struct lazy_rows *table, struct worker *worker, void *cons
     share_tasks(worker, 1, count_step, table);
 
     size_t slice = table->steps % LONGEST_WAIT;
-    size_t first = part_start(table->rows, 1, LONGEST_WAIT, slice);
-    size_t end = part_start(table->rows, 1, LONGEST_WAIT, slice + 1);
-    share_pass(worker, (struct pass){table, .first = first, .count = end - first});
+    size_t first = table->owned.first, owned = table->owned.end - first;
+    struct row_range range = {first + part_start(owned, 1, LONGEST_WAIT, slice),
+                              first + part_start(owned, 1, LONGEST_WAIT, slice + 1)};
+    share_pass(worker, (struct pass){table, .range = range});
 }

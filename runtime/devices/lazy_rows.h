@@ -13,9 +13,8 @@
 
 struct lazy_rows;
 
-/* `call` is a call of ginc_map_rows. */
-struct lazy_rows *lazy_rows_create(const struct ginc_program *program, const struct ginc_call *call,
-                                   char *weights, char *state);
+/* `call` is a call of ginc_map_rows. Only the rows that the device owns are ever touched. */
+struct lazy_rows *lazy_rows_create(struct device *device, const struct ginc_call *call);
 void lazy_rows_destroy(struct lazy_rows *table);
 
 /* Every worker calls these. `rows` may be null, for the whole table. */

@@ -16,6 +16,7 @@ void team_destroy(struct team *team);
 void team_run(struct team *team, void (*body)(struct worker *worker, void *context), void *context);
 
 /* Runs each task once, and returns when all are done. A worker starts on its own stretch of them,
- * so that it keeps meeting the same rows, and then helps its neighbours. */
+ * so that it keeps meeting the same rows, and then helps its neighbours. With no tasks, they
+ * only meet. */
 void share_tasks(struct worker *worker, size_t task_count,
                  void (*run)(void *context, size_t task, struct worker *worker), void *context);

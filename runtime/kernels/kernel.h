@@ -19,6 +19,7 @@ struct job {
     struct view operands[GINC_MAX_OPERANDS];
     void *loop_args[GINC_MAX_LOOP_ARGS];
     size_t rows, cols; /* of the first result */
+    size_t first_row;  /* of those rows, where an update covers only a shard */
     size_t threads;
     bool adds;                   /* a product or a sum of rows goes on from what its result holds */
     size_t row_parts, col_parts; /* the cut: there are row_parts * col_parts tasks */
@@ -74,8 +75,8 @@ static inline struct ginc_block task_block(const struct job *job, size_t task, s
                                            size_t col_unit) {
     size_t row = task / job->col_parts, col = task % job->col_parts;
     return (struct ginc_block){
-        part_start(job->rows, row_unit, job->row_parts, row),
-        part_start(job->rows, row_unit, job->row_parts, row + 1),
+        job->first_row + part_start(job->rows, row_unit, job->row_parts, row),
+        job->first_row + part_start(job->rows, row_unit, job->row_parts, row + 1),
         part_start(job->cols, col_unit, job->col_parts, col),
         part_start(job->cols, col_unit, job->col_parts, col + 1),
     };

@@ -39,14 +39,7 @@ static bool check_finite(const struct named_tensor *tensor, struct error *error)
     return is_finite || fail(error, "the tensor '%s' is not finite", tensor->name);
 }
 
-bool safetensors_write(const char *folder, const char *name, const struct named_tensor *tensors,
-                       size_t count, struct error *error) {
-    for (size_t i = 0; i < count; i++)
-        if (!check_finite(&tensors[i], error))
-            return false;
-    struct new_file file;
-    if (!new_file_open(&file, folder, name, error))
-        return false;
+static void write_header(FILE *stream, const struct named_tensor *tensors, size_t count) {
     json_t *header = json_pack("{s{ss}}", "__metadata__", "format", "pt");
     json_int_t offset = 0;
     for (const struct named_tensor *tensor = tensors; tensor < tensors + count; tensor++) {
@@ -60,14 +53,43 @@ bool safetensors_write(const char *folder, const char *name, const struct named_
     }
     char *text = json_dumps(header, JSON_COMPACT);
     uint64_t length = (strlen(text) + 7) / 8 * 8;
-    fwrite(&length, sizeof length, 1, file.stream);
-    fprintf(file.stream, "%-*s", (int)length, text);
+    fwrite(&length, sizeof length, 1, stream);
+    fprintf(stream, "%-*s", (int)length, text);
+    free(text);
+    json_decref(header);
+}
+
+bool safetensors_write(const char *folder, const char *name, const struct named_tensor *tensors,
+                       size_t count, struct error *error) {
+    for (size_t i = 0; i < count; i++)
+        if (!check_finite(&tensors[i], error))
+            return false;
+    struct new_file file;
+    if (!new_file_open(&file, folder, name, error))
+        return false;
+    write_header(file.stream, tensors, count);
     for (size_t i = 0; i < count; i++)
         if (tensors[i].part == 0)
             write_tensor(file.stream, &tensors[i], tensors + count);
-    free(text);
-    json_decref(header);
     return new_file_commit(&file, error);
+}
+
+bool safetensors_write_from(const char *folder, const char *name,
+                            const struct named_tensor *tensors, size_t count,
+                            struct tensor_source source, struct error *error) {
+    struct new_file file;
+    if (!new_file_open(&file, folder, name, error))
+        return false;
+    write_header(file.stream, tensors, count);
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
+        struct named_tensor tensor = tensors[i];
+        tensor.data = source.fetch(source.context, i);
+        ok = check_finite(&tensor, error);
+        if (ok)
+            write_tensor(file.stream, &tensor, NULL);
+    }
+    return new_file_commit(&file, error) && ok;
 }
 
 static bool read_at(const struct safetensors *file, void *to, size_t count, uint64_t offset,

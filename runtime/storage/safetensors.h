@@ -19,6 +19,18 @@ struct named_tensor {
 bool safetensors_write(const char *folder, const char *name, const struct named_tensor *tensors,
                        size_t count, struct error *error);
 
+/* For tensors that are not all at hand at once. It returns the data of number `index`, which need
+ * last only until the next call. */
+struct tensor_source {
+    float *(*fetch)(void *context, size_t index);
+    void *context;
+};
+
+/* None of them may be joined. After a failure, the file may be there, incomplete. */
+bool safetensors_write_from(const char *folder, const char *name,
+                            const struct named_tensor *tensors, size_t count,
+                            struct tensor_source source, struct error *error);
+
 struct safetensors {
     char *path;
     int descriptor;

@@ -33,7 +33,15 @@ bool fail_errno(struct error *error, const char *verb, const char *path) {
     return fail(error, "cannot %s '%s': %s", verb, path, strerror(errno));
 }
 
+static bool is_silent;
+
+void fall_silent(void) {
+    is_silent = true;
+}
+
 void say(const char *format, ...) {
+    if (is_silent)
+        return;
     struct error line;
     va_list args;
     va_start(args, format);

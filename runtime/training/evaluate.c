@@ -1,8 +1,9 @@
+#include "strategies/strategy.h"
 #include "support/files.h"
 #include "support/signals.h"
 #include "tasks/task.h"
+#include "training/ranks.h"
 #include "training/report.h"
-#include "training/session.h"
 
 #include <stdlib.h>
 
@@ -24,14 +25,20 @@ bool run_forward(struct session *session, const struct examples *examples, size_
                  size_t count) {
     struct batch *batch = session->eval_batch;
     struct device *device = session->device;
+    struct cluster *cluster = session->cluster;
+    call_forward(session, examples, first, count);
     for (size_t i = 0; i < count; i++)
         batch->chosen[i] = first + i;
     batch_fill(batch, examples, count, 0);
-    for (size_t i = 0; i < batch->microbatch_count; i++)
-        if (batch->microbatches[i].counts[GINC_EXAMPLES])
-            device->ops->forward(device, &batch->microbatches[i]);
-    if (!device->ops->finish(device, &session->error))
+    size_t share = batch->microbatch_count / (cluster ? cluster->size : 1);
+    const struct feed *own = batch->microbatches + (cluster ? cluster->rank * share : 0);
+    for (size_t i = 0; i < share; i++)
+        if (own[i].counts[GINC_EXAMPLES])
+            device->ops->forward(device, &own[i]);
+    if (!ranks_agree(cluster, device->ops->finish(device, &session->error), &session->error))
         return false;
+    if (cluster)
+        cluster->ops->share_outputs(cluster, batch->entry, batch->microbatches);
     return batch_outputs_are_finite(batch) ||
            fail(&session->error, "the model's output is not finite");
 }
@@ -98,6 +105,7 @@ struct ginc_dataset dataset_for_file(const struct ginc_program *program, const c
 }
 
 static bool print_metrics(struct session *session, const struct eval_sets *sets) {
+    send_weights(session);
     json_t *metrics = evaluate(session, sets);
     if (metrics && is_watched())
         print_metrics_table(&session->program->task, metrics);
@@ -112,10 +120,13 @@ bool eval_command(struct session *session) {
         sets = (struct eval_sets){&file, NULL, 1};
     if (sets.count == 0)
         return fail(&session->error, "there is no train.eval_data, so name a file to evaluate on");
-    bool ok =
-        session_open(session, false) && (session->options.watches || load_trained(session)) &&
-        load_eval_sets(session, &sets) &&
-        (session->options.watches ? watch_run(session, &sets) : print_metrics(session, &sets));
+    bool ok = session_open(session, false) &&
+              (session->options.watches || is_follower(session) || load_trained(session)) &&
+              load_eval_sets(session, &sets);
+    ok = muster_ranks(session, ok, NULL, &sets) &&
+         (is_follower(session)       ? follow_rank_0(session, NULL)
+          : session->options.watches ? watch_run(session, &sets)
+                                     : print_metrics(session, &sets));
     eval_sets_free(&sets);
     return ok;
 }

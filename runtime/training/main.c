@@ -1,7 +1,7 @@
 /* The command line of every emitted program. */
 #include "support/machine.h"
 #include "support/signals.h"
-#include "training/session.h"
+#include "training/ranks.h"
 
 #include <getopt.h>
 #include <signal.h>
@@ -40,7 +40,7 @@ static void print_help(const struct ginc_program *program, const char *name) {
         "  --model_dir=DIR       The run's folder.\n"
         "  --data_dir=DIR        The base for the config's relative data paths.\n"
         "  --pretrained_dir=DIR  Where the pretrained model's files are on this machine.\n"
-        "  --threads=N           By default, one for each available core.\n"
+        "  --threads=N           By default, one for each core, or of a rank's share of them.\n"
         "  --overwrite           Discard the run in the folder, and start again.\n"
         "  --stop_after=STEP     Save and stop there. SIGTERM and Ctrl-C also save and stop.\n"
         "  --profile             Show the time and GFLOP/s of each op, and write a trace.\n"
@@ -59,10 +59,10 @@ static bool parse_count(const char *text, size_t least, size_t most, size_t *cou
     return *text >= '0' && *text <= '9' && !*end && *count >= least && *count <= most;
 }
 
-static size_t default_threads(void) {
+static void default_threads(struct options *options) {
     const char *wanted = getenv("OMP_NUM_THREADS");
-    size_t threads;
-    return wanted && parse_count(wanted, 1, MAX_THREADS, &threads) ? threads : machine_cores();
+    options->has_threads = wanted && parse_count(wanted, 1, MAX_THREADS, &options->threads);
+    options->threads = options->has_threads ? options->threads : machine_cores();
 }
 
 static bool parse_real(const char *text, double most, double *real) {
@@ -91,6 +91,7 @@ static bool apply_option(struct session *session, int letter, const char *argume
         options->data_dir = optarg;
         return true;
     case 't':
+        options->has_threads = true;
         return parse_count(optarg, 1, MAX_THREADS, &options->threads) ||
                fail(&session->error, "--threads needs a number from 1 to %d, not '%s'", MAX_THREADS,
                     optarg);
@@ -185,10 +186,10 @@ static const struct command *parse_command_line(struct session *session, int arg
 int ginc_main(const struct ginc_program *program, int argc, char **argv) {
     struct session session = {
         .program = program,
-        .options = {argv[0], .model_dir = program->settings.model_dir, .threads = default_threads(),
-                    .stop_after = SIZE_MAX,
+        .options = {argv[0], .model_dir = program->settings.model_dir, .stop_after = SIZE_MAX,
                     .sampling = {.max_new_tokens = 50, .temperature = -1, .top_p = 1}},
     };
+    default_threads(&session.options);
     signal(SIGPIPE, SIG_DFL); /* so that `predict | head` ends quietly, whoever started us */
     signal(SIGXFSZ, SIG_IGN); /* so that a file size limit is an error like a full disk */
     const struct command *command = parse_command_line(&session, argc, argv);
@@ -196,10 +197,15 @@ int ginc_main(const struct ginc_program *program, int argc, char **argv) {
         say("%s: error: %s (see --help)", argv[0], session.error.text);
         return EXIT_USAGE;
     }
-    bool ok = command->run(&session) && (command->run == train || report_profile(&session, NULL)) &&
+    bool is_shared =
+        command->run == train || (command->run == eval_command && !session.options.watches);
+    bool ok = join_ranks(&session, is_shared) && command->run(&session) &&
+              (command->run == train || report_profile(&session, NULL)) &&
               (fflush(stdout) == 0 || fail_errno(&session.error, "write", "standard output"));
-    if (!ok)
+    if (!ok && !is_follower(&session))
         say("%s: error: %s", argv[0], session.error.text);
     session_close(&session);
-    return !ok ? EXIT_FAILURE : stop_signal() ? 128 + stop_signal() : EXIT_SUCCESS;
+    return leave_ranks(&session, !ok             ? EXIT_FAILURE
+                                 : stop_signal() ? 128 + stop_signal()
+                                                 : EXIT_SUCCESS);
 }

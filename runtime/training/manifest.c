@@ -25,6 +25,23 @@ static bool add_input(json_t *inputs, const char *data_dir, const struct ginc_da
     return ok;
 }
 
+char *list_data_hashes(struct session *session, bool wants_training, const struct eval_sets *sets) {
+    const struct options *options = &session->options;
+    json_t *inputs = json_object(), *hash;
+    bool ok = !wants_training ||
+              add_input(inputs, options->data_dir, &session->program->train_data, &session->error);
+    for (size_t i = 0; ok && i < sets->count; i++)
+        ok = add_input(inputs, options->file ? NULL : options->data_dir, &sets->datasets[i],
+                       &session->error);
+    byte_array text = {0};
+    const char *path;
+    json_object_foreach(ok ? inputs : NULL, path, hash) {
+        append_bytes(&text, json_string_value(hash), json_string_length(hash));
+    }
+    json_decref(inputs);
+    return text.items;
+}
+
 static void add_weight_files(json_t *inputs, const struct ginc_pretrained *source) {
     for (size_t i = 0; i < source->file_count; i++) {
         char *name = join_path(source->path, source->files[i].name);

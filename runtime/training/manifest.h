@@ -7,6 +7,10 @@
 /* Reads every data file, for its hash. */
 json_t *make_manifest(struct session *session, size_t total_steps);
 
+/* The hashes of the files of these sets, and of the training data if it is wanted, as text to free.
+ * Null after an error. */
+char *list_data_hashes(struct session *session, bool wants_training, const struct eval_sets *sets);
+
 enum kinship { SAME_RUN, LONGER_RUN, OTHER_RUN };
 
 /* For another run, it prints the differences and sets the session's error. */

@@ -2,6 +2,7 @@
 
 #include "storage/checkpoints.h"
 #include "support/random.h"
+#include "training/ranks.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -28,35 +29,90 @@ static tensor_list list_weights(const struct session *session) {
     return list;
 }
 
-static tensor_list list_optimizer_state(const struct session *session) {
-    const struct ginc_program *program = session->program;
-    char *memory = session->device->ops->memory(session->device, GINC_STATE);
-    tensor_list list = {0};
-    for (const struct ginc_tensor *tensor = program->tensors + 1;
-         tensor < program->tensors + program->tensor_count; tensor++)
-        if (tensor->place == GINC_STATE)
-            APPEND(list, (struct named_tensor){tensor->name, tensor->rows, tensor->cols,
-                                               .data = (void *)(memory + tensor->offset)});
-    return list;
-}
-
-/* These two free the list. */
-static bool write_tensors(const char *folder, const char *name, tensor_list list,
-                          struct error *error) {
-    bool ok = safetensors_write(folder, name, list.items, list.count, error);
+static bool write_weights(const struct session *session, const char *folder, struct error *error) {
+    tensor_list list = list_weights(session);
+    bool ok = safetensors_write(folder, "model.safetensors", list.items, list.count, error);
     free(list.items);
     return ok;
 }
 
-static bool read_tensors(const char *folder, const char *name, tensor_list list,
-                         struct error *error) {
+static bool read_weights(const struct session *session, const char *folder, struct error *error) {
     struct safetensors file;
-    bool is_open = safetensors_open(&file, folder, name, error), ok = is_open;
+    if (!safetensors_open(&file, folder, "model.safetensors", error))
+        return false;
+    tensor_list list = list_weights(session);
+    bool ok = true;
     for (size_t i = 0; ok && i < list.count; i++)
         ok = safetensors_read(&file, &list.items[i], error);
-    if (is_open)
-        safetensors_close(&file);
+    safetensors_close(&file);
     free(list.items);
+    return ok;
+}
+
+/* In a cluster the optimizer's state may be spread out, so it passes through one buffer, a tensor
+ * at a time. */
+struct optimizer_state {
+    struct session *session;
+    tensor_list tensors;
+    ARRAY(ginc_id) ids;
+    float *buffer;
+};
+
+static struct optimizer_state list_optimizer_state(struct session *session) {
+    const struct ginc_program *program = session->program;
+    struct optimizer_state state = {session};
+    size_t largest = 0;
+    for (ginc_id id = 1; id < program->tensor_count; id++) {
+        const struct ginc_tensor *tensor = &program->tensors[id];
+        if (tensor->place != GINC_STATE)
+            continue;
+        APPEND(state.ids, id);
+        APPEND(state.tensors,
+               (struct named_tensor){tensor->name, tensor->rows, tensor->cols,
+                                     .data = session->device->ops->locate(session->device, id, 0)});
+        largest = tensor->rows * tensor->cols > largest ? tensor->rows * tensor->cols : largest;
+    }
+    state.buffer = session->cluster ? allocate(largest, sizeof(float)) : NULL;
+    for (size_t i = 0; state.buffer && i < state.tensors.count; i++)
+        state.tensors.items[i].data = state.buffer;
+    return state;
+}
+
+static void free_optimizer_state(struct optimizer_state *state) {
+    free(state->tensors.items);
+    free(state->ids.items);
+    free(state->buffer);
+}
+
+static float *fetch_state(void *context, size_t index) {
+    const struct optimizer_state *state = context;
+    if (state->buffer)
+        gather_state(state->session, state->ids.items[index], state->buffer);
+    return state->tensors.items[index].data;
+}
+
+static bool write_optimizer_state(struct session *session, const char *folder) {
+    struct optimizer_state state = list_optimizer_state(session);
+    bool ok = safetensors_write_from(folder, "optimizer.safetensors", state.tensors.items,
+                                     state.tensors.count,
+                                     (struct tensor_source){fetch_state, &state}, &session->error);
+    free_optimizer_state(&state);
+    return ok;
+}
+
+static bool read_optimizer_state(struct session *session, const char *folder) {
+    struct safetensors file;
+    if (!safetensors_open(&file, folder, "optimizer.safetensors", &session->error))
+        return false;
+    struct optimizer_state state = list_optimizer_state(session);
+    bool ok = true;
+    for (size_t i = 0; ok && i < state.tensors.count; i++) {
+        ok = safetensors_read(&file, &state.tensors.items[i], &session->error);
+        if (ok && state.buffer)
+            send_state(session, state.ids.items[i], state.buffer);
+    }
+    safetensors_close(&file);
+    free_optimizer_state(&state);
     return ok;
 }
 
@@ -117,17 +173,16 @@ static bool write_files(void *context, const char *folder) {
     struct session *session = saving->session;
     struct error *error = &session->error;
     char *text = json_dumps(saving->state, JSON_INDENT(2)); /* with every digit of each double */
-    bool ok =
-        write_tensors(folder, "model.safetensors", list_weights(session), error) &&
-        write_tensors(folder, "optimizer.safetensors", list_optimizer_state(session), error) &&
-        write_model_files(session, folder, session->program->model_config) &&
-        write_text_file(folder, "checkpoint.json", text, error);
+    bool ok = write_weights(session, folder, error) && write_optimizer_state(session, folder) &&
+              write_model_files(session, folder, session->program->model_config) &&
+              write_text_file(folder, "checkpoint.json", text, error);
     free(text);
     return ok;
 }
 
 bool save_checkpoint(struct session *session, const struct run_state *state,
                      size_t steps_per_epoch) {
+    complete_weights(session);
     struct saving saving = {session, state_to_json(state, steps_per_epoch)};
     bool ok = write_checkpoint(session->options.model_dir, state->step, write_files, &saving,
                                &session->error);
@@ -138,14 +193,13 @@ bool save_checkpoint(struct session *session, const struct run_state *state,
 bool load_checkpoint(struct session *session, size_t step, struct run_state *state) {
     struct error *error = &session->error;
     char *folder = checkpoint_path(session->options.model_dir, step);
-    bool ok = check_same_model(session, folder) &&
-              read_tensors(folder, "model.safetensors", list_weights(session), error);
+    bool ok = check_same_model(session, folder) && read_weights(session, folder, error);
     json_t *json = ok && state ? read_json_file(folder, "checkpoint.json", error) : NULL;
     if (state)
         ok = json &&
              ((state_from_json(json, state) && state->step == step) ||
               fail(error, "%s/checkpoint.json does not describe step %zu", folder, step)) &&
-             read_tensors(folder, "optimizer.safetensors", list_optimizer_state(session), error);
+             read_optimizer_state(session, folder);
     json_decref(json);
     free(folder);
     return ok;

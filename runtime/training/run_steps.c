@@ -2,6 +2,7 @@
  * order, so a long evaluation never holds up a save. */
 #include "support/machine.h"
 #include "support/signals.h"
+#include "training/ranks.h"
 #include "training/run.h"
 
 #include <string.h>
@@ -52,6 +53,7 @@ static bool is_evaluation_due(const struct run *run) {
 static bool advance(struct run *run) {
     const struct ginc_settings *settings = &run->session->program->settings;
     struct run_state *state = &run->state;
+    call_step(run->session, state->step);
     if (!take_step(&run->trainer, state->step, &run->session->error))
         return false;
     state->step++;

@@ -13,9 +13,12 @@ bool session_open(struct session *session, bool trains) {
                     "this CPU lacks the instructions of %s, which the program was compiled for; "
                     "compile it here, or with a lower --march",
                     program->march);
-    struct device_needs needs = {session->options.threads,
-                                 trains ? program->strategy->gradient_slots(&program->settings)
-                                        : 0};
+    struct device_needs needs = {session->options.threads};
+    if (trains && session->cluster)
+        needs = (struct device_needs){needs.threads, session->cluster->gradient_slots,
+                                      session->cluster->shard};
+    else if (trains)
+        needs.gradient_slots = program->strategy->gradient_slots(&program->settings);
     if (!example_maker_open(&session->maker, program, &session->error))
         return false;
     session->device = program->device->open(program, needs, &session->error);

@@ -14,7 +14,7 @@ struct options {
     const char *command, *file;
     const char *model_dir, *data_dir, *pretrained_dir;
     size_t threads, stop_after;
-    bool overwrite, shows_offsets, profiles, watches;
+    bool has_threads, overwrite, shows_offsets, profiles, watches;
     struct sampling {
         size_t max_new_tokens, top_k, seed;
         double temperature, top_p;
@@ -27,6 +27,8 @@ struct session {
     struct example_maker maker;
     struct device *device;
     struct batch *eval_batch;
+    struct cluster *cluster;             /* null in a lone process */
+    const struct eval_sets *shared_sets; /* set once the other ranks take orders */
     struct profile profile;
     struct error error; /* why the last function returned false or null */
 };

@@ -2,6 +2,7 @@
 
 #include "strategies/strategy.h"
 #include "support/random.h"
+#include "training/ranks.h"
 
 #include <math.h>
 
@@ -74,10 +75,13 @@ bool take_step(struct trainer *trainer, size_t updates_done, struct error *error
 
     float scalars[3];
     struct feed update = update_feed(trainer, updates_done, scalars, &trainer->learning_rate);
-    device->program->strategy->gradient(device, batch->microbatches);
+    if (trainer->cluster)
+        trainer->cluster->ops->gradient(trainer->cluster, batch->microbatches);
+    else
+        device->program->strategy->gradient(device, batch->microbatches);
     device->ops->gradient_norm(device, &update, &trainer->gradient_norm);
     device->ops->update(device, &update);
-    if (!device->ops->finish(device, error))
+    if (!ranks_agree(trainer->cluster, device->ops->finish(device, error), error))
         return fail(error, "step %zu: %s", updates_done + 1, error->text);
 
     struct loss_sums sums = {0};

@@ -9,6 +9,7 @@ struct trainer {
     struct device *device;
     const struct examples *examples;
     struct batch *batch;
+    struct cluster *cluster; /* may be null */
     size_t steps_per_epoch, total_steps, warmup_steps;
     float loss, learning_rate, gradient_norm; /* of the last step */
 };

@@ -1,6 +1,7 @@
 /* The `train` command: from wherever the folder's run stands, to the export. */
 #include "storage/checkpoints.h"
 #include "support/signals.h"
+#include "training/ranks.h"
 #include "training/report.h"
 #include "training/run.h"
 
@@ -68,6 +69,7 @@ static json_t *continue_run(struct run *run) {
     /* The weights come first, so that a failure there leaves the folder as it was. */
     if (!restore(run))
         return NULL;
+    send_weights(session);
     catch_stop_signals();
     size_t step = run->state.step;
     if (!run_folder_claim(&run->folder, session) ||
@@ -101,6 +103,7 @@ static json_t *run_in_folder(struct run *run) {
 static bool train_on(struct run *run, const struct examples *examples) {
     struct session *session = run->session;
     run->trainer = trainer_create(session->device, examples, session->maker.tokenizer);
+    run->trainer.cluster = session->cluster;
     run->state.latest = json_object();
     json_t *results = run_in_folder(run);
     if (results && is_watched()) {
@@ -127,7 +130,9 @@ bool train(struct session *session) {
               (!program->task.kind->check_training_set ||
                program->task.kind->check_training_set(&program->task, &examples, data->path,
                                                       &session->error)) &&
-              load_eval_sets(session, &run.eval_sets) && train_on(&run, &examples);
+              load_eval_sets(session, &run.eval_sets);
+    ok = muster_ranks(session, ok, &examples, &run.eval_sets) &&
+         (is_follower(session) ? follow_rank_0(session, &examples) : train_on(&run, &examples));
     eval_sets_free(&run.eval_sets);
     examples_free(&examples);
     return ok;

@@ -153,3 +153,10 @@ test_the_sweep_of_mixers_prints_its_table() {
     lacks err warning
     same "$(grep -cE '^\| \w+( \| [0-9.]+){4} \|$' out)" 8
 }
+
+test_the_guide_to_extending_quotes_the_source() {
+    cat "$SOURCE"/compiler/{library,graph}/*.c "$SOURCE"/runtime/kernels/*.c >source
+    awk '/^```/ { is_code = /^```c$/; next } is_code' "$SOURCE/docs/extending.md" >quoted
+    (($(wc -l <quoted) > 20))
+    same "$(grep -vxFf source quoted)" ""
+}

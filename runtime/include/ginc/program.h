@@ -242,7 +242,8 @@ struct ginc_task {
     bool has_sentence_task, swaps_sentences; /* otherwise it replaces the second */
 };
 
-extern const struct ginc_strategy ginc_one_device;
+/* The last two need MPI. */
+extern const struct ginc_strategy ginc_one_device, ginc_multi_worker, ginc_parameter_server;
 extern const struct ginc_device ginc_cpu;
 
 struct ginc_settings {
@@ -269,7 +270,11 @@ struct ginc_settings {
     bool check_every_result; /* -O0 */
     bool pads_rows;          /* to max_length, for a model that mixes padding in */
     size_t padding_id;
-    bool exports_config; /* the model cannot be rebuilt without its gin config */
+    bool exports_config;   /* the model cannot be rebuilt without its gin config */
+    size_t bytes_per_pack; /* of gradients between ranks; 0 for no limit */
+    bool uses_mpi_sum;
+    bool sums_rank_means; /* each rank averages over its own examples, and those gradients are added
+                           */
 };
 
 enum ginc_on_resume {

@@ -1,0 +1,177 @@
+# shellcheck shell=bash
+# Jobs of several MPI ranks, all on this machine.
+
+# The last batch of an epoch has one example, so most ranks have none.
+make_job() {
+    needs mpirun
+    make_experiment
+    printf '%s\n' "train.num_microbatches = 4" "train.num_steps = 40" "train.log_steps = 5" >>model.gin
+    sed -i '147,$d' train.csv
+    ginc model.gin --gin.train.strategy=multi_worker --check >/dev/null || skip "built without MPI"
+    export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+    export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_single_copy_mechanism=none
+    export OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_orte_tmpdir_base=$WORK
+    export ASAN_OPTIONS=detect_leaks=0 # Open MPI's own are many
+}
+
+# on RANKS PROGRAM FOLDER [the program's options]
+on() {
+    timeout 120 mpirun -n "$1" "./$2" --model_dir="$3" "${@:4}" >"$3.json" 2>err || fail "$(cat err)"
+}
+
+# Weights, the optimizer's state, every logged figure and the final metrics.
+same_run() {
+    same_weights "$1" "$2"
+    cmp "$1"/checkpoints/step-40/optimizer.safetensors "$2"/checkpoints/step-40/optimizer.safetensors
+    diff <(jq -c 'del(.time)' "$1/metrics.jsonl") <(jq -c 'del(.time)' "$2/metrics.jsonl")
+    cmp "$1.json" "$2.json"
+}
+
+test_any_number_of_ranks_gives_the_same_bits() {
+    make_job
+    train_into alone
+    ginc model.gin -o workers --gin.train.strategy=multi_worker_mirrored --gin.MultiWorker.allreduce_bytes_per_pack=5000
+    ginc model.gin -o servers --gin.train.strategy=parameter_server
+    for program in workers servers; do
+        for ranks in 1 2 4; do
+            on $ranks $program "$program$ranks"
+            same_run alone "$program$ranks"
+        done
+        contains err "rank 0 of 4: " "rank 3 of 4: "
+        same "$(grep -c '^train.csv: ' err)" 1
+    done
+    on 4 servers moved --stop_after=13
+    on 2 workers moved --stop_after=22 --threads=2
+    on 2 servers moved --stop_after=31 --threads=2
+    ./alone.bin --model_dir=moved >moved.json 2>err
+    same_run alone moved
+}
+
+# Of 6 microbatches, the two that each of 3 ranks has are not always a branch of the tree. A tied
+# embedding has a dense gradient, ranks score different numbers of tokens, and LAMB needs norms.
+test_three_ranks_agree_on_a_language_model() {
+    make_job
+    echo '[MASK]' >>vocab.txt
+    printf '%s\n' "train.num_microbatches = 6" "train.batch_size = 11" "train.task = @MaskedLM()" \
+        "train.optimizer = @Lamb()" "train.freeze = 'position'" >>model.gin
+    train_into alone
+    ginc model.gin -o workers --gin.train.strategy=multi_worker --gin.MultiWorker.allreduce_bytes_per_pack=0
+    ginc model.gin -o servers --gin.train.strategy=parameter_server -O0
+    ginc model.gin -o fused --gin.train.strategy=parameter_server
+    for program in workers servers fused; do
+        on 3 $program "by_$program"
+        same_run alone "by_$program"
+    done
+}
+
+test_evaluation_counts_each_example_once() {
+    make_job
+    train_into run --gin.train.{strategy=parameter_server,num_steps=120}
+    { echo text,label; printf '%s\n' great,pos great,neg awful,pos "a great film,neg" "awful plot,pos"; } >five.csv
+    for ranks in 2 4; do
+        on $ranks run.bin run eval five.csv
+        holds '. == [$alone] and (.[0] | .eval_examples == 5 and .eval_accuracy == 0.2)' run.json \
+            --argjson alone "$(./run.bin eval five.csv --model_dir=run)"
+    done
+}
+
+bias_after_a_step() {
+    ginc model.gin --gin.train.{num_steps=1,optimizer=sgd,max_grad_norm=None,learning_rate=1} "$@"
+    rm -rf step
+    on 2 train step
+    od -An -v -tf4 -w4 <(tail -c 8 step/export/model.safetensors) | head -1
+}
+
+# One step of SGD moves the classifier's bias, which starts at zero, by the rate times the gradient.
+test_the_other_sums_are_the_gradients_that_they_claim() {
+    make_job
+    echo "train.strategy = @MultiWorker()" >>model.gin
+    local ordered by_mpi summed
+    ordered=$(bias_after_a_step)
+    by_mpi=$(bias_after_a_step --gin.MultiWorker.all_reduce_alg=mpi)
+    summed=$(bias_after_a_step --gin.MultiWorker.scale_loss=False)
+    holds '(.[0] | fabs) > 1e-3 and (.[1] / .[0] - 1 | fabs) < 1e-5 and (.[2] / .[0] - 2 | fabs) < 1e-5' \
+        <<<"$ordered $by_mpi $summed"
+}
+
+test_a_job_that_cannot_work_is_refused_once() {
+    make_job
+    ginc model.gin -o alone
+    exits 1 "has no cluster strategy" mpirun -n 2 ./alone
+    echo "train.strategy = @MultiWorker()" >>model.gin
+    exits 1 "--static cannot link" ginc model.gin --static
+    exits 0 "can use only one" ginc model.gin --gin.train.num_microbatches=1 --check
+    ginc model.gin
+    ginc model.gin -o other --gin.train.seed=1
+    exits 1 "3 ranks do not divide train.num_microbatches, which is 4" mpirun -n 3 ./train
+    same "$(grep -c error: err)" 1
+    exits 1 "rank 1: its program or command is not" mpirun -n 1 ./train : -n 1 ./other
+    exits 1 "run this in one process" mpirun -n 2 ./train predict test.csv
+    mkdir host && cp test.csv host && sed 's/film/plot/' train.csv >host/train.csv
+    exits 1 "rank 1: its data files are not" mpirun -n 1 ./train : -n 1 ./train --data_dir=host
+    echo '"never closed,pos' >>host/train.csv
+    exits 1 "rank 1: host/train.csv:147" mpirun -n 1 ./train : -n 1 ./train --data_dir=host
+    [[ ! -e runs ]]
+    ginc model.gin --gin.train.learning_rate=1e30
+    exits 1 "step 2: the loss is not finite" mpirun -n 2 ./train
+}
+
+# signal_rank_1 SIGNAL: sends it once an endless job has logged a step, and leaves the job's status.
+signal_rank_1() {
+    # shellcheck disable=SC2016
+    timeout 60 mpirun -n 2 bash -c 'echo $$ >pid$OMPI_COMM_WORLD_RANK; exec ./train --overwrite' >out 2>err &
+    local job=$!
+    until grep -q '^step ' err; do
+        kill -0 $job
+        sleep 0.05
+    done
+    kill "-$1" "$(cat pid1)"
+    SECONDS=0 status=0
+    wait $job || status=$?
+    ((SECONDS < 15)) || fail "the job took $SECONDS s to end"
+    ! grep -qs '^State:.*[RSD] ' "/proc/$(cat pid0)/status" || fail "rank 0 lives on"
+    rm err
+}
+
+test_one_rank_s_end_ends_the_job() {
+    make_job
+    ginc model.gin --gin.train.{strategy=parameter_server,num_steps=1000000}
+    touch err
+    signal_rank_1 TERM
+    same $status 143
+    holds '.[0].step > 0' out
+    [[ -e runs/model/checkpoints/step-$(jq .step out) ]]
+    touch err
+    signal_rank_1 KILL
+    same $status 137
+}
+
+# Each host is a network namespace with a name of its own, and only the first sees the run's folder.
+test_a_job_spans_two_hosts_over_tcp() {
+    needs_plain_build
+    make_job
+    needs ip
+    unshare --net --mount --uts true 2>/dev/null || skip "this user cannot make namespaces"
+    train_into alone
+    ginc model.gin --gin.train.strategy=parameter_server
+    cat >agent <<'SH'
+#!/bin/sh
+shift
+exec ip netns exec far unshare --uts sh -c "hostname far; mount -t tmpfs none $PWD/spanning; $*"
+SH
+    chmod +x agent
+    mkdir spanning
+    export OMPI_MCA_btl=self,tcp OMPI_MCA_oob_tcp_if_include=10.9.8.0/24 OMPI_MCA_btl_tcp_if_include=10.9.8.0/24
+    unshare --net --mount --uts bash -ec '
+        mount -t tmpfs none /run
+        hostname near
+        ip netns add far
+        ip link add near type veth peer name far netns far
+        ip address add 10.9.8.1/24 dev near && ip -n far address add 10.9.8.2/24 dev far
+        ip link set lo up && ip link set near up && ip -n far link set lo up && ip -n far link set far up
+        timeout 120 mpirun --mca plm_rsh_agent ./agent --host 10.9.8.1:2,10.9.8.2:2 ./train --model_dir=spanning
+        ip -json -stats link show near >traffic' >spanning.json 2>err || fail "$(cat err)"
+    contains err "on near" "on far"
+    same_run alone spanning
+    holds '.[0][0].stats64.rx.bytes > 1e6' traffic
+}
