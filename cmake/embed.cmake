@@ -1,5 +1,5 @@
-# Writes OUTPUT, a C file that defines SYMBOL as the list of the files under FOLDER.
-file(GLOB_RECURSE names RELATIVE "${FOLDER}" "${FOLDER}/*")
+# Writes OUTPUT, a C file that defines SYMBOL as the list of the files under FOLDER that match PATTERN.
+file(GLOB_RECURSE names RELATIVE "${FOLDER}" "${FOLDER}/${PATTERN}")
 list(SORT names)
 set(rows "")
 foreach(name IN LISTS names)

@@ -6,15 +6,16 @@ add_flex_bison_dependency(scanner parser)
 set_source_files_properties(${BISON_parser_OUTPUTS} ${FLEX_scanner_OUTPUTS} PROPERTIES
     COMPILE_OPTIONS "-Wno-unused-but-set-variable;-Wno-unused-parameter;-Wno-missing-prototypes")
 
-function(embed symbol folder)
-    file(GLOB_RECURSE files CONFIGURE_DEPENDS "${folder}/*")
+function(embed symbol folder pattern)
+    file(GLOB_RECURSE files CONFIGURE_DEPENDS "${folder}/${pattern}")
     set(script "${PROJECT_SOURCE_DIR}/cmake/embed.cmake")
     add_custom_command(OUTPUT "${generated}/${symbol}.c" DEPENDS ${files} "${script}" VERBATIM
-        COMMAND "${CMAKE_COMMAND}" -DSYMBOL=${symbol} "-DFOLDER=${folder}"
+        COMMAND "${CMAKE_COMMAND}" -DSYMBOL=${symbol} "-DFOLDER=${folder}" "-DPATTERN=${pattern}"
                 "-DOUTPUT=${generated}/${symbol}.c" -P "${script}")
 endfunction()
-embed(embedded_templates "${PROJECT_SOURCE_DIR}/templates")
-embed(embedded_presets "${CMAKE_CURRENT_SOURCE_DIR}/presets")
+embed(embedded_templates "${PROJECT_SOURCE_DIR}/templates" *)
+embed(embedded_presets "${CMAKE_CURRENT_SOURCE_DIR}/presets" *)
+embed(embedded_docs "${PROJECT_SOURCE_DIR}/docs" migrating.md)
 
 list(JOIN GINC_MARCH_LEVELS " " GINC_MARCH_LEVEL_WORDS)
 configure_file(driver/build_config.h.in driver/build_config.h)
@@ -22,7 +23,8 @@ configure_file(driver/build_config.h.in driver/build_config.h)
 file(GLOB sources CONFIGURE_DEPENDS */*.c)
 list(FILTER sources EXCLUDE REGEX "driver/main.c$")
 add_library(ginc_compiler STATIC ${sources} ${BISON_parser_OUTPUTS} ${FLEX_scanner_OUTPUTS}
-    "${generated}/embedded_templates.c" "${generated}/embedded_presets.c")
+    "${generated}/embedded_templates.c" "${generated}/embedded_presets.c"
+    "${generated}/embedded_docs.c")
 target_include_directories(ginc_compiler PUBLIC . "${generated}")
 target_link_libraries(ginc_compiler PUBLIC ginc_runtime PkgConfig::PCRE2)
 if(GINC_HAS_CURL)

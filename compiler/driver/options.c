@@ -1,5 +1,6 @@
 #include "driver/options.h"
 
+#include "driver/migrating.h"
 #include "support/suggest.h"
 #include "support/text.h"
 
@@ -118,11 +119,18 @@ static bool report_unknown(struct diag *diag, const char *name, const char *argu
     for (size_t i = 0; i < COUNT_OF(flags); i++)
         suggestion_consider(&suggestion, flags[i].name);
     const char *hint = suggestion_hint(diag->arena, &suggestion, "");
-    if (starts_with(name, "--") && strchr(name, '.'))
-        hint = arena_printf(diag->arena, "did you mean '--gin.%s'?", argument + 2);
-    else if (equal(name, "--model_dir") || equal(name, "--threads") || equal(name, "--overwrite"))
+    bool is_own = suggestion.best && equal_loosely(name, suggestion.best); /* --gin-file */
+    string_list rows = is_own ? (string_list){0} : find_migration_rows(diag->arena, name);
+    if (equal(name, "--model_dir") || equal(name, "--threads") || equal(name, "--overwrite"))
         hint = "that one is for the compiled program; with --run, put it after '--'";
-    return diag_error_hint(diag, nowhere, hint ? hint : "see --help", "unknown option '%s'", name);
+    else if (rows.count)
+        hint = "it is another trainer's, and docs/migrating.md says:";
+    else if (starts_with(name, "--") && strchr(name, '.'))
+        hint = arena_printf(diag->arena, "did you mean '--gin.%s'?", argument + 2);
+    diag_error_hint(diag, nowhere, hint ? hint : "see --help", "unknown option '%s'", name);
+    for (size_t i = 0; i < rows.count; i++)
+        diag_note(diag, nowhere, "%s", rows.items[i]);
+    return false;
 }
 
 static bool add_gin_flag(struct reader *reader, const char *argument) {

@@ -1,4 +1,5 @@
-/* embedded.h: the templates and presets, which the build copies into ginc. */
+/* embedded.h: the templates, the presets and docs/migrating.md, which the build copies into ginc.
+ */
 #pragma once
 
 struct embedded_file {
@@ -6,7 +7,7 @@ struct embedded_file {
 };
 
 /* Each list ends with a null name. */
-extern const struct embedded_file embedded_templates[], embedded_presets[];
+extern const struct embedded_file embedded_templates[], embedded_presets[], embedded_docs[];
 
 /* Null if there is no such file. */
 const char *embedded_text(const struct embedded_file *files, const char *name);
