@@ -30,7 +30,7 @@ echo "|---|--:|--:|--:|--:|"
 for mixer in Attention Fourier LinearMixing RandomMixing; do
     try $mixer "--gin.FNet.mixing=@$mixer()" "$@"
 done
-try Hybrid --gin.FNet.num_attention_layers=1 "$@"
+try Hybrid --gin.FNet.num_attention_layers=2 "$@"
 try FractionalFourier '--gin.FNet.mixing=@FractionalFourier()' --gin.FractionalFourier.order=0.9 "$@"
 try LearnedOrder '--gin.FNet.mixing=@FractionalFourier()' --gin.FractionalFourier.{order=0.9,trainable=True} "$@"
 try None --gin.FNet.mixing=None "$@"

@@ -27,7 +27,8 @@ static bool is_single(size_t j, size_t n) {
 }
 
 static struct block make_block(size_t n, bool is_odd, double *room) {
-    struct block b = {is_odd ? (n - 1) / 2 : n / 2 + 1, room, room + n, room + 2 * n, room + 3 * n};
+    struct block b = {is_odd ? (n - 1) / 2 : n / 2 + 1, NULL, room + n, room + 2 * n, room + 3 * n};
+    b.diagonal = room;
     for (size_t i = 0, j = is_odd; i < b.size; i++, j++) {
         b.diagonal[i] = 2 * cosine(j, n) + (2 * j + 1 != n ? 0 : is_odd ? -1 : 1);
         b.beside[i] = sqrt((is_single(j, n) ? 2 : 1) * (is_single(j + 1, n) ? 2 : 1));

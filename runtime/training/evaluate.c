@@ -123,7 +123,7 @@ bool eval_command(struct session *session) {
     bool ok = session_open(session, false) &&
               (session->options.watches || is_follower(session) || load_trained(session)) &&
               load_eval_sets(session, &sets);
-    ok = muster_ranks(session, ok, NULL, &sets) &&
+    ok = muster_ranks(session, ok, NULL, &sets) && ok &&
          (is_follower(session)       ? follow_rank_0(session, NULL)
           : session->options.watches ? watch_run(session, &sets)
                                      : print_metrics(session, &sets));

@@ -12,9 +12,10 @@ from pathlib import Path
 import compile_times
 import corpus_times
 import model_times
+import rank_times
 from workloads import GINC, ROOT, WORKLOADS, Figures, Workload, step_ms
 
-NAMES = [*WORKLOADS, "fnet", "layers", "compile", "corpus"]
+NAMES = [*WORKLOADS, "fnet", "layers", "ranks", "compile", "corpus"]
 
 
 def run_measured(command: list[str], folder: Path) -> float:
@@ -88,6 +89,8 @@ def main() -> None:
             model_times.report_fnet(Path(scratch), args.rounds)
         if "layers" in wanted:
             model_times.report_layers(Path(scratch), args.rounds)
+        if "ranks" in wanted:
+            rank_times.report(Path(scratch), args.rounds)
         if "compile" in wanted:
             compile_times.report(Path(scratch))
         if "corpus" in wanted:

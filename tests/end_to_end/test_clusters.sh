@@ -70,8 +70,8 @@ test_evaluation_counts_each_example_once() {
     { echo text,label; printf '%s\n' great,pos great,neg awful,pos "a great film,neg" "awful plot,pos"; } >five.csv
     for ranks in 2 4; do
         on $ranks run.bin run eval five.csv
-        holds '. == [$alone] and (.[0] | .eval_examples == 5 and .eval_accuracy == 0.2)' run.json \
-            --argjson alone "$(./run.bin eval five.csv --model_dir=run)"
+        holds '.[0] | .eval_examples == 5 and .eval_accuracy == 0.2' run.json
+        ./run.bin eval five.csv --model_dir=run | cmp - run.json
     done
 }
 

@@ -1,11 +1,13 @@
 """Models composed in gin, against Bert and against the same models written in PyTorch."""
 
+import os
 import re
 
 import pytest
 import torch
 from harness import ROOT, WORDS, assert_close
 from mixing import attend
+from random_models import RandomModel
 from safetensors.torch import save_file
 from torch.nn import functional
 from transformers import LlamaConfig, LlamaForCausalLM
@@ -162,3 +164,26 @@ def test_every_other_layer(experiment, kind, pads):
     functional.cross_entropy(logits, torch.tensor(experiment.labels[:7])).backward()
     assert_close(torch.tensor(step["logits"]), logits.flatten(), "logits")
     assert_gradients(experiment, weights)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("GINC_TEST_MODELS", "6"))))
+def test_random_compositions(experiment, seed):
+    task = ["TextClassification", "MaskedLM", "CausalLM"][seed % 3]
+    model = RandomModel(seed, pools=seed % 3 == 0, causal=task == "CausalLM")
+    experiment.bindings |= {"train.task": f"@{task}()", "train.max_length": 12}
+    experiment.bindings["train.num_microbatches"] = 1 + seed % 2
+    model.weights = weights = compose(experiment, model.text)
+    [step] = experiment.probe(1)
+    losses = []
+    for example, label in zip(step["examples"], experiment.labels, strict=False):
+        x = model.encode(example["ids"])
+        if task == "TextClassification":
+            losses.append(-model.dense("classifier", x)[0].log_softmax(-1)[label])
+        else:
+            logits = x @ weights["encoder.embedding.weight"].T + weights["lm_head.bias"]
+            losses += [-logits[at].log_softmax(-1)[token] for at, token in example["scored"]]
+    (sum(losses) / len(losses)).backward()
+    gradients = experiment.gradients()
+    largest = max(weights[name].grad.abs().max() for name in gradients)
+    for name, found in gradients.items():
+        assert_close(found, weights[name].grad, name, floor=1e-5 * largest)

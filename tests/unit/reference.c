@@ -3,6 +3,7 @@
 #include "support/text.h"
 #include "unit.h"
 
+#include <assert.h>
 #include <complex.h>
 #include <math.h>
 #include <stdlib.h>
@@ -306,6 +307,7 @@ static void mix_rows_grad(struct operands o) {
 /* By the definition, with neither the twiddles nor the plan. */
 static void fourier(struct operands o) {
     size_t length = o.x[1].rows, width = o.y.cols;
+    assert(length > 0);
     double complex *across = calloc(o.y.rows * width + 1, sizeof *across),
                    *turns = calloc(length + width, sizeof *turns);
     for (size_t k = 0; k < length + width; k++)

@@ -155,8 +155,9 @@ bool plan_packs(struct mpi_cluster *mpi, struct error *error) {
         add_run(mpi, place, places.items + end);
     }
     free(places.items);
-    if (mpi->packs.items)
-        qsort(mpi->packs.items, mpi->packs.count, sizeof(struct pack), compare_packs);
+    if (!mpi->packs.items)
+        return true;
+    qsort(mpi->packs.items, mpi->packs.count, sizeof(struct pack), compare_packs);
     bool ok = true;
     for (size_t i = 0; ok && i < mpi->packs.count; i++)
         ok = equip(mpi, &mpi->packs.items[i], error);
