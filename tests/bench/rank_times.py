@@ -50,7 +50,7 @@ def most_sent_in_a_step(folder: Path, strategy: str, ranks: int) -> float:
         reports = [(folder / f"sent.{rank}.prof").read_text() for rank in range(ranks)]
         messages = [[line.split() for line in text.splitlines()] for text in reports]
         totals.append([sum(int(row[3]) for row in rows if row[:1] == ["E"]) for rows in messages])
-    return max(after - before for before, after in zip(*totals, strict=True)) / 2
+    return max(after - before for before, after in zip(totals[0], totals[1], strict=True)) / 2
 
 
 def state_bytes(folder: Path, strategy: str, ranks: int) -> float:
