@@ -189,14 +189,14 @@ bool link_program(struct diag *diag, const struct command_line *line, const char
     struct link link = {diag->arena, line, find_prefix(diag), libraries};
     if (!link.prefix || !check_output_path(diag, path))
         return false;
+    if (line->is_static && strstr(libraries, "-lmpi"))
+        return diag_error_hint(diag, nowhere, "use OneDevice, or leave out --static",
+                               "--static cannot link MPI, which loads its transports as it starts");
     if (line->is_static &&
         (!equal(GINC_OPENMP_LIBRARY, "-lgomp") || !equal(GINC_PROGRAM_FLAGS, "")))
         return diag_error(diag, nowhere,
                           "--static needs a ginc built by gcc, without sanitizers: "
                           "LLVM's OpenMP library has no static form");
-    if (line->is_static && strstr(libraries, "-lmpi"))
-        return diag_error_hint(diag, nowhere, "use OneDevice, or leave out --static",
-                               "--static cannot link MPI, which loads its transports as it starts");
     if (line->is_static && strstr(libraries, "-lsentencepiece"))
         return diag_error_hint(
             diag, nowhere, "use a tokenizer.json",

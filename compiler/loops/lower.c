@@ -65,6 +65,7 @@ static struct ginc_weight describe_weight(struct lowerer *lowerer, const struct 
                    : weight->is_unused          ? GINC_IN_ENCODER
                                                 : GINC_IN_BOTH,
         .adapter_scale = (float)weight->adapter_scale,
+        .is_table = weight->role == ROLE_TABLE,
     };
     for (size_t i = 0; i < 2 && weight->adapter[i]; i++)
         described.adapter[i] = storage_id(lowerer, &weight->adapter[i]->value);

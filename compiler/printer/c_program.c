@@ -74,6 +74,7 @@ static void print_weight(struct text *out, const struct printer *printer,
     text_printf(out, "{%s, %s", names[weight.value],
                 weight.gradient ? names[weight.gradient] : "no_tensor");
     text_add(out, weight.is_vector ? ", .is_vector = true" : "");
+    text_add(out, weight.is_table ? ", .is_table = true" : "");
     if (weight.joined_name) {
         text_add(out, ", .joined_name = ");
         add_c_string(out, weight.joined_name);

@@ -27,8 +27,8 @@ static size_t max_rows(const struct ginc_program *program, const struct ginc_ent
 
 static size_t workspace_bytes(const struct ginc_program *program, const struct ginc_entry *entry) {
     size_t bytes = 0;
-    for (const struct ginc_call *call = entry->calls; call < entry->calls + entry->call_count;
-         call++) {
+    for (size_t i = 0; i < entry->call_count; i++) {
+        const struct ginc_call *call = &entry->calls[i];
         const struct ginc_kernel *kernel = call->matmul ? call->matmul : call->kernel;
         if (!kernel->workspace_bytes)
             continue;

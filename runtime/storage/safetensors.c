@@ -42,7 +42,8 @@ static bool check_finite(const struct named_tensor *tensor, struct error *error)
 static void write_header(FILE *stream, const struct named_tensor *tensors, size_t count) {
     json_t *header = json_pack("{s{ss}}", "__metadata__", "format", "pt");
     json_int_t offset = 0;
-    for (const struct named_tensor *tensor = tensors; tensor < tensors + count; tensor++) {
+    for (size_t i = 0; i < count; i++) {
+        const struct named_tensor *tensor = &tensors[i];
         if (tensor->part)
             continue;
         json_int_t end = offset + (json_int_t)(tensor->rows * stored_cols(tensor) * sizeof(float));

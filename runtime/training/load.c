@@ -85,7 +85,7 @@ static bool load_warm_start(struct session *session) {
         say("loaded %zu of %zu weights from %s", loaded, program->weight_count, folder);
     for (const struct ginc_weight *weight = program->weights;
          ok && weight < program->weights + program->weight_count; weight++)
-        if (!weight->warm_start_name && !weight->pretrained_name)
+        if (!weight->warm_start_name && !weight->pretrained_name && !weight->is_table)
             say("  fresh: %s", program->tensors[weight->value].name);
     free(folder);
     return ok;
@@ -182,7 +182,7 @@ bool load_trained(struct session *session) {
     bool is_all_pretrained = !path_exists(run, "config.gin");
     for (size_t i = 0; i < program->weight_count; i++)
         is_all_pretrained &= program->weights[i].pretrained_name ||
-                             program->weights[i].warm_start_name ||
+                             program->weights[i].warm_start_name || program->weights[i].is_table ||
                              program->weights[i].exports >= GINC_IN_ENCODER;
     if (!is_all_pretrained)
         return fail(&session->error,

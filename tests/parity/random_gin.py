@@ -146,6 +146,7 @@ class RandomConfig:
             "optimizer": ("AdamW", {"weight_decay": "float"}),
             "schedule": ("PolynomialDecay", {"end_lr": "float", "warmup_steps": "int"}),
             "evaluation": ("Evaluation", {"every_steps": "int"}),
+            "checkpoint": ("Checkpoint", {"keep": "int"}),
             "strategy": ("OneDevice", {}),
         }
         for parameter, part in parts.items():

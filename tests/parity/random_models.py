@@ -65,7 +65,7 @@ class RandomModel:
 
     def __init__(self, seed, pools=True, causal=False, dropout=0):
         self.rng, self.lines, self.scopes = random.Random(seed), [], 0
-        self.causal, self.dropout, self.weights, self.real = causal, dropout, {}, 0
+        self.causal_share, self.dropout, self.weights, self.real = causal or 0.3, dropout, {}, 0
         self.kinds = ROW_LAYERS + TOKEN_LAYERS + MIXERS * (not causal and self.rng.random() < 0.5)
         width = self.rng.choice([6, 12, 17, 20])
         self.layers = [Layer("Embedding", "@Embedding()", width, self.embed)]
@@ -74,6 +74,9 @@ class RandomModel:
             self.layers.append(self.draw("Pooling", self.layers[-1].width, 0, True))
             self.kinds = ROW_LAYERS
             self.layers += self.draw_list(self.layers[-1].width, 1, self.rng.randrange(2), False)
+        elif not causal:
+            self.causal_share = 0  # a masked LM must see ahead somewhere
+            self.layers.append(self.draw("Attention", width, 0, True))
         self.lines += ["train.model = @Serial()", f"Serial.layers = {self.listed(self.layers)}"]
         self.text = "\n".join([*self.lines, f"Embedding.hidden_size = {width}\n"])
 
@@ -186,7 +189,7 @@ class RandomModel:
 
     def draw_attention(self, width, *_):
         heads = self.rng.choice([count for count in (1, 2, 3) if width % count == 0])
-        causal = self.causal or self.rng.random() < 0.3
+        causal = self.rng.random() < self.causal_share
         rotates = width // heads % 2 == 0 and self.rng.random() < 0.5
 
         def apply(path, x):

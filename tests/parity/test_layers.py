@@ -184,6 +184,11 @@ def test_random_compositions(experiment, seed):
             losses += [-logits[at].log_softmax(-1)[token] for at, token in example["scored"]]
     (sum(losses) / len(losses)).backward()
     gradients = experiment.gradients()
-    largest = max(weights[name].grad.abs().max() for name in gradients)
+    largest = max(
+        weights[name].grad.abs().max() for name in gradients if not name.startswith("hermite")
+    )
     for name, found in gradients.items():
-        assert_close(found, weights[name].grad, name, floor=1e-5 * largest)
+        if name.startswith("hermite") or ".random_mixing" in name:
+            assert not found.any()
+        else:
+            assert_close(found, weights[name].grad, name, floor=1e-5 * largest)
