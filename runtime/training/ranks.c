@@ -2,9 +2,11 @@
 
 #include "strategies/strategy.h"
 #include "support/hashes.h"
+#include "support/machine.h"
 #include "support/signals.h"
 #include "training/manifest.h"
 
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -74,11 +76,32 @@ static bool check_launch(struct session *session, size_t launched, bool is_share
                 ranks, parts);
 }
 
+/* Unless told otherwise, mpirun binds each of one or two ranks to a single core, which suits a
+ * program without threads. Such a rank takes back the cores of its launcher. */
+static void undo_default_binding(void) {
+    static const char *const requests[] = {"OMPI_MCA_hwloc_base_binding_policy",
+                                           "OMPI_MCA_rmaps_base_mapping_policy",
+                                           "OMPI_MCA_hwloc_base_cpu_list",
+                                           "OMPI_MCA_hwloc_base_cpu_set",
+                                           "OMPI_MCA_rmaps_base_cpus_per_rank",
+                                           "OMPI_MCA_orte_rankfile",
+                                           NULL};
+    bool is_default = getenv("OMPI_MCA_orte_bound_at_launch");
+    for (const char *const *request = requests; *request; request++)
+        is_default &= !getenv(*request);
+    cpu_set_t mask;
+    if (is_default && machine_cores() == 1 && sched_getaffinity(getppid(), sizeof mask, &mask) == 0)
+        sched_setaffinity(0, sizeof mask, &mask);
+}
+
 bool join_ranks(struct session *session, bool is_shared) {
     const struct ginc_program *program = session->program;
     size_t by_mpirun =
         launched_count(getenv("OMPI_COMM_WORLD_SIZE") ? "OMPI_COMM_WORLD_SIZE" : "PMI_SIZE");
     size_t launched = by_mpirun ? by_mpirun : launched_count("SLURM_STEP_NUM_TASKS");
+    undo_default_binding();
+    if (by_mpirun == 1 && !session->options.has_threads)
+        session->options.threads = machine_cores();
     if (launched <= 1)
         return true;
     if (!program->strategy->join) {

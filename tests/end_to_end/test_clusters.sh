@@ -94,6 +94,20 @@ test_the_other_sums_are_the_gradients_that_they_claim() {
         <<<"$ordered $by_mpi $summed"
 }
 
+test_a_rank_gets_its_share_of_the_cores() {
+    make_job
+    train_into alone --gin.train.{strategy=multi_worker,num_steps=1}
+    local cores
+    cores=$(sed -n 's/.* steps on \([0-9]*\) threads.*/\1/p' err)
+    on 1 alone.bin one
+    contains err "on $cores threads"
+    on 4 alone.bin four
+    contains err "rank 3 of 4: "
+    (($(sed -n 's/^rank . of 4: \([0-9]*\) .*/\1/p' err | paste -sd+) <= (cores > 4 ? cores : 4)))
+    OMPI_MCA_hwloc_base_binding_policy=hwthread on 1 alone.bin bound
+    contains err "on 1 threads"
+}
+
 test_a_job_that_cannot_work_is_refused_once() {
     make_job
     ginc model.gin -o alone
