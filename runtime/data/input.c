@@ -10,6 +10,7 @@
 #include <zlib.h>
 
 enum { NOT_TEXT = 0xFF }; /* no UTF-8 holds it, so input_check finds it, with its line */
+static const char GZIP_MARK[] = "\x1F\x8B";
 
 static void read_more(struct input *input) {
     input->raw_end -= input->raw_at;
@@ -130,10 +131,15 @@ struct input *input_open(const char *path, const char *encoding, struct error *e
     input->name = format_string("%s", path ? path : "standard input");
     input->descriptor = descriptor;
     input->line = 1;
-    unsigned char magic[2];
-    if (path && pread(descriptor, magic, 2, 0) == 2 && magic[0] == 0x1F && magic[1] == 0x8B)
+    char magic[2];
+    if (path && pread(descriptor, magic, 2, 0) == 2 && !memcmp(magic, GZIP_MARK, 2))
         input->gzip = gzdopen(descriptor, "rb");
     read_more(input);
+    if (!input->gzip && skip_mark(input, GZIP_MARK)) {
+        input->failure = "it is gzipped, which only a named file may be; pass it through zcat";
+        input->has_ended = true;
+        input->raw_at = input->raw_end = 0;
+    }
     input->encoding = find_encoding(input, encoding);
     return input;
 }

@@ -14,6 +14,8 @@ test_every_form_of_one_data_set_gives_the_same_weights() {
     head -c 100 bare.gz >cut.gz
     exits 1 "gzip data is damaged or cut short" ginc model.gin --gin.train.train_data=cut.gz
     exits 1 "is a pipe" ginc model.gin --gin.train.train_data=<(cat train.csv)
+    exits 1 "pass it through zcat" ./clean.bin eval <(cat bare.gz) --model_dir=clean
+    exits 1 "pass it through zcat" ./clean.bin predict --model_dir=clean <bare.gz
     printf 'text,label\nx,-1\n' >glue.csv
     exits 1 "glue.csv:2: the label '-1'" ./clean.bin eval glue.csv --model_dir=clean
 }
