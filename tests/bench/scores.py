@@ -1,4 +1,4 @@
-"""How well ginc's models score beside transformers', on public data. It takes over an hour."""
+"""How well ginc's models score beside transformers', on public data. It takes about two hours."""
 
 import argparse
 import json
@@ -39,7 +39,7 @@ TUNINGS = {
         "regression",
         ("train.tsv", "dev.tsv"),
         "pearson",
-        1,
+        3,
         ("--text", "sentence1", "sentence2", "--label", "score"),
     ),
 }
