@@ -55,6 +55,8 @@ if(GINC_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL Clang)
         add_test(NAME fuzz/${name} COMMAND fuzz_${name} -seed=1 -runs=5000 -verbosity=0
             "-dict=${CMAKE_CURRENT_SOURCE_DIR}/fuzz/words.dict" corpus/${name}
             "${CMAKE_CURRENT_SOURCE_DIR}/fuzz/${name}")
+        # They start first, so that none is left running alone at the end.
+        set_tests_properties(fuzz/${name} PROPERTIES COST 100)
     endforeach()
 
     # A second build, since the runtime that programs link must not need the fuzzer.
