@@ -143,7 +143,11 @@ signal_rank_1() {
     SECONDS=0 status=0
     wait $job || status=$?
     ((SECONDS < 15)) || fail "the job took $SECONDS s to end"
-    ! grep -qs '^State:.*[RSD] ' "/proc/$(cat pid0)/status" || fail "rank 0 lives on"
+    # mpirun does not wait for a rank that it has killed to be gone.
+    while grep -qs '^State:.*[RSD] ' "/proc/$(cat pid0)/status"; do
+        ((SECONDS < 15)) || fail "rank 0 lives on"
+        sleep 0.05
+    done
     rm err
 }
 
