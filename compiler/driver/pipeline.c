@@ -3,7 +3,7 @@
 #include "driver/build_config.h"
 #include "driver/toolchain.h"
 #include "library/library.h"
-#include "printer/c.h"
+#include "printer/printer.h"
 #include "strategies/tree.h"
 
 #include <string.h>
@@ -79,11 +79,18 @@ bool build_until(struct build *build, enum stage last) {
     return true;
 }
 
-const char *build_c_text(const struct build *build) {
+static struct printed_program to_print(const struct build *build) {
     const struct command_line *line = build->line;
+    return (struct printed_program){
+        build->experiment,
+        build->program,
+        {line->march, line->unoptimized, line->unoptimized || line->debug}};
+}
+
+const char *build_c_text(const struct build *build) {
     struct text out = {.arena = build->diag->arena};
-    print_c(&out, build->experiment, build->program,
-            (struct c_options){line->march, line->unoptimized, line->unoptimized || line->debug});
+    struct printed_program program = to_print(build);
+    print_c(&out, &program);
     return out.data;
 }
 

@@ -81,10 +81,6 @@ const char *c_long_bytes(struct arena *arena, const char *bytes, size_t count) {
     return out.data;
 }
 
-const char *c_long_string(struct arena *arena, const char *text) {
-    return c_long_bytes(arena, text, strlen(text));
-}
-
 void add_comment_text(struct text *out, const char *text, size_t length) {
     for (const char *end = text + length; text < end;) {
         size_t size = visible_length(text);
@@ -111,7 +107,7 @@ struct namer namer_create(struct arena *arena, const struct namer *outer) {
         "auto bool break case char const continue default do double else enum extern false float "
         "for goto if inline int long register restrict return short signed sizeof static struct "
         "switch true typedef union unsigned void volatile while as_bits as_float fabsf fmaf sqrtf "
-        "main program tensors weights config arguments ";
+        "main program no_tensor ";
     struct namer namer = {{.arena = arena}, outer};
     for (const char *word = reserved; !outer && *word; word += strcspn(word, " ") + 1)
         namer_take(&namer, arena_copy(arena, word, strcspn(word, " ")));

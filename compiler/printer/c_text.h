@@ -11,9 +11,8 @@ void add_template(struct text *out, const char *template_name, const char *const
 
 /* A string literal, or NULL. */
 void add_c_string(struct text *out, const char *text);
-/* Indented literals, one after another, none much longer than a line. */
-const char *c_long_string(struct arena *arena, const char *text);
-/* `bytes` must be followed by a NUL. */
+/* Indented literals, one after another, none much longer than a line. `bytes` must be followed by a
+ * NUL. */
 const char *c_long_bytes(struct arena *arena, const char *bytes, size_t count);
 /* Safe inside a block comment. */
 void add_comment_text(struct text *out, const char *text, size_t length);
@@ -35,11 +34,17 @@ void print_routines(struct text *out, const struct loop_program *program, struct
 void print_loop(struct text *out, const struct loop *loop, const char *name,
                 const struct namer *routines);
 
-/* c_arguments.c: the rows of struct ginc_argument. */
-struct object;
-const char *print_arguments(struct arena *arena, const struct object *root);
+/* c_data.c */
+struct c_names {
+    struct namer globals;
+    const char **tensors; /* by id */
+    struct map loops;     /* by the loop's own address */
+};
 
-/* c_settings.c: members of struct ginc_program, and the arrays that they point to. */
-struct experiment;
-void print_settings(struct text *members, struct text *lists, const struct experiment *experiment,
-                    bool checks_results);
+struct c_data {
+    const char *tables, *members; /* of struct ginc_program */
+    const char *long_texts;       /* the tables declare them, so they may come last */
+};
+
+struct printed_program;
+struct c_data print_c_data(const struct printed_program *program, struct c_names *names);

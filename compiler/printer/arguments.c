@@ -2,10 +2,12 @@
  * Runs store this text, so one value must keep one spelling in every release. */
 #include "config/object.h"
 #include "config/repr.h"
-#include "printer/c_text.h"
+#include "printer/data.h"
 #include "syntax/parse.h"
 
 #include <string.h>
+
+#define ARGUMENT(name) MEMBER_OF(struct ginc_argument, name)
 
 /* 1 and 1.0 are one value, and so are a tuple and a list. */
 static void add_spelling(struct text *out, const struct value *value, unsigned type) {
@@ -43,44 +45,49 @@ static bool is_default(struct arena *arena, const struct param *param, const cha
     return equal(spelling(arena, fallback, param->type), value);
 }
 
-static void add_object(struct text *out, const char *path, const struct object *object);
+static void add_object(struct data_writer *w, const char *path, const struct object *object);
 
-static void add_objects_within(struct text *out, const char *path, const struct value *value) {
+static void add_objects_within(struct data_writer *w, const char *path, const struct value *value) {
     if (value->kind == VALUE_OBJECT)
-        add_object(out, path, value->object);
+        add_object(w, path, value->object);
     if (!value_is_container(value))
         return;
     bool is_dict = value->kind == VALUE_DICT;
-    struct value **items = is_dict ? sorted_dict_items(out->arena, value) : value->items;
+    struct value **items = is_dict ? sorted_dict_items(w->arena, value) : value->items;
     for (size_t i = is_dict; i < value->count; i += 1 + is_dict)
-        add_objects_within(out,
-                           is_dict ? arena_printf(out->arena, "%s[%s]", path,
-                                                  spelling(out->arena, items[i - 1], 0))
-                                   : arena_printf(out->arena, "%s[%zu]", path, i),
-                           items[i]);
+        add_objects_within(
+            w,
+            is_dict ? arena_printf(w->arena, "%s[%s]", path, spelling(w->arena, items[i - 1], 0))
+                    : arena_printf(w->arena, "%s[%zu]", path, i),
+            items[i]);
 }
 
-static void add_object(struct text *out, const char *path, const struct object *object) {
-    static const char *const rules[] = {"", ", GINC_SETS_LENGTH", ", GINC_FOLLOWS_LENGTH"};
+static void add_object(struct data_writer *w, const char *path, const struct object *object) {
+    static const char *const rules[] = {"GINC_MUST_MATCH", "GINC_SETS_LENGTH",
+                                        "GINC_FOLLOWS_LENGTH"};
     for (size_t i = 0; object->configurable->params[i].name; i++) {
         const struct param *param = &object->configurable->params[i];
         if (param->on_resume == GINC_MAY_CHANGE)
             continue;
-        const char *inner = arena_printf(out->arena, "%s.%s", path, param->name);
-        const char *value = spelling(out->arena, object->arguments[i].value, param->type);
-        text_add(out, "    {");
-        add_c_string(out, inner);
-        text_add(out, ", ");
-        add_c_string(out, value);
-        text_printf(out, ", .is_default = %s%s},\n",
-                    is_default(out->arena, param, value) ? "true" : "false",
-                    rules[param->on_resume]);
-        add_objects_within(out, inner, object->arguments[i].value);
+        const char *inner = arena_printf(w->arena, "%s.%s", path, param->name);
+        const char *value = spelling(w->arena, object->arguments[i].value, param->type);
+        w->begin(w, NEXT_ROW, (struct aggregate){.is_row = true});
+        put_string(w, positional(ARGUMENT(path)), inner);
+        put_string(w, positional(ARGUMENT(value)), value);
+        put_flag(w, ARGUMENT(is_default), is_default(w->arena, param, value));
+        put_spelled(w, ARGUMENT(on_resume), param->on_resume, rules[param->on_resume]);
+        w->end(w);
+        add_objects_within(w, inner, object->arguments[i].value);
     }
 }
 
-const char *print_arguments(struct arena *arena, const struct object *root) {
-    struct text out = {.arena = arena};
-    add_object(&out, root->configurable->name, root);
-    return out.data;
+void write_arguments(struct data_writer *w, const struct object *root) {
+    w->begin(w, PROGRAM(arguments),
+             TABLE("arguments", struct ginc_argument,
+                   "A run's folder takes this program only if these match its own."));
+    add_object(w, root->configurable->name, root);
+    w->begin(w, NEXT_ROW, (struct aggregate){.is_row = true});
+    put_string(w, positional(ARGUMENT(path)), NULL);
+    w->end(w);
+    w->end(w);
 }

@@ -1,0 +1,20 @@
+/* printer.h: prints an experiment as one file that a person can read. */
+#pragma once
+
+#include "library/experiment.h"
+
+struct print_options {
+    const char *march;
+    bool checks_results; /* -O0 */
+    bool keeps_sources;  /* gin lines reach the binary, not only the comments */
+};
+
+struct printed_program {
+    const struct experiment *experiment;
+    const struct loop_program *loops;
+    struct print_options options;
+};
+
+/* Such as "Bert for Regression". */
+const char *program_summary(struct arena *arena, const struct experiment *experiment);
+void print_c(struct text *out, const struct printed_program *program);
