@@ -50,8 +50,9 @@ static bool infer_matmul(struct graph *g, struct node *y) {
 static void matmul_gradient(struct graph *g, struct node *y, struct node *dy, struct node **dx) {
     struct node *a = y->in[0], *b = y->in[1];
     bool flips_a = y->options.transpose_a, flips_b = y->options.transpose_b;
-    dx[1] = flips_b ? matmul(g, dy, true, a, flips_a) : matmul(g, a, !flips_a, dy, false);
     dx[0] = flips_a ? matmul(g, b, flips_b, dy, true) : matmul(g, dy, false, b, !flips_b);
+    /* Nothing waits for a weight's gradient, so it comes second, and keeps early threads busy. */
+    dx[1] = flips_b ? matmul(g, dy, true, a, flips_a) : matmul(g, a, !flips_a, dy, false);
 }
 
 static double matmul_flops(const struct node *y, const double *counts) {

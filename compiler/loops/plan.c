@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { CACHE_LINE = 64, ARGUMENT_PLACES = GINC_MAX_OPERANDS + GINC_MAX_LOOP_ARGS };
+enum { CACHE_LINE = 64, CALLS_HELD = 6, ARGUMENT_PLACES = GINC_MAX_OPERANDS + GINC_MAX_LOOP_ARGS };
 
 struct hole {
     size_t begin, end;
@@ -70,38 +70,52 @@ static ginc_id argument(const struct call *call, size_t place) {
                                      : call->loop_args[place - GINC_MAX_OPERANDS];
 }
 
+/* Threads go on from a call that only stores a gradient without waiting for it, unless they need
+ * its memory. So what it reads is held for a few calls more. */
+static size_t last_call_beside(const struct loop_program *program, const struct entry *entry,
+                               size_t index) {
+    const struct call *call = &entry->calls.items[index];
+    bool is_aside = program->tensors.items[call->operands[0]].place == GINC_GRADIENTS;
+    return index + (is_aside ? CALLS_HELD : 0);
+}
+
 void plan_memory(struct arena *arena, struct loop_program *program, struct entry *entry,
                  ginc_id first) {
     struct life {
         size_t last_call;
         bool is_placed;
     } *lives = NEW_ARRAY(arena, struct life, program->tensors.count - first);
-    for (size_t c = 0; c < entry->calls.count; c++)
-        for (size_t place = 0; place < ARGUMENT_PLACES; place++)
-            if (argument(&entry->calls.items[c], place) >= first)
-                lives[argument(&entry->calls.items[c], place) - first].last_call = c;
+    for (size_t c = 0; c < entry->calls.count; c++) {
+        size_t last = last_call_beside(program, entry, c);
+        for (size_t place = 0; place < ARGUMENT_PLACES; place++) {
+            ginc_id id = argument(&entry->calls.items[c], place);
+            if (id >= first && lives[id - first].last_call < last)
+                lives[id - first].last_call = last;
+        }
+    }
     for (size_t i = 0; i < GINC_OUTPUT_KINDS; i++)
         if (entry->outputs[i] >= first)
             lives[entry->outputs[i] - first].last_call = SIZE_MAX;
+    LIST(ginc_id) *endings = arena_alloc(arena, entry->calls.count * sizeof *endings); /* by call */
 
     struct region regions[GINC_COUNT_KINDS] = {0};
     for (size_t c = 0; c < entry->calls.count; c++) {
         /* All of a call's tensors are placed before any is freed, so results never overlap inputs.
          */
-        for (size_t turn = 0; turn < 2 * (size_t)ARGUMENT_PLACES; turn++) {
-            ginc_id id = argument(&entry->calls.items[c], turn % ARGUMENT_PLACES);
+        for (size_t place = 0; place < ARGUMENT_PLACES; place++) {
+            ginc_id id = argument(&entry->calls.items[c], place);
             struct ginc_tensor *tensor = &program->tensors.items[id];
-            if (id < first || tensor->place != GINC_SCRATCH)
+            if (id < first || tensor->place != GINC_SCRATCH || lives[id - first].is_placed)
                 continue;
-            struct life *life = &lives[id - first];
-            if (turn < ARGUMENT_PLACES && !life->is_placed) {
-                tensor->offset = take(&regions[tensor->count], size_in_region(tensor));
-                life->is_placed = true;
-            } else if (turn >= ARGUMENT_PLACES && life->is_placed && life->last_call == c) {
-                give_back(arena, &regions[tensor->count],
-                          (struct hole){tensor->offset, tensor->offset + size_in_region(tensor)});
-                life->is_placed = false;
-            }
+            tensor->offset = take(&regions[tensor->count], size_in_region(tensor));
+            lives[id - first].is_placed = true;
+            if (lives[id - first].last_call < entry->calls.count)
+                PUSH(arena, endings[lives[id - first].last_call], id);
+        }
+        for (size_t i = 0; i < endings[c].count; i++) {
+            const struct ginc_tensor *tensor = &program->tensors.items[endings[c].items[i]];
+            give_back(arena, &regions[tensor->count],
+                      (struct hole){tensor->offset, tensor->offset + size_in_region(tensor)});
         }
     }
     for (size_t kind = 0; kind < GINC_COUNT_KINDS; kind++)

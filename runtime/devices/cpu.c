@@ -1,6 +1,8 @@
 /* The CPU as a device. One team of threads works through everything that is queued. */
 #include "devices/cpu.h"
 
+#include "devices/hazards.h"
+
 #include <stdlib.h>
 
 static struct cpu *as_cpu(struct device *device) {
@@ -22,6 +24,11 @@ static struct device *open_cpu(const struct ginc_program *program, struct device
         return NULL;
     }
     cpu->team = team_create(needs.threads);
+    cpu->forward_hazards = find_hazards(program, &program->forward);
+    if (needs.gradient_slots) {
+        cpu->gradient_hazards = find_hazards(program, &program->gradient);
+        cpu->update_hazards = find_hazards(program, &program->update);
+    }
     cpu->lazy_tables = allocate(program->update.call_count, sizeof(struct lazy_rows *));
     for (size_t i = 0; needs.gradient_slots && i < program->update.call_count; i++)
         if (program->update.calls[i].kernel == &ginc_map_rows)
@@ -35,6 +42,9 @@ static void close_cpu(struct device *device) {
         if (cpu->lazy_tables[i])
             lazy_rows_destroy(cpu->lazy_tables[i]);
     free(cpu->lazy_tables);
+    free(cpu->forward_hazards);
+    free(cpu->gradient_hazards);
+    free(cpu->update_hazards);
     free(cpu->queue.items);
     team_destroy(cpu->team);
     cpu_unmap_memory(cpu);

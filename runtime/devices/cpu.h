@@ -26,6 +26,7 @@ struct cpu {
     ARRAY(struct request) queue;
     struct lazy_rows **lazy_tables; /* by call of the update; mostly null */
     bool has_waiting_rows;
+    uint32_t *forward_hazards, *gradient_hazards, *update_hazards; /* see hazards.h */
 
     /* The one block of memory, and its parts. */
     char *block;

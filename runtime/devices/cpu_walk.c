@@ -1,4 +1,5 @@
-/* Walks an entry point's calls, sharing each among the threads. */
+/* Walks an entry point's calls, sharing each among the threads. A thread that finds nothing left of
+ * one call goes on to the next, and waits only for the calls that that one depends on. */
 #include "devices/cpu.h"
 #include "support/machine.h"
 
@@ -19,10 +20,15 @@ static void prepare_job(struct walk *walk, const struct ginc_call *call) {
     for (size_t i = 0; i < GINC_MAX_OPERANDS; i++)
         job->operands[i] =
             call->operands[i] ? frame_view(&walk->frame, call->operands[i]) : (struct view){0};
-    for (size_t i = 0; i < GINC_MAX_LOOP_ARGS && call->loop_args[i]; i++)
-        job->loop_args[i] = frame_view(&walk->frame, call->loop_args[i]).data;
     struct view result =
         frame_view(&walk->frame, call->operands[0] ? call->operands[0] : call->loop_args[0]);
+    job->full_args = 0;
+    for (size_t i = 0; i < GINC_MAX_LOOP_ARGS && call->loop_args[i]; i++) {
+        struct view arg = frame_view(&walk->frame, call->loop_args[i]);
+        job->loop_args[i] = arg.data;
+        if (arg.data != result.data && arg.rows == result.rows && arg.cols == result.cols)
+            job->full_args |= 1u << i;
+    }
     struct row_range owned = owned_rows(walk->shard, result.rows);
     job->first_row = owned.first;
     job->rows = owned.end - owned.first;
@@ -45,15 +51,18 @@ static double run_job(struct worker *worker, struct job *job, void *workspace, b
     const struct ginc_kernel *kernel = job->call->kernel;
     if (!kernel->phase) {
         kernel->cut(job);
-        share_tasks(worker, job->row_parts * job->col_parts, run_task,
+        offer_tasks(worker, job->row_parts * job->col_parts, run_task,
                     &(struct shared_job){job, workspace});
         return counts && kernel->flops ? kernel->flops(job) : 0;
     }
     double flops = 0;
     struct job part;
     struct ginc_call call;
-    for (size_t i = 0; kernel->phase(job, i, &part, &call); i++)
+    for (size_t i = 0; kernel->phase(job, i, &part, &call); i++) {
+        if (i && !part.is_independent)
+            meet(worker);
         flops += run_job(worker, &part, workspace, counts);
+    }
     return flops;
 }
 
@@ -122,8 +131,20 @@ static void merge_results(struct walk *walk, struct worker *worker) {
             memset(row_of(view, end), 0, (view.rows - end) * view.cols * sizeof(float));
             walk->shard.merge(view.data, view.rows * view.cols);
         }
-        share_tasks(worker, 0, NULL, NULL);
+        meet(worker);
     }
+}
+
+/* Null if each call must end before the next starts, so that it can be timed, checked or merged. */
+static const uint32_t *hazards_of(const struct walk *walk) {
+    const struct cpu *cpu = walk->cpu;
+    const struct ginc_program *program = cpu->device.program;
+    if (cpu->device.profile || program->settings.check_every_result || walk->shard.count > 1)
+        return NULL;
+    return walk->entry == &program->forward    ? cpu->forward_hazards
+           : walk->entry == &program->gradient ? cpu->gradient_hazards
+           : walk->entry == &program->update   ? cpu->update_hazards
+                                               : NULL;
 }
 
 void cpu_walk(struct cpu *cpu, struct worker *worker, const struct ginc_entry *entry,
@@ -142,22 +163,29 @@ void cpu_walk_part(struct cpu *cpu, struct worker *worker, const struct ginc_ent
                         {.threads = worker->count},
                         entry == &program->update ? cpu->device.shard : (struct shard){0}};
     void *workspace = cpu->workspaces + worker->index * cpu->workspace_bytes;
+    const uint32_t *hazards = hazards_of(&walk);
     for (size_t i = request->first; i < request->end; i++) {
         const struct ginc_call *call = &entry->calls[i];
         double began = cpu_clock(cpu, worker);
         struct timed_op op = {phase_of(program, entry), call->kernel->name,
                               program->tensors[call_result(call)].name, call};
         prepare_job(&walk, call);
+        if (hazards)
+            await_rounds(worker, hazards[i]);
         if (call->kernel == &ginc_map_rows)
             lazy_rows_update(cpu->lazy_tables[i], worker, walk.job.loop_args, feed->distinct_tokens,
                              feed->counts[GINC_DISTINCT_TOKENS]);
         else
             op.flops = run_job(worker, &walk.job, workspace, began > 0);
+        /* The hazards count calls, so they hold only as far back as each call was one round. */
+        if (!hazards || !call->kernel->run)
+            meet(worker);
         merge_results(&walk, worker);
         cpu_record(cpu, worker, op, began);
         if (program->settings.check_every_result)
             share_tasks(worker, 1, check_results, &walk);
     }
+    meet(worker);
     if (request->end == entry->call_count)
         share_tasks(worker, GINC_OUTPUT_KINDS, copy_output, &walk);
 }

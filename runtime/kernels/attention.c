@@ -3,13 +3,17 @@
  *
  * One head of one example is worked through in blocks of queries. Scores are held transposed, with
  * a row for each key and a lane for each query, so the softmax needs no sum across lanes. Nothing
- * is kept for the backward pass, which works the probabilities out again. */
+ * is kept for the backward pass, which works the probabilities out again.
+ *
+ * A head is first copied out of its tensors. In place, its short rows would each lie on another
+ * page, and crowd into a few sets of the cache. */
 #include "kernels/elementary.h"
 #include "kernels/kernel.h"
 #include "kernels/tile.h"
 
-enum { QUERY_BLOCK = 64 };
+enum { QUERY_BLOCK = LANES == 16 ? 64 : 48 }; /* whole tiles across */
 enum input { Q, K, V, QUERY_EXAMPLES, KEY_EXAMPLES, QUERY_POSITIONS, QUERY_KEYS, OP_KEY };
+enum { DQ, DK, DV, DY };
 enum { FORWARD_INPUTS = 1, BACKWARD_INPUTS = 4 }; /* where they start among the operands */
 
 struct block {
@@ -18,8 +22,10 @@ struct block {
     size_t head, head_size;
     size_t first_query, queries, first_key, keys;
     size_t seen_keys; /* those that some query of the block may look at */
-    size_t stride;    /* of the workspace's matrices */
+    size_t stride;    /* of the matrices that have a lane for each query */
     float *transposed, *probabilities, *dropped, *slopes;
+    size_t head_stride; /* of the copies of the head */
+    float *q, *k, *v, *dy, *dk, *dv;
 };
 
 static size_t owner_of(struct view examples, size_t row) {
@@ -42,32 +48,52 @@ static float *head_at(const struct block *block, struct view view, size_t row) {
     return row_of(view, row) + block->head * block->head_size;
 }
 
+/* An odd number of cache lines, so that a column spreads over all sets. */
+static size_t head_stride(size_t head_size) {
+    return (divide_up(head_size, SUM_LANES) | 1) * SUM_LANES;
+}
+
+/* Also asks for the next head's part of the same rows. */
+static void copy_head(const struct block *block, float *to, struct view from, size_t first,
+                      size_t rows) {
+    const float *head = head_at(block, from, first);
+    copy_block(to, block->head_stride, head, from.cols, rows, block->head_size);
+    if (rows <= QUERY_BLOCK && block->head + 1 < block->options.heads)
+        fetch_patch((struct patch){head + block->head_size, rows, block->head_size, from.cols});
+}
+
+static void store_head(const struct block *block, struct view to, const float *from) {
+    for (size_t i = 0; i < block->keys; i++, from += block->head_stride) {
+        float *row = head_at(block, to, block->first_key + i);
+        for (size_t j = 0; j < block->head_size; j += LANES)
+            vec_store_some(row + j, vec_load(from + j), (ptrdiff_t)(block->head_size - j));
+    }
+}
+
 /* to[key, query] = the dot product of that key's row and that query's. */
-static void dot_products(const struct block *block, float *to, struct view by_key,
-                         struct view by_query) {
-    transpose_block(block->transposed, block->stride, head_at(block, by_query, block->first_query),
-                    by_query.cols, block->queries, block->head_size);
-    multiply_in_place(&(struct product){
-        block->seen_keys, block->stride, block->head_size, head_at(block, by_key, block->first_key),
-        by_key.cols, 1, block->transposed, block->stride, to, block->stride, false});
+static void dot_products(const struct block *block, float *to, const float *by_key,
+                         const float *by_query) {
+    transpose_block(block->transposed, block->stride, by_query, block->head_stride, block->queries,
+                    block->head_size);
+    multiply_in_place(&(struct product){block->seen_keys, block->stride, block->head_size, by_key,
+                                        block->head_stride, 1, block->transposed, block->stride, to,
+                                        block->stride, false});
 }
 
 /* Sets each query's row to the sum over keys of weights[key, query] times the key's row. */
 static void sum_over_keys(const struct block *block, struct view by_query, const float *weights,
-                          struct view by_key) {
-    multiply_in_place(&(struct product){block->queries, block->head_size, block->seen_keys, weights,
-                                        1, block->stride, head_at(block, by_key, block->first_key),
-                                        by_key.cols, head_at(block, by_query, block->first_query),
-                                        by_query.cols, false});
+                          const float *by_key) {
+    multiply_in_place(&(struct product){
+        block->queries, block->head_size, block->seen_keys, weights, 1, block->stride, by_key,
+        block->head_stride, head_at(block, by_query, block->first_query), by_query.cols, false});
 }
 
 /* Adds to each key's row the sum over queries of weights[key, query] times the query's row. */
-static void add_over_queries(const struct block *block, struct view by_key, const float *weights,
-                             struct view by_query) {
-    multiply_in_place(&(struct product){
-        block->seen_keys, block->head_size, block->queries, weights, block->stride, 1,
-        head_at(block, by_query, block->first_query), by_query.cols,
-        head_at(block, by_key, block->first_key), by_key.cols, true});
+static void add_over_queries(const struct block *block, float *by_key, const float *weights,
+                             const float *by_query) {
+    multiply_in_place(&(struct product){block->seen_keys, block->head_size, block->queries, weights,
+                                        block->stride, 1, by_query, block->head_stride, by_key,
+                                        block->head_stride, true});
 }
 
 INLINE vec_bits per_query(const struct block *block, enum input input, size_t lane) {
@@ -128,26 +154,26 @@ static void softmax_grad(const struct block *block, size_t lane) {
 }
 
 static void find_probabilities(const struct block *block) {
-    dot_products(block, block->probabilities, block->inputs[K], block->inputs[Q]);
+    copy_head(block, block->q, block->inputs[Q], block->first_query, block->queries);
+    dot_products(block, block->probabilities, block->k, block->q);
     for (size_t lane = 0; lane < block->queries; lane += LANES)
         softmax(block, lane);
 }
 
 static void forward_block(const struct job *job, const struct block *block) {
     find_probabilities(block);
-    sum_over_keys(block, job->operands[0], block->dropped, block->inputs[V]);
+    sum_over_keys(block, job->operands[0], block->dropped, block->v);
 }
 
 static void backward_block(const struct job *job, const struct block *block) {
-    struct view dq = job->operands[0], dk = job->operands[1], dv = job->operands[2];
-    struct view dy = job->operands[3];
     find_probabilities(block);
-    dot_products(block, block->slopes, block->inputs[V], dy);
+    copy_head(block, block->dy, job->operands[DY], block->first_query, block->queries);
+    dot_products(block, block->slopes, block->v, block->dy);
     for (size_t lane = 0; lane < block->queries; lane += LANES)
         softmax_grad(block, lane);
-    add_over_queries(block, dv, block->dropped, dy);
-    add_over_queries(block, dk, block->slopes, block->inputs[Q]);
-    sum_over_keys(block, dq, block->slopes, block->inputs[K]);
+    add_over_queries(block, block->dv, block->dropped, block->dy);
+    add_over_queries(block, block->dk, block->slopes, block->q);
+    sum_over_keys(block, job->operands[DQ], block->slopes, block->k);
 }
 
 static void cut_examples(struct job *job, const struct view *inputs) {
@@ -157,6 +183,40 @@ static void cut_examples(struct job *job, const struct view *inputs) {
     job->col_parts = job->row_parts >= 8 * job->threads ? 1 : job->call->options.heads;
 }
 
+static void run_head(const struct job *job, struct block *block, size_t begin, size_t end,
+                     bool is_backward) {
+    const int32_t *positions = block->inputs[QUERY_POSITIONS].data;
+    copy_head(block, block->k, block->inputs[K], block->first_key, block->keys);
+    copy_head(block, block->v, block->inputs[V], block->first_key, block->keys);
+    if (is_backward) /* and dv, which follows it */
+        memset(block->dk, 0, 2 * block->keys * block->head_stride * sizeof(float));
+    for (block->first_query = begin; block->first_query < end; block->first_query += QUERY_BLOCK) {
+        block->queries = min_size(QUERY_BLOCK, end - block->first_query);
+        size_t last = (size_t)positions[block->first_query + block->queries - 1];
+        block->seen_keys = block->options.is_causal ? min_size(last + 1, block->keys) : block->keys;
+        block->stride = round_up(block->queries, LANES);
+        block->probabilities = block->transposed + block->head_size * block->stride;
+        block->dropped = block->probabilities + block->seen_keys * block->stride;
+        block->slopes = block->dropped + block->seen_keys * block->stride;
+        (is_backward ? backward_block : forward_block)(job, block);
+    }
+    if (is_backward) {
+        store_head(block, job->operands[DK], block->dk);
+        store_head(block, job->operands[DV], block->dv);
+    }
+}
+
+static void lay_out_copies(struct block *block, float *workspace) {
+    size_t by_key = block->keys * block->head_stride, by_query = QUERY_BLOCK * block->head_stride;
+    block->k = workspace;
+    block->v = block->k + by_key;
+    block->dk = block->v + by_key;
+    block->dv = block->dk + by_key;
+    block->q = block->dv + by_key;
+    block->dy = block->q + by_query;
+    block->transposed = block->dy + by_query;
+}
+
 static void run_heads(const struct job *job, size_t task, float *workspace, bool is_backward) {
     const struct view *inputs = job->operands + (is_backward ? BACKWARD_INPUTS : FORWARD_INPUTS);
     struct block block = {.inputs = inputs, .options = job->call->options};
@@ -164,38 +224,28 @@ static void run_heads(const struct job *job, size_t task, float *workspace, bool
     size_t first_head = task % job->col_parts * heads;
     size_t begin = first_row_of(inputs[QUERY_EXAMPLES], example);
     size_t end = first_row_of(inputs[QUERY_EXAMPLES], example + 1);
-    const int32_t *positions = inputs[QUERY_POSITIONS].data;
     block.head_size = job->cols / block.options.heads;
+    block.head_stride = head_stride(block.head_size);
     block.first_key = first_row_of(inputs[KEY_EXAMPLES], example);
     block.keys = first_row_of(inputs[KEY_EXAMPLES], example + 1) - block.first_key;
 
     block.head = first_head;
-    for (size_t result = 1; is_backward && result <= 2; result++)
-        for (size_t j = 0; j < block.keys; j++)
-            memset(head_at(&block, job->operands[result], block.first_key + j), 0,
-                   heads * block.head_size * sizeof(float));
-
     const int32_t *owners = inputs[KEY_EXAMPLES].data;
-    while (block.keys && owners[block.first_key + block.keys - 1] & GINC_PADDING_BIT)
+    while (block.keys && owners[block.first_key + block.keys - 1] & GINC_PADDING_BIT) {
         block.keys--;
-
-    for (; block.head < first_head + heads; block.head++) {
-        for (block.first_query = begin; block.first_query < end; block.first_query += QUERY_BLOCK) {
-            block.queries = min_size(QUERY_BLOCK, end - block.first_query);
-            size_t last = (size_t)positions[block.first_query + block.queries - 1];
-            block.seen_keys = block.options.is_causal ? min_size(last + 1, block.keys) : block.keys;
-            block.stride = round_up(block.queries, LANES);
-            block.transposed = workspace;
-            block.probabilities = block.transposed + block.head_size * block.stride;
-            block.dropped = block.probabilities + block.seen_keys * block.stride;
-            block.slopes = block.dropped + block.seen_keys * block.stride;
-            (is_backward ? backward_block : forward_block)(job, &block);
-        }
+        for (size_t result = DK; is_backward && result <= DV; result++)
+            memset(head_at(&block, job->operands[result], block.first_key + block.keys), 0,
+                   heads * block.head_size * sizeof(float));
     }
+    lay_out_copies(&block, workspace);
+    for (; block.head < first_head + heads; block.head++)
+        run_head(job, &block, begin, end, is_backward);
 }
 
 static size_t attention_workspace(const struct job *job, size_t max_length) {
-    return (job->cols / job->call->options.heads + 3 * max_length) * QUERY_BLOCK * sizeof(float);
+    size_t head_size = job->cols / job->call->options.heads;
+    size_t copies = (4 * max_length + 2 * (size_t)QUERY_BLOCK) * head_stride(head_size);
+    return (copies + (head_size + 3 * max_length) * QUERY_BLOCK) * sizeof(float);
 }
 
 /* Of one product of queries with the keys that they see. */

@@ -2,40 +2,47 @@
 #include "kernels/kernel.h"
 #include "kernels/vector.h"
 
-enum { STRIP_VECTORS = 4, STRIP_COLS = STRIP_VECTORS * LANES };
+enum { NARROWEST = 64, WIDEST = 1024, ROWS_AT_ONCE = 8 };
 
+/* Strips are wide, since short runs of many rows come slowly from memory. */
 static void cut_by_strips(struct job *job) {
     job->row_parts = 1;
-    job->col_parts = divide_up(job->cols, STRIP_COLS);
+    job->col_parts = max_size(divide_up(job->cols, WIDEST),
+                              min_size(job->threads, divide_up(job->cols, NARROWEST)));
 }
 
 /* With `is_scale_grad`, each term is multiplied by the normalised x at its place. */
-INLINE void sum_strip(const struct job *job, size_t task, bool is_scale_grad) {
-    struct view terms = job->operands[1];
-    size_t left = task * STRIP_COLS;
-    ptrdiff_t width = (ptrdiff_t)(job->cols - left);
-    vec sums[STRIP_VECTORS] = {0};
-    UNROLL for (ptrdiff_t v = 0; v < STRIP_VECTORS; v++) {
-        if (job->adds)
-            sums[v] =
-                vec_load_some(row_of(job->operands[0], 0) + left + v * LANES, width - v * LANES);
-    }
-    for (size_t row = 0; row < terms.rows; row++) {
-        UNROLL for (ptrdiff_t v = 0; v < STRIP_VECTORS; v++) {
-            ptrdiff_t j = v * LANES;
-            vec term = vec_load_some(row_of(terms, row) + left + j, width - j);
+INLINE void add_rows(const struct job *job, struct ginc_block block, size_t top, size_t rows,
+                     bool is_scale_grad) {
+    struct view terms = job->operands[1], inputs = job->operands[2], moments = job->operands[3];
+    float *sums = job->operands[0].data;
+    for (size_t j = block.left; j < block.right; j += LANES) {
+        ptrdiff_t count = (ptrdiff_t)(block.right - j);
+        vec sum = vec_load_some(sums + j, count);
+        UNROLL for (size_t i = 0; i < rows; i++) {
+            vec term = vec_load(row_of(terms, top + i) + j);
             if (is_scale_grad) {
-                const float *moments = row_of(job->operands[3], row);
-                vec x = vec_load_some(row_of(job->operands[2], row) + left + j, width - j);
-                sums[v] = vec_fma(term, (x - moments[0]) * moments[1], sums[v]);
+                const float *moment = row_of(moments, top + i);
+                vec x = vec_load(row_of(inputs, top + i) + j);
+                sum = vec_fma(term, (x - moment[0]) * moment[1], sum);
             } else {
-                sums[v] += term;
+                sum += term;
             }
         }
+        vec_store_some(sums + j, sum, count);
     }
-    UNROLL for (ptrdiff_t v = 0; v < STRIP_VECTORS; v++) {
-        vec_store_some(row_of(job->operands[0], 0) + left + v * LANES, sums[v], width - v * LANES);
-    }
+}
+
+INLINE void sum_strip(const struct job *job, size_t task, bool is_scale_grad) {
+    struct ginc_block block = task_block(job, task, 1, SUM_LANES);
+    if (!job->adds)
+        memset(row_of(job->operands[0], 0) + block.left, 0,
+               (block.right - block.left) * sizeof(float));
+    size_t top = 0, rows = job->operands[1].rows;
+    for (; top + ROWS_AT_ONCE <= rows; top += ROWS_AT_ONCE)
+        add_rows(job, block, top, ROWS_AT_ONCE, is_scale_grad);
+    for (; top < rows; top++)
+        add_rows(job, block, top, 1, is_scale_grad);
 }
 
 static void run_sum_rows(const struct job *job, size_t task, void *workspace) {

@@ -18,10 +18,12 @@ struct job {
     const struct ginc_call *call;
     struct view operands[GINC_MAX_OPERANDS];
     void *loop_args[GINC_MAX_LOOP_ARGS];
-    size_t rows, cols; /* of the first result */
-    size_t first_row;  /* of those rows, where an update covers only a shard */
+    unsigned full_args; /* bit i: that argument is a further tensor of the result's shape */
+    size_t rows, cols;  /* of the first result */
+    size_t first_row;   /* of those rows, where an update covers only a shard */
     size_t threads;
     bool adds;                   /* a product or a sum of rows goes on from what its result holds */
+    bool is_independent;         /* a phase that need not wait for the one before it */
     size_t row_parts, col_parts; /* the cut: there are row_parts * col_parts tasks */
 };
 

@@ -1,14 +1,18 @@
 /* ginc's matrix product. A task packs a block of B into panels that stay in the second-level cache,
- * and runs the register tile down A, which is read in place unless it is transposed. */
+ * and runs the register tile down A, which is read in place unless it is transposed.
+ * Meanwhile the tile fetches what comes next: rows of A and C, the epilogue's inputs, and B. */
 #include "kernels/kernel.h"
 #include "kernels/tile.h"
 
 enum {
-    /* A packed block of B fills about a third of the cache that comes with these vectors. */
-    BLOCK_COLS = 192,
-    BLOCK_DEPTH = LANES == 16 ? 512 : 256,
+    /* A packed block of B fills about half of the cache that comes with these vectors. */
+    BLOCK_DEPTH = LANES == 16 ? 512 : 384,
+    BLOCK_FLOATS = 192 * BLOCK_DEPTH,
+    MOST_BLOCK_COLS = 512,
     /* Rows of a transposed A that are packed at a time: whole tiles, and whole cache lines. */
     STRIP_ROWS = 48,
+    A_PANEL = BLOCK_DEPTH * TILE_ROWS + SUM_LANES, /* floats from one tile's rows to the next's */
+    ROWS_AHEAD = 8,                                /* of those being packed, to ask memory for */
     /* More rows than this would push C out of cache between two blocks of depth. */
     BLOCK_ROWS = 1024,
     /* What fetching one float of A, and packing one of B, costs in multiply-adds. */
@@ -21,10 +25,19 @@ static size_t depth_of(const struct job *job) {
     return job->call->options.transpose_a ? job->operands[1].rows : job->operands[1].cols;
 }
 
+static size_t count_passes(const struct job *job) {
+    return max_size(divide_up(depth_of(job), BLOCK_DEPTH), 1);
+}
+
+static size_t most_panels(const struct job *job) {
+    size_t depth = round_up(divide_up(depth_of(job), count_passes(job)), SUM_LANES);
+    return min_size(BLOCK_FLOATS / max_size(depth, 1), MOST_BLOCK_COLS) / TILE_COLS;
+}
+
 /* Tries the cuts that could suit this many threads, and keeps the one that should end first. */
 static void cut_product(struct job *job) {
     size_t tiles = divide_up(job->rows, TILE_ROWS), panels = divide_up(job->cols, TILE_COLS);
-    size_t fewest_cols = divide_up(job->cols, BLOCK_COLS);
+    size_t fewest_cols = divide_up(panels, most_panels(job));
     size_t fewest_rows = divide_up(job->rows, BLOCK_ROWS), best = SIZE_MAX;
     size_t threads = min_size(job->threads, job->rows * job->cols * depth_of(job) / SMALLEST_TASK);
     job->row_parts = fewest_rows;
@@ -47,59 +60,156 @@ static void cut_product(struct job *job) {
     }
 }
 
-static void pack_b(const struct job *job, float *panels, struct ginc_block block, size_t start,
-                   size_t depth) {
-    struct view b = job->operands[2];
-    for (size_t left = block.left; left < block.right; left += TILE_COLS) {
-        size_t width = min_size(TILE_COLS, block.right - left);
-        float *panel = panels + (left - block.left) * depth;
-        if (job->call->options.transpose_b)
-            transpose_block(panel, TILE_COLS, row_of(b, left) + start, b.cols, width, depth);
-        else
-            copy_block(panel, TILE_COLS, row_of(b, start) + left, b.cols, depth, width);
+/* One block of C, and one stretch of the depth. */
+struct pass {
+    struct ginc_block block;
+    size_t start, end;
+};
+
+static struct pass find_pass(const struct job *job, size_t task, size_t index) {
+    size_t depth = depth_of(job), passes = count_passes(job);
+    return (struct pass){task_block(job, task, TILE_ROWS, TILE_COLS),
+                         part_start(depth, SUM_LANES, passes, index),
+                         part_start(depth, SUM_LANES, passes, index + 1)};
+}
+
+/* What so many rows of C from `top` need of A. */
+static struct patch patch_of_a(const struct job *job, struct pass pass, size_t top, size_t rows) {
+    size_t bottom = min_size(top + rows, pass.block.bottom);
+    return patch_of(job->operands[1], job->call->options.transpose_a
+                                          ? (struct ginc_block){pass.start, pass.end, top, bottom}
+                                          : (struct ginc_block){top, bottom, pass.start, pass.end});
+}
+
+static struct patch patch_of_b(const struct job *job, struct pass pass) {
+    size_t left = pass.block.left, right = pass.block.right;
+    return patch_of(job->operands[2], job->call->options.transpose_b
+                                          ? (struct ginc_block){left, right, pass.start, pass.end}
+                                          : (struct ginc_block){pass.start, pass.end, left, right});
+}
+
+static void pack_b(float *panels, struct patch b) {
+    size_t whole = b.cols / TILE_COLS * TILE_COLS;
+    for (size_t i = 0; i < b.rows; i++) {
+        const float *from = b.first + i * b.stride;
+        fetch_row(b, i + ROWS_AHEAD);
+        for (size_t j = 0; j < whole; j += TILE_COLS) {
+            UNROLL for (size_t v = 0; v < TILE_COLS; v += LANES) {
+                vec_store(panels + j * b.rows + i * TILE_COLS + v, vec_load(from + j + v));
+            }
+        }
+    }
+    if (whole < b.cols)
+        copy_block(panels + whole * b.rows, TILE_COLS, b.first + whole, b.stride, b.rows,
+                   b.cols - whole);
+}
+
+static void pack_transposed_b(float *panels, struct patch b) {
+    for (size_t i = 0; i < b.rows; i += LANES) {
+        for (size_t next = i + LANES; next < i + 2 * (size_t)LANES; next++)
+            fetch_row(b, next);
+        transpose_block(panels + i / TILE_COLS * TILE_COLS * b.cols + i % TILE_COLS, TILE_COLS,
+                        b.first + i * b.stride, b.stride, min_size(LANES, b.rows - i), b.cols);
     }
 }
 
-static void run_product(const struct job *job, size_t task, void *workspace) {
-    struct view c = job->operands[0], a = job->operands[1];
-    struct ginc_block block = task_block(job, task, TILE_ROWS, TILE_COLS);
-    float *panels = workspace, *strip = panels + (size_t)BLOCK_COLS * BLOCK_DEPTH;
-    bool is_transposed = job->call->options.transpose_a;
-    size_t total = depth_of(job), passes = max_size(divide_up(total, BLOCK_DEPTH), 1);
-    struct product tile = {
-        .a_row_stride = is_transposed ? 1 : a.cols,
-        .a_depth_stride = is_transposed ? STRIP_ROWS : 1,
-        .b_stride = TILE_COLS,
-        .c_stride = c.cols,
-    };
-    for (size_t pass = 0; pass < passes; pass++) {
-        size_t start = part_start(total, SUM_LANES, passes, pass);
-        tile.depth = part_start(total, SUM_LANES, passes, pass + 1) - start;
-        tile.adds = pass > 0 || job->adds;
-        pack_b(job, panels, block, start, tile.depth);
-        for (size_t top = block.top; top < block.bottom; top += TILE_ROWS) {
-            size_t in_strip = (top - block.top) % STRIP_ROWS;
-            if (is_transposed && in_strip == 0)
-                copy_block(strip, STRIP_ROWS, row_of(a, start) + top, a.cols, tile.depth,
-                           min_size(STRIP_ROWS, block.bottom - top));
-            tile.rows = min_size(TILE_ROWS, block.bottom - top);
-            tile.a = is_transposed ? strip + in_strip : row_of(a, top) + start;
-            for (size_t left = block.left; left < block.right; left += TILE_COLS) {
-                tile.cols = min_size(TILE_COLS, block.right - left);
-                tile.b = panels + (left - block.left) * tile.depth;
-                tile.c = row_of(c, top) + left;
-                multiply_tile(&tile);
-            }
-            if (pass + 1 == passes)
-                finish_block(job,
-                             (struct ginc_block){top, top + tile.rows, block.left, block.right});
+INLINE void copy_eight(float *to, const float *from) {
+    typedef float eight __attribute__((vector_size(32), aligned(4), may_alias));
+    *(eight *)to = *(const eight *)from;
+}
+
+/* Each copy is two floats too long, which the next row's covers. */
+INLINE void pack_strip(float *panels, struct patch a, size_t cols) {
+    for (size_t i = 0; i < a.rows; i++) {
+        fetch_row((struct patch){a.first, a.rows, cols, a.stride}, i + ROWS_AHEAD);
+        UNROLL for (size_t j = 0; j < cols; j += TILE_ROWS) {
+            copy_eight(panels + j / TILE_ROWS * A_PANEL + i * TILE_ROWS,
+                       a.first + i * a.stride + j);
         }
     }
 }
 
+static void pack_transposed_a(float *panels, struct patch a) {
+    if (a.cols == STRIP_ROWS)
+        pack_strip(panels, a, STRIP_ROWS);
+    else
+        pack_strip(panels, a, a.cols);
+}
+
+struct room {
+    float b[BLOCK_FLOATS], a[STRIP_ROWS / TILE_ROWS * A_PANEL];
+    struct lookahead ahead;
+};
+
+static void look_ahead_to_epilogue(const struct job *job, struct lookahead *ahead,
+                                   struct ginc_block block) {
+    for (unsigned args = job->full_args; args; args &= args - 1) {
+        struct view view = {job->loop_args[__builtin_ctz(args)], job->rows, job->cols};
+        look_ahead_to(ahead, patch_of(view, block));
+    }
+}
+
+static void run_pass(const struct job *job, struct room *room, struct pass pass, struct pass next) {
+    struct view c = job->operands[0];
+    struct ginc_block block = pass.block;
+    bool flips_a = job->call->options.transpose_a, is_last = pass.end == depth_of(job);
+    (job->call->options.transpose_b ? pack_transposed_b : pack_b)(room->b, patch_of_b(job, pass));
+    struct product row = {
+        .cols = block.right - block.left,
+        .depth = pass.end - pass.start,
+        .a_row_stride = flips_a ? 1 : job->operands[1].cols,
+        .a_depth_stride = flips_a ? TILE_ROWS : 1,
+        .b = room->b,
+        .b_stride = TILE_COLS,
+        .c_stride = c.cols,
+        .adds = pass.start > 0 || job->adds,
+    };
+    struct patch next_b = patch_of_b(job, next);
+    size_t b_share = divide_up(next_b.rows, divide_up(block.bottom - block.top, TILE_ROWS));
+    size_t strip_rows = flips_a ? STRIP_ROWS : TILE_ROWS;
+    for (size_t strip = block.top; strip < block.bottom; strip += strip_rows) {
+        size_t bottom = min_size(strip + strip_rows, block.bottom);
+        struct patch a = patch_of_a(job, pass, strip, strip_rows);
+        struct patch next_a = bottom < block.bottom
+                                  ? patch_of_a(job, pass, bottom, strip_rows)
+                                  : patch_of_a(job, next, next.block.top, strip_rows);
+        size_t a_share = divide_up(next_a.rows, strip_rows / TILE_ROWS);
+        if (flips_a)
+            pack_transposed_a(room->a, a);
+        for (size_t top = strip; top < bottom; top += TILE_ROWS) {
+            struct ginc_block done = {top, min_size(top + TILE_ROWS, bottom), block.left,
+                                      block.right};
+            struct ginc_block below = {done.bottom, min_size(done.bottom + TILE_ROWS, block.bottom),
+                                       block.left, block.right};
+            room->ahead.count = 0;
+            if (is_last)
+                look_ahead_to_epilogue(job, &room->ahead, done);
+            look_ahead_to(&room->ahead, take_rows(&next_a, a_share));
+            look_ahead_to(&room->ahead, patch_of(c, below));
+            look_ahead_to(&room->ahead, take_rows(&next_b, b_share));
+            row.rows = done.bottom - top;
+            row.a = flips_a ? room->a + (top - strip) / TILE_ROWS * A_PANEL : a.first;
+            row.c = row_of(c, top) + block.left;
+            multiply_panels(&row, &room->ahead);
+            if (is_last)
+                finish_block(job, done);
+        }
+    }
+}
+
+static void run_product(const struct job *job, size_t task, void *workspace) {
+    size_t passes = count_passes(job);
+    bool is_last_task = task + 1 == job->row_parts * job->col_parts;
+    for (size_t i = 0; i < passes; i++)
+        run_pass(job, workspace, find_pass(job, task, i),
+                 i + 1 < passes ? find_pass(job, task, i + 1)
+                 : is_last_task ? (struct pass){0}
+                                : find_pass(job, task + 1, 0));
+}
+
 static size_t product_workspace(const struct job *job, size_t max_length) {
     (void)job, (void)max_length;
-    return (size_t)(BLOCK_COLS + STRIP_ROWS) * BLOCK_DEPTH * sizeof(float);
+    return sizeof(struct room);
 }
 
 const struct ginc_kernel ginc_matmul = {

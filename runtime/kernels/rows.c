@@ -4,6 +4,7 @@
 
 /* Below this many floats, handing work to another thread costs more than it saves. */
 enum { SMALLEST_TASK = 2048, TASKS_PER_THREAD = 4 };
+enum { FLOATS_IN_CACHE = 1 << 16 };
 
 size_t count_row_tasks(size_t rows, size_t cols, size_t threads) {
     size_t tasks = min_size(divide_up(rows * cols, SMALLEST_TASK), threads * TASKS_PER_THREAD);
@@ -67,11 +68,9 @@ static void run_gather(const struct job *job, size_t task, void *workspace) {
 const struct ginc_kernel ginc_gather = {
     .name = "gather", .result_count = 1, .cut = cut_by_rows, .run = run_gather};
 
-static void run_scatter(const struct job *job, size_t task, void *workspace) {
-    (void)workspace;
+static void scatter_into(const struct job *job, struct ginc_block block) {
     struct view table = job->operands[0], rows = job->operands[1];
     const int32_t *indexes = job->operands[2].data;
-    struct ginc_block block = task_block(job, task, 1, 1);
     memset(row_of(table, block.top), 0, (block.bottom - block.top) * table.cols * sizeof(float));
     for (size_t i = 0; i < rows.rows; i++) {
         size_t row = (size_t)indexes[i] + job->call->options.first_row;
@@ -79,6 +78,16 @@ static void run_scatter(const struct job *job, size_t task, void *workspace) {
             add_floats(row_of(table, row), row_of(rows, i), table.cols);
     }
     finish_block(job, block);
+}
+
+static void run_scatter(const struct job *job, size_t task, void *workspace) {
+    (void)workspace;
+    struct ginc_block block = task_block(job, task, 1, 1);
+    size_t end = block.bottom, step = divide_up(FLOATS_IN_CACHE, job->cols);
+    for (; block.top < end; block.top = block.bottom) {
+        block.bottom = min_size(block.top + step, end);
+        scatter_into(job, block);
+    }
 }
 
 const struct ginc_kernel ginc_scatter = {

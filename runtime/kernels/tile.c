@@ -73,12 +73,79 @@ void multiply_tile(const struct product *product) {
     }
 }
 
+INLINE void add_outer_product(vec sums[TILE_ROWS][TILE_VECTORS], const float *a, size_t a_row,
+                              const float *b, int rows) {
+    vec across[TILE_VECTORS];
+    UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+        across[v] = vec_load(b + v * LANES);
+    }
+    UNROLL for (int i = 0; i < rows; i++) {
+        vec factor = vec_splat(a[i * a_row]);
+        UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+            vec_accumulate(&sums[i][v], factor, across[v]);
+        }
+    }
+}
+
+/* Nearly all of a step is spent here. With constant steps, the loop is little but multiply-adds. */
+INLINE void multiply_whole_panels(const struct product *product, struct lookahead *ahead, int rows,
+                                  size_t a_row, size_t a_step) {
+    const float *b = product->b;
+    size_t place = 0, pace = ahead->pace, depth = product->depth, c_row = product->c_stride;
+    float *c = product->c;
+    for (size_t panels = product->cols / TILE_COLS; panels; panels--, c += TILE_COLS) {
+        vec sums[TILE_ROWS][TILE_VECTORS];
+        UNROLL for (int i = 0; i < rows; i++) {
+            UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+                sums[i][v] = product->adds ? vec_load(c + i * c_row + v * LANES) : (vec){0};
+            }
+        }
+        const float *a = product->a;
+        for (size_t left = depth / STEPS_PER_FETCH; left; left--, place += pace) {
+            fetch_line(ahead->lines[place >> PLACE_BITS]);
+            UNROLL for (int step = 0; step < STEPS_PER_FETCH; step++, a += a_step, b += TILE_COLS) {
+                add_outer_product(sums, a, a_row, b, rows);
+            }
+        }
+        for (size_t left = depth % STEPS_PER_FETCH; left; left--, a += a_step, b += TILE_COLS)
+            add_outer_product(sums, a, a_row, b, rows);
+        UNROLL for (int i = 0; i < rows; i++) {
+            UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+                vec_store(c + i * c_row + v * LANES, sums[i][v]);
+            }
+        }
+    }
+}
+
+void multiply_panels(const struct product *product, struct lookahead *ahead) {
+    size_t done = product->rows == TILE_ROWS ? product->cols / TILE_COLS * TILE_COLS : 0;
+    spread_over(ahead, done / TILE_COLS * (product->depth / STEPS_PER_FETCH));
+    if (done && product->a_depth_stride == 1)
+        multiply_whole_panels(product, ahead, TILE_ROWS, product->a_row_stride, 1);
+    else if (done)
+        multiply_whole_panels(product, ahead, TILE_ROWS, 1, TILE_ROWS);
+    for (struct product edge = *product; done < product->cols; done += TILE_COLS) {
+        edge.cols = min_size(TILE_COLS, product->cols - done);
+        edge.b = product->b + done * product->depth;
+        edge.c = product->c + done;
+        multiply_tile(&edge);
+    }
+}
+
 void multiply_in_place(const struct product *product) {
     struct product tile = *product;
     for (size_t left = 0; left < product->cols; left += TILE_COLS) {
         tile.cols = min_size(TILE_COLS, product->cols - left);
         tile.b = product->b + left;
-        for (size_t top = 0; top < product->rows; top += TILE_ROWS) {
+        size_t top = 0;
+        for (; tile.cols == TILE_COLS && top + TILE_ROWS <= product->rows; top += TILE_ROWS) {
+            struct product whole = tile;
+            whole.cols = TILE_COLS;
+            whole.a = product->a + top * product->a_row_stride;
+            whole.c = product->c + top * product->c_stride + left;
+            multiply_fixed(&whole, TILE_ROWS, TILE_VECTORS);
+        }
+        for (; top < product->rows; top += TILE_ROWS) {
             tile.rows = min_size(TILE_ROWS, product->rows - top);
             tile.a = product->a + top * product->a_row_stride;
             tile.c = product->c + top * product->c_stride + left;
@@ -89,9 +156,13 @@ void multiply_in_place(const struct product *product) {
 
 void copy_block(float *to, size_t to_stride, const float *from, size_t from_stride, size_t rows,
                 size_t cols) {
-    for (size_t i = 0; i < rows; i++, to += to_stride, from += from_stride)
-        for (size_t j = 0; j < cols; j += LANES)
-            vec_store(to + j, vec_load_some(from + j, (ptrdiff_t)(cols - j)));
+    size_t whole = cols / LANES * LANES;
+    for (size_t i = 0; i < rows; i++, to += to_stride, from += from_stride) {
+        for (size_t j = 0; j < whole; j += LANES)
+            vec_store(to + j, vec_load(from + j));
+        if (whole < cols)
+            vec_store(to + whole, vec_load_some(from + whole, (ptrdiff_t)(cols - whole)));
+    }
 }
 
 INLINE void transpose_square(float *to, size_t to_stride, const float *from, size_t from_stride,

@@ -2,11 +2,11 @@
  * element of the result is one chain of fused multiply-adds along the depth, in order. */
 #pragma once
 
-#include "kernels/vector.h"
+#include "kernels/lookahead.h"
 
 #include <stdbool.h>
 
-enum { TILE_ROWS = 6, TILE_COLS = TILE_VECTORS * LANES };
+enum { TILE_ROWS = 6, TILE_COLS = TILE_VECTORS * LANES, STEPS_PER_FETCH = 4 };
 
 /* c[rows, cols] = a[rows, depth] b[depth, cols]. Strides count floats. Rows of `b` are read in
  * whole vectors, so memory just past them must be readable. */
@@ -23,6 +23,9 @@ struct product {
 
 /* At most TILE_ROWS by TILE_COLS. */
 void multiply_tile(const struct product *product);
+/* At most TILE_ROWS rows, by any number of columns. `b` is panels of [depth, TILE_COLS], and `a`
+ * has a depth stride of 1, or is one panel of [depth, TILE_ROWS]. Fetches all of `ahead`. */
+void multiply_panels(const struct product *product, struct lookahead *ahead);
 /* Any size, with no packing: for operands that are in cache. */
 void multiply_in_place(const struct product *product);
 

@@ -52,6 +52,12 @@ INLINE void vec_store(void *to, vec x) {
     memcpy(to, &x, sizeof x);
 }
 
+/* True in the first `count` lanes. */
+INLINE vec_mask vec_first(ptrdiff_t count) {
+    static const int32_t numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return (vec_mask)vec_load(numbers) < (int32_t)(count < LANES ? count : LANES);
+}
+
 /* These two touch the first `count` lanes only; other lanes load as zero. */
 INLINE vec vec_load_some(const void *from, ptrdiff_t count) {
     if (count >= LANES)
@@ -60,6 +66,9 @@ INLINE vec vec_load_some(const void *from, ptrdiff_t count) {
 #ifdef HAS_AVX512
     if (count > 0)
         x = _mm512_maskz_loadu_ps((__mmask16)((1u << count) - 1), from);
+#elif defined(HAS_AVX2)
+    if (count > 0)
+        x = _mm256_maskload_ps(from, (__m256i)vec_first(count));
 #else
     for (ptrdiff_t i = 0; i < count; i++)
         memcpy((float *)&x + i, (const float *)from + i, sizeof(float));
@@ -96,6 +105,22 @@ INLINE vec vec_fma(vec a, vec b, vec c) {
 #endif
 }
 
+/* The same, but `*sum` stays in its register and the calls in their order. Left to itself, gcc
+ * shuffles an unrolled tile's sums about, and sends some through memory. */
+INLINE void vec_accumulate(vec *sum, vec a, vec b) {
+#if defined(HAS_AVX512) || defined(HAS_AVX2)
+    vec kept = *sum;
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(kept) : "v"(a), "v"(b));
+    *sum = kept;
+#elif defined(HAS_NEON)
+    vec kept = *sum;
+    __asm__ volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(kept) : "w"(a), "w"(b));
+    *sum = kept;
+#else
+    *sum = vec_fma(a, b, *sum);
+#endif
+}
+
 INLINE vec vec_select(vec_mask condition, vec yes, vec no) {
     return (vec)((condition & (vec_mask)yes) | (~condition & (vec_mask)no));
 }
@@ -109,12 +134,6 @@ INLINE vec vec_max(vec a, vec b) {
 #else
     return vec_select(a > b, a, b);
 #endif
-}
-
-/* True in the first `count` lanes. */
-INLINE vec_mask vec_first(ptrdiff_t count) {
-    static const int32_t numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return (vec_mask)vec_load(numbers) < (int32_t)(count < LANES ? count : LANES);
 }
 
 #ifdef HAS_AVX2

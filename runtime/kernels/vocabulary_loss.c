@@ -125,12 +125,15 @@ static bool backward_phase(const struct job *job, size_t index, struct job *part
     case 3: /* without a bias, its gradient has no columns */
         *call = (struct ginc_call){&ginc_sum_rows};
         return use_part(job, part, call,
-                        (struct job){.operands = {results[DBIAS], chunk.logits}, .adds = adds});
+                        (struct job){.operands = {results[DBIAS], chunk.logits},
+                                     .adds = adds,
+                                     .is_independent = true});
     default:
         return use_product(
             job, part, call, (struct ginc_options){.transpose_a = true},
             (struct job){.operands = {results[DMATRIX], chunk.logits, slice(inputs[X], chunk)},
-                         .adds = adds});
+                         .adds = adds,
+                         .is_independent = true});
     }
 }
 

@@ -1,0 +1,76 @@
+/* lookahead.h: cache lines that will be wanted soon. The register tile asks for them one by one
+ * between its multiply-adds, so memory works while it does. Hardware prefetchers cannot do this:
+ * a block of a matrix is many short runs, each on another page. */
+#pragma once
+
+#include "kernels/kernel.h"
+#include "kernels/vector.h"
+
+enum { LINE_BYTES = 64, MOST_LINES_AHEAD = 1024, LINES_AT_ONCE = 4, PLACE_BITS = 16 };
+
+/* Part of a matrix. The stride counts floats. */
+struct patch {
+    const float *first;
+    size_t rows, cols, stride;
+};
+
+struct lookahead {
+    size_t count;
+    size_t place, pace; /* in the list, with PLACE_BITS bits of fraction */
+    uintptr_t lines[MOST_LINES_AHEAD + LINES_AT_ONCE];
+};
+
+static inline struct patch patch_of(struct view view, struct ginc_block block) {
+    return (struct patch){row_of(view, block.top) + block.left, block.bottom - block.top,
+                          block.right - block.left, view.cols};
+}
+
+/* Takes up to `rows` rows off the top. */
+INLINE struct patch take_rows(struct patch *patch, size_t rows) {
+    struct patch taken = *patch;
+    taken.rows = min_size(rows, patch->rows);
+    patch->rows -= taken.rows;
+    if (patch->rows)
+        patch->first += rows * patch->stride;
+    return taken;
+}
+
+/* These two ask at once, for code that has no tile to do it. */
+INLINE void fetch_row(struct patch patch, size_t row) {
+    for (size_t j = 0; row < patch.rows && j < patch.cols; j += LINE_BYTES / sizeof(float))
+        __builtin_prefetch(patch.first + row * patch.stride + j);
+}
+
+INLINE void fetch_patch(struct patch patch) {
+    for (size_t row = 0; row < patch.rows; row++)
+        fetch_row(patch, row);
+}
+
+/* Lines that do not fit are left out. */
+INLINE void look_ahead_to(struct lookahead *ahead, struct patch patch) {
+    typedef uintptr_t addresses __attribute__((vector_size(LINES_AT_ONCE * sizeof(uintptr_t))));
+    size_t count = ahead->count;
+    uintptr_t row = (uintptr_t)patch.first;
+    size_t lines = divide_up(row % LINE_BYTES + patch.cols * sizeof(float), LINE_BYTES);
+    for (size_t i = 0; i < patch.rows && count + lines <= MOST_LINES_AHEAD; i++) {
+        addresses next = (addresses){0, 1, 2, 3} * (uintptr_t)LINE_BYTES + row;
+        for (size_t j = 0; j < lines; j += LINES_AT_ONCE) {
+            memcpy(ahead->lines + count + j, &next, sizeof next);
+            next += (uintptr_t)LINES_AT_ONCE * LINE_BYTES;
+        }
+        count += lines;
+        row += patch.stride * sizeof(float);
+    }
+    ahead->count = count;
+}
+
+/* Spreads the list evenly over so many calls of `fetch_next`. */
+INLINE void spread_over(struct lookahead *ahead, size_t fetches) {
+    ahead->lines[ahead->count] = (uintptr_t)ahead; /* for an empty list */
+    ahead->place = 0;
+    ahead->pace = (ahead->count << PLACE_BITS) / max_size(fetches, 1);
+}
+
+INLINE void fetch_line(uintptr_t address) {
+    __builtin_prefetch((const void *)address); // NOLINT(performance-no-int-to-ptr)
+}
