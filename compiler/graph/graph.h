@@ -36,6 +36,7 @@ struct node {
     struct storage *home;            /* what a leaf reads, or where any other node is stored */
     struct node *twin;               /* has the same value, as a by-product of the gradient */
     bool needs_gradient;
+    bool is_repeat; /* of a forward node, to save keeping that until the backward pass */
 
     size_t id;
     const char *scope, *name; /* such as "layer_0.attention" and "layer_0.attention.query" */

@@ -21,6 +21,10 @@ struct node **differentiate(struct graph *g, const struct seed *seeds, size_t se
  * id keeps just the rows of the batch's tokens. */
 void store_gradients(struct graph *g, struct node *const *gradients, bool allows_row_lists);
 
+/* Returns a graph with the same results, whose backward pass works most of the forward pass out
+ * again, a layer at a time. The first `forward_count` nodes of `g` are that forward pass. */
+struct graph *recompute_layers(const struct graph *g, size_t forward_count);
+
 void print_graph(struct text *out, const char *title, const struct graph *g);
 void print_graph_dot(struct text *out, const struct graph *g);
 /* Of matrix products, for a batch with these counts. */

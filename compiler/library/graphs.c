@@ -62,6 +62,7 @@ bool build_graphs(const struct experiment *experiment, bool optimizes, struct lo
          !match_weights(experiment->pretrained, &experiment->model, weights)) ||
         !freeze_weights(experiment, weights))
         return false;
+    size_t forward_count = g->nodes.count;
     struct seed seeds[2];
     size_t seed_count = 0;
     if (g->outputs[GINC_LOSSES])
@@ -71,6 +72,8 @@ bool build_graphs(const struct experiment *experiment, bool optimizes, struct lo
             (struct seed){g->outputs[GINC_SCORED_LOSSES], input(g, GINC_SCORED_WEIGHTS)};
     bool is_elementwise = HOOKS(optimizer, arg_object(experiment->train, "optimizer"))->update;
     store_gradients(g, differentiate(g, seeds, seed_count), optimizes && is_elementwise);
+    if (arg_int(experiment->train, "recompute"))
+        g = recompute_layers(g, forward_count);
     lowering->graphs[ENTRY_FORWARD] = forward;
     lowering->graphs[ENTRY_GRADIENT] = g;
     lowering->graphs[ENTRY_UPDATE] = build_update(experiment, weights);

@@ -31,6 +31,10 @@ const struct configurable train = {
              .doc = "None is `batch_size`. It does not change any prediction."},
             {"num_microbatches", TYPE_INT, "1", "[1, 1e6]",
              .doc = "Each batch is run in this many parts, which takes less memory."},
+            {"recompute", TYPE_BOOL, "False", .on_resume = GINC_MAY_CHANGE,
+             .doc =
+                 "Work each layer out again in the backward pass, rather than keep it. That takes "
+                 "less memory and more time, and gives the same bits."},
             {"max_length", TYPE_INT, "128", "[3, 1e6]",
              .doc = "Longer examples are cut to this many tokens, special ones included."},
             {"num_epochs", TYPE_FLOAT | TYPE_NONE, "3", "[0, 1e9]", .on_resume = GINC_SETS_LENGTH,

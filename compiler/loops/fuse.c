@@ -65,6 +65,7 @@ static bool gives_output(const struct fuser *fuser, const struct group *group) {
 static bool try_joining(struct fuser *fuser, struct group *group, struct node *node) {
     const struct node *first = group->kernel ? group->kernel : group->members.items[0];
     if (!same_shape(first->shape, node->shape) || (node->home && gives_output(fuser, group)) ||
+        (node->is_repeat && !first->is_repeat) ||
         (group->kernel && (!group->kernel->op->takes_epilogue || first->dtype != GINC_F32)))
         return false;
     PUSH(fuser->arena, group->members, node);

@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+#define RECOMPUTE "train.recompute = True\n"
+
 static struct node *encoder_layer(struct sample *s, struct node *x) {
     struct graph *g = s->world.graph;
     struct shape square = {GINC_FIXED, 6, 6}, row = {GINC_FIXED, 1, 6};
@@ -45,13 +47,14 @@ TEST(pruning_keeps_the_results_and_drops_the_unread_rows) {
     arena_destroy(arena);
 }
 
-static struct loop_program *compile(struct arena *arena, int layers, bool unoptimized) {
+static struct loop_program *compile(struct arena *arena, int layers, bool unoptimized,
+                                    const char *more) {
     static struct diag diag;
     diag = diag_create(arena, stderr);
     const char *text = arena_printf(arena,
                                     "train.model = @Bert()\ntrain.task = @TextClassification()\n"
-                                    "TextClassification.labels = [0, 1]\nBert.num_layers = %d\n",
-                                    layers);
+                                    "TextClassification.labels = [0, 1]\nBert.num_layers = %d\n%s",
+                                    layers, more);
     struct command_line line = {.unoptimized = unoptimized};
     PUSH(arena, line.bindings, (struct binding_flag){text, 0});
     struct build build = {&diag, &line};
@@ -95,9 +98,9 @@ static void check_entry(struct arena *arena, const struct loop_program *program,
 }
 
 TEST(the_plan_never_reuses_bytes_that_are_still_needed) {
-    for (int unoptimized = 0; unoptimized < 2; unoptimized++) {
+    for (int way = 0; way < 4; way++) {
         struct arena *arena = arena_create();
-        const struct loop_program *program = compile(arena, 3, unoptimized);
+        const struct loop_program *program = compile(arena, 3, way % 2, way / 2 ? RECOMPUTE : "");
         for (size_t i = 0; i < ENTRY_KINDS; i++)
             check_entry(arena, program, &program->entries[i]);
         arena_destroy(arena);
@@ -106,17 +109,31 @@ TEST(the_plan_never_reuses_bytes_that_are_still_needed) {
 
 TEST(depth_adds_no_loops_and_no_memory_to_inference) {
     struct arena *arena = arena_create();
-    const struct loop_program *shallow = compile(arena, 3, false),
-                              *deep = compile(arena, 24, false);
+    const struct loop_program *shallow = compile(arena, 3, false, ""),
+                              *deep = compile(arena, 24, false, "");
     assert_int_equal(shallow->loops.count, deep->loops.count);
     assert_true(scratch_bytes(&deep->entries[ENTRY_FORWARD]) <=
                 1.5 * scratch_bytes(&shallow->entries[ENTRY_FORWARD]));
     arena_destroy(arena);
 }
 
+static size_t floats_kept_by_a_layer(struct arena *arena, const char *more) {
+    size_t shallow = compile(arena, 4, false, more)->entries[ENTRY_GRADIENT].scratch[GINC_TOKENS];
+    size_t deep = compile(arena, 14, false, more)->entries[ENTRY_GRADIENT].scratch[GINC_TOKENS];
+    return (deep - shallow) / 10 / sizeof(float);
+}
+
+TEST(recomputing_keeps_little_but_the_residual_stream) {
+    enum { WIDTH = 768 };
+    struct arena *arena = arena_create();
+    assert_true(floats_kept_by_a_layer(arena, "") >= 16 * (size_t)WIDTH);
+    assert_true(floats_kept_by_a_layer(arena, RECOMPUTE) < 3 * (size_t)WIDTH);
+    arena_destroy(arena);
+}
+
 TEST(fusion_leaves_one_pass_for_each_weight_and_no_stored_mask) {
     struct arena *arena = arena_create();
-    const struct loop_program *program = compile(arena, 2, false);
+    const struct loop_program *program = compile(arena, 2, false, "");
     assert_int_equal(program->entries[ENTRY_UPDATE].calls.count, 1 + program->weights.count);
     assert_string_equal(program->entries[ENTRY_UPDATE].calls.items[1].kernel, "map_rows");
     for (size_t id = 1; id < program->tensors.count; id++)
@@ -129,6 +146,7 @@ int main(void) {
         cmocka_unit_test(pruning_keeps_the_results_and_drops_the_unread_rows),
         cmocka_unit_test(the_plan_never_reuses_bytes_that_are_still_needed),
         cmocka_unit_test(depth_adds_no_loops_and_no_memory_to_inference),
+        cmocka_unit_test(recomputing_keeps_little_but_the_residual_stream),
         cmocka_unit_test(fusion_leaves_one_pass_for_each_weight_and_no_stored_mask),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
