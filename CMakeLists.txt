@@ -79,6 +79,7 @@ else()
 endif()
 
 add_subdirectory(runtime)
+include(cmake/jit_modules.cmake)
 add_subdirectory(compiler)
 add_subdirectory(packaging)
 if(GINC_TESTS)

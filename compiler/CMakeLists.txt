@@ -26,7 +26,7 @@ add_library(ginc_compiler STATIC ${sources} ${BISON_parser_OUTPUTS} ${FLEX_scann
     "${generated}/embedded_templates.c" "${generated}/embedded_presets.c"
     "${generated}/embedded_docs.c")
 target_include_directories(ginc_compiler PUBLIC . "${generated}")
-target_link_libraries(ginc_compiler PUBLIC ginc_runtime PkgConfig::PCRE2)
+target_link_libraries(ginc_compiler PUBLIC ginc_runtime PkgConfig::PCRE2 ${CMAKE_DL_LIBS})
 if(GINC_HAS_CURL)
     target_link_libraries(ginc_compiler PUBLIC PkgConfig::CURL)
 endif()
@@ -34,6 +34,7 @@ endif()
 add_executable(ginc driver/main.c)
 target_link_libraries(ginc PRIVATE ginc_compiler)
 set_target_properties(ginc PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+add_dependencies(ginc ${GINC_JIT_MODULES})
 install(TARGETS ginc DESTINATION bin)
 
 add_executable(print_reference ../tools/print_reference.c)

@@ -11,5 +11,6 @@ set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 # ginc links every program that it emits, so it needs the development packages.
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "gcc, libc6-dev, libjansson-dev, libutf8proc-dev, libssl-dev, zlib1g-dev")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libllvm19 | libllvm14")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libopenblas-pthread-dev, libsentencepiece-dev, g++, libopenmpi-dev")
 include(CPack)

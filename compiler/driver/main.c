@@ -28,6 +28,7 @@ static bool emit(struct text *out, struct build *build) {
         [EMIT_CONFIG] = STAGE_CONFIG,  [EMIT_OPERATIVE] = STAGE_EXPERIMENT,
         [EMIT_JSON] = STAGE_EVALUATED, [EMIT_GRAPH] = STAGE_GRAPHS,
         [EMIT_DOT] = STAGE_GRAPHS,     [EMIT_C] = STAGE_PROGRAM,
+        [EMIT_LLVM] = STAGE_PROGRAM,
     };
     const struct command_line *line = build->line;
     if (line->emit == EMIT_AST)
@@ -50,6 +51,9 @@ static bool emit(struct text *out, struct build *build) {
         break;
     case EMIT_DOT:
         print_graph_dot(out, build->lowering.graphs[ENTRY_GRADIENT]);
+        break;
+    case EMIT_LLVM:
+        text_add(out, build_llvm_text(build, "LLVM"));
         break;
     default:
         text_add(out, build_c_text(build));
@@ -135,6 +139,8 @@ static int act(struct diag *diag, const struct command_line *line) {
     bool ok;
     if (line->sweeps.count && line->action == ACTION_COMPILE)
         return compile_sweep(diag, line);
+    if (line->action == ACTION_JIT)
+        return run_in_process(&build);
     if (line->action == ACTION_COMPILE)
         ok = build_until(&build, STAGE_PROGRAM) &&
              build_binary(&build, line->output ? line->output : "train");

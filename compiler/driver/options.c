@@ -59,12 +59,13 @@ static bool add_search_paths(struct reader *reader) {
 }
 
 static bool set_emit(struct reader *reader) {
-    static const char *const forms[] = {"ast", "config", "operative", "json", "graph", "dot", "c"};
+    static const char *const forms[] = {"ast",   "config", "operative", "json",
+                                        "graph", "dot",    "c",         "llvm"};
     for (reader->line->emit = 0; reader->line->emit < COUNT_OF(forms); reader->line->emit++)
         if (equal(reader->value, forms[reader->line->emit]))
             return true;
     return diag_error(reader->diag, nowhere,
-                      "--emit takes ast, config, operative, json, graph, dot or c, not '%s'",
+                      "--emit takes ast, config, operative, json, graph, dot, c or llvm, not '%s'",
                       reader->value);
 }
 
@@ -83,12 +84,13 @@ static const struct flag flags[] = {
     {"--data_dir", "DIR", "The base for relative data and vocabulary paths.", set_string,
      MEMBER(data_dir)},
     {"--check", NULL, "Run all checks and print a summary.", .action = ACTION_CHECK},
-    {"--emit", "FORM", "Print ast, config, operative, json, graph, dot or c.", set_emit,
+    {"--emit", "FORM", "Print ast, config, operative, json, graph, dot, c or llvm.", set_emit,
      .action = ACTION_EMIT},
     {"--provenance", NULL, "With config and operative: say where each was set.", set_true,
      MEMBER(provenance)},
     {"--diff", NULL, "Show how the experiments of two gin files differ.", .action = ACTION_DIFF},
     {"--run", NULL, "Compile and run. Arguments after -- go to the program.", .action = ACTION_RUN},
+    {"--jit", NULL, "The same, in this process, through LLVM.", .action = ACTION_JIT},
     {"--sweep", "NAME=[A,B]", "Compile one program for each value. Repeatable.", add_string,
      MEMBER(sweeps)},
     {"-O0", NULL, "Run op by op, and check each result for NaN.", set_true, MEMBER(unoptimized)},
@@ -122,7 +124,7 @@ static bool report_unknown(struct diag *diag, const char *name, const char *argu
     bool is_own = suggestion.best && equal_loosely(name, suggestion.best); /* --gin-file */
     string_list rows = is_own ? (string_list){0} : find_migration_rows(diag->arena, name);
     if (equal(name, "--model_dir") || equal(name, "--threads") || equal(name, "--overwrite"))
-        hint = "that one is for the compiled program; with --run, put it after '--'";
+        hint = "that one is for the compiled program; with --run or --jit, put it after '--'";
     else if (rows.count)
         hint = "it is another trainer's, and docs/migrating.md says:";
     else if (starts_with(name, "--") && strchr(name, '.'))
@@ -187,9 +189,11 @@ static const char *find_conflict(const struct command_line *line) {
     if (line->provenance && !prints_config)
         return "--provenance goes with --emit=config or --emit=operative";
     if (line->sweeps.count && action != ACTION_COMPILE)
-        return "--sweep only compiles; it cannot go with --emit, --check, --diff or --run";
-    if (line->program_args.count && action != ACTION_RUN)
-        return "arguments after '--' need --run";
+        return "--sweep only compiles; it cannot go with --emit, --check, --diff, --run or --jit";
+    if (line->program_args.count && action != ACTION_RUN && action != ACTION_JIT)
+        return "arguments after '--' need --run or --jit";
+    if (action == ACTION_JIT && (line->output || line->debug || line->is_static))
+        return "--jit writes no program, so it cannot go with -o, -g or --static; use --run";
     return NULL;
 }
 

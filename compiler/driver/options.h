@@ -11,6 +11,7 @@ enum action {
     ACTION_EMIT,
     ACTION_CHECK,
     ACTION_RUN,
+    ACTION_JIT,
     ACTION_DIFF,
     ACTION_LIST,
     ACTION_DESCRIBE,
@@ -18,7 +19,16 @@ enum action {
     ACTION_VERSION,
 };
 
-enum emit { EMIT_AST, EMIT_CONFIG, EMIT_OPERATIVE, EMIT_JSON, EMIT_GRAPH, EMIT_DOT, EMIT_C };
+enum emit {
+    EMIT_AST,
+    EMIT_CONFIG,
+    EMIT_OPERATIVE,
+    EMIT_JSON,
+    EMIT_GRAPH,
+    EMIT_DOT,
+    EMIT_C,
+    EMIT_LLVM
+};
 
 /* A whole argument, so that errors can show it, and where its binding starts. */
 struct binding_flag {

@@ -94,6 +94,13 @@ const char *build_c_text(const struct build *build) {
     return out.data;
 }
 
+const char *build_llvm_text(const struct build *build, const char *compiler) {
+    struct text out = {.arena = build->diag->arena};
+    struct printed_program program = to_print(build);
+    print_llvm(&out, &program, compiler);
+    return out.data;
+}
+
 bool build_binary(const struct build *build, const char *path) {
     bool uses_openblas = equal(build->experiment->matmul_kernel, "matmul_openblas");
     const char *libraries =

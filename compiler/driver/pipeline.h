@@ -24,6 +24,8 @@ enum stage { STAGE_CONFIG, STAGE_EVALUATED, STAGE_EXPERIMENT, STAGE_GRAPHS, STAG
 bool build_until(struct build *build, enum stage last);
 /* Needs STAGE_PROGRAM. */
 const char *build_c_text(const struct build *build);
+/* Likewise. `compiler` is for the manifest. */
+const char *build_llvm_text(const struct build *build, const char *compiler);
 /* Needs STAGE_PROGRAM. */
 bool build_binary(const struct build *build, const char *path);
 /* The most memory that training can take, in bytes. Needs STAGE_PROGRAM. */
@@ -31,5 +33,7 @@ double planned_bytes(const struct build *build);
 
 /* summary.c: for --check. */
 bool print_summary(struct text *out, const struct build *build);
+/* in_process.c: for --jit. Returns the exit status, which is the program's once that has begun. */
+int run_in_process(struct build *build);
 /* sweep.c: returns the exit status. */
 int compile_sweep(struct diag *diag, const struct command_line *line);

@@ -38,9 +38,7 @@ bool settle_march(struct diag *diag, struct command_line *line) {
                       GINC_MARCH_LEVELS);
 }
 
-/* The folder that holds lib/ginc and include/ginc: ginc's own in a build tree, else the one above.
- */
-static const char *find_prefix(struct diag *diag) {
+const char *find_prefix(struct diag *diag) {
     char path[PATH_MAX] = "";
     if (readlink("/proc/self/exe", path, sizeof path - 1) > 0) {
         for (int level = 0; level < 2 && strrchr(path, '/'); level++) {

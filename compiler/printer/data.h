@@ -49,7 +49,10 @@ struct aggregate {
     size_t row_bytes;
 };
 
-#define TABLE(name, type, comment) ((struct aggregate){comment, false, name, #type, sizeof(type)})
+/* LLVM IR holds a row as whole words, so any other size is an error when compiling ginc. */
+#define TABLE(name, type, comment)                                                                 \
+    ((struct aggregate){comment, false, name, #type,                                               \
+                        sizeof(char[sizeof(type) % 8 ? -1 : (int)sizeof(type)])})
 
 /* Each language's writer has this as its first member. What it is not given is zero. */
 struct data_writer {

@@ -18,3 +18,5 @@ struct printed_program {
 /* Such as "Bert for Regression". */
 const char *program_summary(struct arena *arena, const struct experiment *experiment);
 void print_c(struct text *out, const struct printed_program *program);
+/* `compiler` is what the runs' manifests will name in place of a C compiler. */
+void print_llvm(struct text *out, const struct printed_program *program, const char *compiler);
