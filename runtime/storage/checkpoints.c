@@ -1,7 +1,5 @@
 #include "storage/checkpoints.h"
 
-#include "support/hashes.h"
-
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -60,13 +58,35 @@ step_list list_checkpoints(const char *run) {
 }
 
 /* As sha256sum prints them. */
+static void add_line(byte_array *sums, const struct digest *hash, const char *name) {
+    char *line = format_string("%s  %s\n", hash->text, name);
+    append_bytes(sums, line, strlen(line));
+    free(line);
+}
+
 static bool add_sum(byte_array *sums, const char *folder, const char *name, struct error *error) {
     char *path = join_path(folder, name);
     struct digest hash;
     bool ok = sha256_of_file(path, &hash, error);
-    char *line = format_string("%s  %s\n", ok ? hash.text : "", name);
-    append_bytes(sums, line, strlen(line));
-    free(line);
+    if (ok)
+        add_line(sums, &hash, name);
+    free(path);
+    return ok;
+}
+
+bool read_checksum(const char *folder, const char *name, struct digest *digest,
+                   struct error *error) {
+    enum { DIGITS = sizeof digest->text - 1 };
+    char *path = join_path(folder, sums_name), *ending = format_string("  %s\n", name);
+    byte_array sums = {0};
+    bool ok = read_whole_file(path, 1 << 20, &sums, error);
+    const char *found = ok && sums.count > DIGITS ? strstr(sums.items + DIGITS, ending) : NULL;
+    if (found)
+        snprintf(digest->text, sizeof digest->text, "%.*s", DIGITS, found - DIGITS);
+    ok = ok && ((found && strspn(digest->text, "0123456789abcdef") == DIGITS) ||
+                fail(error, "'%s' has no checksum of %s", path, name));
+    free(sums.items);
+    free(ending);
     free(path);
     return ok;
 }
@@ -115,11 +135,15 @@ bool find_sound_checkpoint(const char *run, bool *is_found, size_t *step, struct
            (soundness == DAMAGED && fail(error, "every checkpoint in '%s' is damaged", run));
 }
 
-static bool write_sums(const char *folder, struct error *error) {
+static bool write_sums(const char *folder, const struct digest *weights, struct error *error) {
     byte_array sums = {0};
     bool ok = true;
-    for (const char *const *name = file_names + 1; ok && *name; name++)
-        ok = !path_exists(folder, *name) || add_sum(&sums, folder, *name, error);
+    for (const char *const *name = file_names + 1; ok && *name; name++) {
+        if (!strcmp(*name, "model.safetensors"))
+            add_line(&sums, weights, *name);
+        else
+            ok = !path_exists(folder, *name) || add_sum(&sums, folder, *name, error);
+    }
     ok = ok && write_text_file(folder, sums_name, sums.items, error);
     free(sums.items);
     return ok;
@@ -140,12 +164,12 @@ static bool move_checkpoint(const char *from, const char *to, struct error *erro
     return ok;
 }
 
-bool write_checkpoint(const char *run, size_t step,
-                      bool (*write_files)(void *context, const char *folder), void *context,
+bool write_checkpoint(const char *run, size_t step, checkpoint_filler *write_files, void *context,
                       struct error *error) {
     char *partial = suffixed_path(run, step, ".partial"), *whole = checkpoint_path(run, step);
-    bool ok = make_folders(partial, error) && write_files(context, partial) &&
-              write_sums(partial, error) && move_checkpoint(partial, whole, error);
+    struct digest weights;
+    bool ok = make_folders(partial, error) && write_files(context, partial, &weights) &&
+              write_sums(partial, &weights, error) && move_checkpoint(partial, whole, error);
     remove_files(partial, file_names);
     free(partial);
     free(whole);

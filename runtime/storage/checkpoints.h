@@ -3,6 +3,7 @@
 #pragma once
 
 #include "support/files.h"
+#include "support/hashes.h"
 
 enum { CHECKPOINT_FORMAT = 1 };
 
@@ -21,9 +22,14 @@ enum soundness verify_checkpoint(const char *folder, struct error *error);
  * checkpoints, and fails if it has only damaged ones. */
 bool find_sound_checkpoint(const char *run, bool *is_found, size_t *step, struct error *error);
 
-/* `write_files` fills a folder, which then gets its checksums and its name. */
-bool write_checkpoint(const char *run, size_t step,
-                      bool (*write_files)(void *context, const char *folder), void *context,
+/* What SHA256SUMS says of one file. */
+bool read_checksum(const char *folder, const char *name, struct digest *digest,
+                   struct error *error);
+
+/* Fills a folder, and gives the SHA-256 of its model.safetensors. */
+typedef bool checkpoint_filler(void *context, const char *folder, struct digest *weights);
+/* The filled folder then gets its checksums and its name. */
+bool write_checkpoint(const char *run, size_t step, checkpoint_filler *write_files, void *context,
                       struct error *error);
 
 /* These remove only files that ginc writes. */

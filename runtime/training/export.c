@@ -21,7 +21,7 @@ static float *merge_adapter(const struct session *session, const struct ginc_wei
     return merged;
 }
 
-static bool write_weights(struct session *session, const char *folder, bool is_encoder_alone) {
+bool write_exported_weights(struct session *session, const char *folder, bool is_encoder_alone) {
     const struct ginc_program *program = session->program;
     ARRAY(struct named_tensor) list = {0};
     ARRAY(float *) copies = {0};
@@ -81,7 +81,7 @@ bool export_model(struct session *session, const char *folder, bool is_encoder_a
            write_model_files(session, folder,
                              is_encoder_alone ? program->encoder_config : program->model_config) &&
            (!exports_config || write_text_file(folder, "config.gin", program->config, error)) &&
-           write_weights(session, folder, is_encoder_alone);
+           write_exported_weights(session, folder, is_encoder_alone);
 }
 
 bool export_command(struct session *session) {

@@ -27,6 +27,7 @@ static const struct command {
     {"generate", "[TEXT]", "Continue the text, or standard input, with a CausalLM.",
      generate_command},
     {"export", "DIR", "Write the trained model there, as transformers loads it.", export_command},
+    {"verify", "", "Replay the run, and confirm its checkpoints and its export.", verify_command},
     {"config", "", "Print the gin config that this program was compiled from.", config_command},
     {0},
 };
@@ -45,6 +46,8 @@ static void print_help(const struct ginc_program *program, const char *name) {
         "  --stop_after=STEP     Save and stop there. SIGTERM and Ctrl-C also save and stop.\n"
         "  --profile             Show the time and GFLOP/s of each op, and write a trace.\n"
         "  --watch               With eval: evaluate each checkpoint until the run ends.\n"
+        "  --from=STEP, --to=STEP\n"
+        "                        With verify: replay only the steps between two checkpoints.\n"
         "  --offsets             With tokenize: add each token's type and span.\n"
         "  --max_new_tokens=N, --temperature=T, --top_k=N, --top_p=P, --seed=N\n"
         "                        With generate. It is greedy unless T, top_k or top_p is given.\n"
@@ -101,6 +104,11 @@ static bool apply_option(struct session *session, int letter, const char *argume
     case 'a':
         return parse_count(optarg, 0, INT64_MAX, &options->stop_after) ||
                fail(&session->error, "--stop_after needs a step, not '%s'", optarg);
+    case 'F':
+    case 'U':
+        return parse_count(optarg, 0, INT64_MAX,
+                           letter == 'F' ? &options->from_step : &options->to_step) ||
+               fail(&session->error, "--from and --to need a step, not '%s'", optarg);
     case 'f':
         options->profiles = true;
         return true;
@@ -141,6 +149,8 @@ static const struct command *parse_command_line(struct session *session, int arg
         {"threads", required_argument, NULL, 't'},
         {"overwrite", no_argument, NULL, 'o'},
         {"stop_after", required_argument, NULL, 'a'},
+        {"from", required_argument, NULL, 'F'},
+        {"to", required_argument, NULL, 'U'},
         {"profile", no_argument, NULL, 'f'},
         {"watch", no_argument, NULL, 'w'},
         {"pretrained_dir", required_argument, NULL, 'p'},
@@ -178,6 +188,11 @@ static const struct command *parse_command_line(struct session *session, int arg
         fail(&session->error, "--overwrite and --stop_after go only with training");
     else if (options->watches && command->run != eval_command)
         fail(&session->error, "--watch goes only with eval");
+    else if ((options->from_step != SIZE_MAX || options->to_step != SIZE_MAX) &&
+             command->run != verify_command)
+        fail(&session->error, "--from and --to go only with verify");
+    else if (options->from_step != SIZE_MAX && options->from_step >= options->to_step)
+        fail(&session->error, "--to must be a later step than --from");
     else
         return command;
     return NULL;
@@ -187,6 +202,7 @@ int ginc_main(const struct ginc_program *program, int argc, char **argv) {
     struct session session = {
         .program = program,
         .options = {argv[0], .model_dir = program->settings.model_dir, .stop_after = SIZE_MAX,
+                    .from_step = SIZE_MAX, .to_step = SIZE_MAX,
                     .sampling = {.max_new_tokens = 50, .temperature = -1, .top_p = 1}},
     };
     default_threads(&session.options);
@@ -197,8 +213,8 @@ int ginc_main(const struct ginc_program *program, int argc, char **argv) {
         say("%s: error: %s (see --help)", argv[0], session.error.text);
         return EXIT_USAGE;
     }
-    bool is_shared =
-        command->run == train || (command->run == eval_command && !session.options.watches);
+    bool is_shared = command->run == train || command->run == verify_command ||
+                     (command->run == eval_command && !session.options.watches);
     bool ok = join_ranks(&session, is_shared) && command->run(&session) &&
               (command->run == train || report_profile(&session, NULL)) &&
               (fflush(stdout) == 0 || fail_errno(&session.error, "write", "standard output"));

@@ -68,9 +68,8 @@ static bool check_launch(struct session *session, size_t launched, bool is_share
                     "srun --mpi=pmix",
                     launched, ranks);
     if (!is_shared)
-        return fail(
-            &session->error,
-            "only train and eval, without --watch, use several ranks; run this in one process");
+        return fail(&session->error, "only train, verify and eval, without --watch, use several "
+                                     "ranks; run this in one process");
     return parts % ranks == 0 ||
            fail(&session->error, "%zu ranks do not divide train.num_microbatches, which is %zu",
                 ranks, parts);

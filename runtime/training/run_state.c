@@ -1,6 +1,7 @@
 #include "training/run_state.h"
 
 #include "storage/checkpoints.h"
+#include "storage/fingerprint.h"
 #include "support/random.h"
 #include "training/ranks.h"
 
@@ -168,13 +169,22 @@ struct saving {
     json_t *state;
 };
 
-static bool write_files(void *context, const char *folder) {
+bool write_tensors(struct session *session, const char *folder) {
+    complete_weights(session);
+    return write_weights(session, folder, &session->error) &&
+           write_optimizer_state(session, folder);
+}
+
+static bool write_files(void *context, const char *folder, struct digest *weights) {
     const struct saving *saving = context;
     struct session *session = saving->session;
     struct error *error = &session->error;
+    if (!write_tensors(session, folder) ||
+        !hash_inside(folder, "model.safetensors", weights, error))
+        return false;
+    json_object_set_new(saving->state, "fingerprint", json_string(fingerprint_of(weights).text));
     char *text = json_dumps(saving->state, JSON_INDENT(2)); /* with every digit of each double */
-    bool ok = write_weights(session, folder, error) && write_optimizer_state(session, folder) &&
-              write_model_files(session, folder, session->program->model_config) &&
+    bool ok = write_model_files(session, folder, session->program->model_config) &&
               write_text_file(folder, "checkpoint.json", text, error);
     free(text);
     return ok;
@@ -182,7 +192,6 @@ static bool write_files(void *context, const char *folder) {
 
 bool save_checkpoint(struct session *session, const struct run_state *state,
                      size_t steps_per_epoch) {
-    complete_weights(session);
     struct saving saving = {session, state_to_json(state, steps_per_epoch)};
     bool ok = write_checkpoint(session->options.model_dir, state->step, write_files, &saving,
                                &session->error);

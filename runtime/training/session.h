@@ -14,6 +14,7 @@ struct options {
     const char *command, *file;
     const char *model_dir, *data_dir, *pretrained_dir;
     size_t threads, stop_after;
+    size_t from_step, to_step; /* for verify; SIZE_MAX if not given */
     bool has_threads, overwrite, shows_offsets, profiles, watches;
     struct sampling {
         size_t max_new_tokens, top_k, seed;
@@ -80,6 +81,7 @@ bool tokenize_command(struct session *session);
 /* export.c */
 /* config.json and the tokenizer. */
 bool write_model_files(struct session *session, const char *folder, const char *config);
+bool write_exported_weights(struct session *session, const char *folder, bool is_encoder_alone);
 bool export_model(struct session *session, const char *folder, bool is_encoder_alone);
 bool export_command(struct session *session);
 
@@ -98,6 +100,9 @@ char *warm_start_folder(const struct session *session);
 bool load_trained(struct session *session);
 /* A weight as files hold it, with its place in the device's memory. */
 struct named_tensor stored_weight(const struct session *session, const struct ginc_weight *weight);
+
+/* verify.c */
+bool verify_command(struct session *session);
 
 /* generate.c */
 bool generate_command(struct session *session);

@@ -1,5 +1,6 @@
 /* The `train` command: from wherever the folder's run stands, to the export. */
 #include "storage/checkpoints.h"
+#include "storage/fingerprint.h"
 #include "support/signals.h"
 #include "training/ranks.h"
 #include "training/report.h"
@@ -52,14 +53,20 @@ static bool return_to_best(struct run *run) {
     return ok && load_checkpoint(session, step, NULL);
 }
 
-/* With a best model, the evaluation's figures are that model's. */
+/* With a best model, the evaluation's figures and the fingerprint are that model's. */
 static json_t *results_of(const struct run *run) {
+    bool has_best = run->state.best && has_run_ended(run);
+    struct fingerprint fingerprint;
+    if (!read_fingerprint(run->folder.path, has_best ? run->state.best_step : run->state.step,
+                          &fingerprint, &run->session->error))
+        return NULL;
     json_t *results = json_pack("{sI}", "step", (json_int_t)run->state.step);
     json_object_update(results, run->state.latest);
-    if (run->state.best && has_run_ended(run)) {
+    if (has_best) {
         json_object_update(results, run->state.best);
         json_object_set_new(results, "best_step", json_integer((json_int_t)run->state.best_step));
     }
+    json_object_set_new(results, "fingerprint", json_string(fingerprint.text));
     return results;
 }
 
@@ -82,11 +89,15 @@ static json_t *continue_run(struct run *run) {
     progress_end_line(&run->progress);
     if (!ok || !report_profile(session, run->folder.path))
         return NULL;
-    if (!has_run_ended(run))
+    if (!has_run_ended(run)) {
         say("stopped and saved at step %zu; run this again to resume", run->state.step);
-    else if (!return_to_best(run) || !run_folder_finish(&run->folder, session, results_of(run)))
-        return NULL;
-    return results_of(run);
+        return results_of(run);
+    }
+    json_t *results = return_to_best(run) ? results_of(run) : NULL;
+    if (results && run_folder_finish(&run->folder, session, json_incref(results)))
+        return results;
+    json_decref(results);
+    return NULL;
 }
 
 static json_t *run_in_folder(struct run *run) {
@@ -110,6 +121,9 @@ static bool train_on(struct run *run, const struct examples *examples) {
         draw_loss_curve(&run->progress.curve);
         print_metrics_table(&session->program->task, results);
     }
+    const char *fingerprint = json_string_value(json_object_get(results, "fingerprint"));
+    if (fingerprint)
+        say("the fingerprint of the weights is %s", fingerprint);
     run_state_free(&run->state);
     logs_close(&run->logs);
     run_folder_close(&run->folder);
