@@ -6,7 +6,7 @@ shopt -s inherit_errexit
 BUILD=$(realpath "$1")
 SOURCE=$(realpath "$(dirname "$0")/../..")
 export BUILD SOURCE PATH="$BUILD:$PATH"
-unset CC OMP_NUM_THREADS
+unset CC GINC_LLVM OMP_NUM_THREADS
 # shellcheck source=/dev/null
 source "$2"
 
@@ -32,6 +32,14 @@ needs() {
 
 needs_plain_build() {
     [[ ${GINC_SANITIZE:-0} == 0 ]] || skip "this does not work under the sanitizers"
+}
+
+# needs_llvm [VERSION]: with a version, --jit will use that one.
+needs_llvm() {
+    local name
+    name=$(grep -m 1 -oE "libLLVM(-${1:-14}\.so\.1|\.so\.${1:-19}\.1) " <(/sbin/ldconfig -p)) ||
+        skip "LLVM ${1:-14 or 19} is not installed"
+    [[ -z ${1:-} ]] || export GINC_LLVM=${name% }
 }
 
 # contains FILE TEXT...

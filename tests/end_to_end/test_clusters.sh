@@ -27,6 +27,19 @@ same_run() {
     cmp "$1.json" "$2.json"
 }
 
+test_ranks_train_through_the_jit_and_verify_together() {
+    needs_llvm
+    make_job
+    train_into alone
+    timeout 120 mpirun -n 2 ginc model.gin --gin.train.strategy=parameter_server --jit -- \
+        --model_dir=jit >jit.json 2>err || fail "$(cat err)"
+    contains err "rank 1 of 2: "
+    same_run alone jit
+    ginc model.gin -o servers --gin.train.strategy=parameter_server
+    on 2 servers alone verify
+    holds '.[0] | .checkpoints == [40] and .export' alone.json
+}
+
 test_any_number_of_ranks_gives_the_same_bits() {
     make_job
     train_into alone

@@ -190,4 +190,13 @@ test_packages_work_wherever_they_are_unpacked() {
         lacks said "$BUILD"
         cmp train other
     done
+    dpkg-deb --field packages/ginc_*.deb Depends >depends
+    for optional in llvm openblas mpi; do
+        lacks depends $optional
+    done
+    needs_llvm
+    for installed in 'from tar/bin/ginc' ./link; do
+        LD_DEBUG=files exits 0 "lib/ginc/libginc_jit_" "$installed" model.gin --jit -- --stop_after=1
+        lacks err "$BUILD"
+    done
 }

@@ -1,5 +1,6 @@
 """Each step of a tokenizer.json against Hugging Face's, and .model files against SentencePiece."""
 
+import ctypes.util
 import json
 
 import pytest
@@ -106,6 +107,9 @@ def test_a_sentencepiece_model(experiment, kind):
     exported = hf.AutoTokenizer.from_pretrained(experiment.export)
     assert exported(PLAIN[:2])["input_ids"] == [row["input_ids"] for row in found[:2]]
     assert "--static cannot link libsentencepiece" in experiment.ginc("--static", status=1)
+    if any(map(ctypes.util.find_library, ["LLVM-14", "LLVM-19"])):
+        (experiment.folder / "lines.txt").write_text(PLAIN[0] + "\n")
+        assert str(found[0]["input_ids"]) in experiment.ginc("--jit", "--", "tokenize", "lines.txt")
 
     # The same table of replacements, applied by ginc itself this time.
     experiment.bindings["WordPiece.vocab_file"] = experiment.bindings.pop(
