@@ -45,6 +45,8 @@ if(GINC_HAS_SENTENCEPIECE)
     set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 endif()
 
+include(cmake/cuda.cmake)
+
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(
     -Wall -Wextra -Wshadow -Wvla "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>"

@@ -1,6 +1,7 @@
 # The build tree is laid out like an installation, so that ginc finds its runtime in either.
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/ginc")
 configure_file(include/ginc/program.h "${PROJECT_BINARY_DIR}/include/ginc/program.h" COPYONLY)
+configure_file(include/ginc/gpu.h "${PROJECT_BINARY_DIR}/include/ginc/gpu.h" COPYONLY)
 
 # Everything but the kernels is built for any CPU, so a program can say that it is on the wrong one.
 file(GLOB sources CONFIGURE_DEPENDS
@@ -20,6 +21,10 @@ if(GINC_HAS_MPI) # only the programs that use these link the library
 endif()
 install(TARGETS ginc_runtime DESTINATION lib/ginc)
 install(DIRECTORY include/ginc DESTINATION include)
+
+if(GINC_HAS_CUDA)
+    add_subdirectory(gpu)
+endif()
 
 function(add_kernels name)
     set(runtime "${PROJECT_SOURCE_DIR}/runtime")

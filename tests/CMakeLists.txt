@@ -27,6 +27,12 @@ foreach(kernels IN LISTS GINC_MARCH_LEVELS ITEMS 16_lanes)
     target_link_libraries(kernel_fingerprints_${kernels} PRIVATE ginc_kernels_${kernels} m)
 endforeach()
 
+add_executable(compare_weights gpu/compare_weights.c)
+target_link_libraries(compare_weights PRIVATE ginc_runtime)
+if(GINC_HAS_NCCL)
+    add_subdirectory(gpu)
+endif()
+
 # Each function named test_* in these scripts is a test of its own.
 file(GLOB scripts CONFIGURE_DEPENDS end_to_end/test_*.sh)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${scripts})

@@ -126,6 +126,7 @@ static bool expand_string(struct evaluator *evaluator, const struct object *obje
     reference.target = path_scope ? find_configurable(config->table, "Dataset")
                                   : find_by_usual_name(config->table, param->type, string->text);
     reference.selector = reference.target->name;
+    argument->shorthand = path_scope ? NULL : string->text;
     argument->written = value_reference(arena_of(evaluator), reference, string->span);
     argument->value = call(evaluator, scope_of(&reference, object->scope), reference.target,
                            string->span, path_scope ? &path : NULL);

@@ -54,6 +54,10 @@ struct span arg_span(const struct object *object, const char *name) {
     return argument->binding ? argument->binding->value->span : object->span;
 }
 
+const char *arg_shorthand(const struct object *object, const char *name) {
+    return find_argument(object, name)->shorthand;
+}
+
 bool arg_is_bound(const struct object *object, const char *name) {
     return find_argument(object, name)->binding;
 }

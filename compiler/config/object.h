@@ -10,6 +10,7 @@ struct argument {
     struct value *written;         /* what the operative config shows */
     const struct binding *binding; /* null for a default */
     bool is_inferred;
+    const char *shorthand; /* the name, such as 'adamw', that stood for the value; or null */
 };
 
 struct object {
@@ -36,6 +37,7 @@ value_list arg_items(struct arena *arena, const struct object *object, const cha
 
 /* Where the value was given, or else where the object was. */
 struct span arg_span(const struct object *object, const char *name);
+const char *arg_shorthand(const struct object *object, const char *name);
 bool arg_is_bound(const struct object *object, const char *name);
 /* Settles an argument that was left open. The operative config then shows `value`. */
 struct argument *infer_arg(struct object *object, const char *name, struct value *value);

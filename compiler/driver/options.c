@@ -97,6 +97,7 @@ static const struct flag flags[] = {
     {"-g", NULL, "Add debug information, and keep the C as PATH.c.", set_true, MEMBER(debug)},
     {"--march", "LEVEL", "x86-64-v3, x86-64-v4, armv8-a or generic.", set_string, MEMBER(march)},
     {"--static", NULL, "Link no shared libraries.", set_true, MEMBER(is_static)},
+    {"--no_cuda", NULL, "Train on the CPU, whatever GPUs there are.", set_true, MEMBER(no_cuda)},
     {"--verbose", NULL, "Show the C compiler's command. CC chooses it.", set_true, MEMBER(verbose)},
     {"--list", NULL, "List the gin names.", .action = ACTION_LIST},
     {"--describe", "NAME", "Show a name's parameters.", set_string, ACTION_DESCRIBE,

@@ -44,7 +44,7 @@ struct command_line {
     string_list files, search_paths, sweeps, program_args;
     LIST(struct binding_flag) bindings;
     const char *output, *march, *data_dir, *described;
-    bool skip_unknown, provenance, unoptimized, debug, is_static, verbose;
+    bool skip_unknown, provenance, unoptimized, debug, is_static, verbose, no_cuda;
 };
 
 /* False, after an error, if the command line is wrong. */

@@ -21,10 +21,23 @@ static bool read_config(struct build *build) {
     return config_finalize(config);
 }
 
+static bool uses_llvm(const struct command_line *line) {
+    return line->action == ACTION_JIT || (line->action == ACTION_EMIT && line->emit == EMIT_LLVM);
+}
+
+static enum gpu_policy gpu_policy(const struct command_line *line) {
+    bool is_as_written = line->action == ACTION_EMIT && line->emit == EMIT_JSON;
+    return line->no_cuda                                         ? CPU_ONLY
+           : is_as_written || line->is_static || uses_llvm(line) ? CPU_IF_AUTO
+                                                                 : ANY_DEVICE;
+}
+
 static bool evaluate_train(struct build *build) {
     build->evaluator = evaluator_create(build->config);
     const struct value *result = evaluate_call(build->evaluator, "", &train, (struct span){0});
     build->train = result && build->diag->errors == 0 ? result->object : NULL;
+    if (build->train)
+        choose_target(build->evaluator, build->train, gpu_policy(build->line));
     return build->train && report_unused_bindings(build->evaluator);
 }
 
@@ -43,6 +56,10 @@ static const char *default_model_dir(const struct build *build) {
 static bool settle_experiment(struct build *build) {
     build->experiment = prepare_experiment(build->evaluator, build->train, build->line->data_dir,
                                            default_model_dir(build));
+    if (build->experiment && build->experiment->settings.num_gpus && uses_llvm(build->line))
+        return diag_error_hint(build->diag, arg_span(build->train, "strategy"),
+                               "use --run, or give --no_cuda",
+                               "--jit and --emit=llvm are for the CPU, and this asks for a GPU");
     return build->experiment;
 }
 
@@ -107,5 +124,6 @@ bool build_binary(const struct build *build, const char *path) {
         arena_printf(build->diag->arena, "%s %s %s", uses_openblas ? "-lopenblas" : "",
                      build->experiment->uses_mpi ? GINC_MPI_LIBRARIES : "",
                      build->experiment->tokenizer.library ? "-lsentencepiece -lstdc++" : "");
-    return link_program(build->diag, build->line, build_c_text(build), libraries, path);
+    return link_program(build->diag, build->line, build_c_text(build), libraries,
+                        build->experiment->settings.num_gpus, path);
 }

@@ -59,9 +59,12 @@ bool print_summary(struct text *out, const struct build *build) {
     }
     text_printf(out, "parameters:  %zu in %zu tensors; %zu are trained\n", parameters,
                 gradient->weights->list.count, trained);
+    if (experiment->settings.num_gpus)
+        text_printf(out, "GPUs:        %zu, each of which needs this memory\n",
+                    experiment->settings.num_gpus);
     text_printf(out, "memory:      %.1f MiB when every row is full\n",
                 planned_bytes(build) / 0x1p20);
-    if (planned_bytes(build) > (double)machine_memory_bytes())
+    if (!experiment->settings.num_gpus && planned_bytes(build) > (double)machine_memory_bytes())
         diag_warning(build->diag, (struct span){0}, NULL,
                      "the memory plan is past this machine's limit of %zu MiB",
                      machine_memory_bytes() >> 20);

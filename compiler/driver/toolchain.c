@@ -56,7 +56,27 @@ struct link {
     const struct command_line *line;
     const char *prefix;
     const char *libraries; /* those that only some programs need */
+    bool uses_cuda;
 };
+
+/* `source` must end in .cu. As on the CPU, no multiply-add is fused unless it is written so. */
+static string_list nvcc_command(const struct link *link, const char *source) {
+    struct arena *arena = link->arena;
+    const char *chosen = getenv("CUDACXX");
+    string_list command = {0};
+    PUSH(arena, command,
+         chosen && *chosen              ? chosen
+         : access(GINC_NVCC, X_OK) == 0 ? GINC_NVCC
+                                        : "nvcc");
+    add_words(arena, &command,
+              "-std=c++17 --fmad=false --threads=0 --frandom-seed=0 " GINC_CUDA_ARCHITECTURES);
+    add_words(arena, &command, link->line->debug ? "-lineinfo" : "");
+    PUSH(arena, command, arena_printf(arena, "-I%s/include", link->prefix));
+    add_words(arena, &command, "-c -o");
+    PUSH(arena, command, arena_printf(arena, "%s.o", source));
+    PUSH(arena, command, source);
+    return command;
+}
 
 static string_list compiler_command(const struct link *link, const char *source,
                                     const char *output) {
@@ -80,6 +100,10 @@ static string_list compiler_command(const struct link *link, const char *source,
     add_words(arena, &command, "-x c");
     PUSH(arena, command, source);
     add_words(arena, &command, "-x none");
+    if (link->uses_cuda) {
+        PUSH(arena, command, arena_printf(arena, "%s.cu.o", output));
+        PUSH(arena, command, arena_printf(arena, "%s/lib/ginc/libginc_gpu.a", link->prefix));
+    }
     PUSH(arena, command, arena_printf(arena, "%s/lib/ginc/libginc_runtime.a", link->prefix));
     PUSH(arena, command,
          arena_printf(arena, "%s/lib/ginc/libginc_kernels_%s.a", link->prefix, line->march));
@@ -88,6 +112,7 @@ static string_list compiler_command(const struct link *link, const char *source,
     add_words(arena, &command, line->is_static ? "-static" : "");
     add_words(arena, &command, "-Wl,--gc-sections,--as-needed");
     add_words(arena, &command, link->libraries);
+    add_words(arena, &command, link->uses_cuda ? GINC_CUDA_LIBRARIES : "");
     add_words(arena, &command,
               "-ljansson -lutf8proc -lcrypto -lz " GINC_OPENMP_LIBRARY " -lm -pthread");
     return command;
@@ -102,19 +127,27 @@ static void add_shell_word(struct text *out, const char *word) {
     text_add(out, is_quoted ? "'" : "");
 }
 
+static void add_command(struct text *out, string_list command) {
+    for (size_t i = 0; i < command.count; i++) {
+        add_shell_word(out, command.items[i]);
+        text_add(out, i + 1 < command.count ? " " : "\n");
+    }
+}
+
 static void show_command(const struct link *link, const char *c_path, const char *path) {
-    string_list command = compiler_command(link, c_path, path);
     struct text out = {.arena = link->arena};
     text_add(&out, "ginc: with the C from --emit=c, this builds the same program:\n");
-    for (size_t i = 0; i < command.count; i++) {
-        add_shell_word(&out, command.items[i]);
-        text_add(&out, i + 1 < command.count ? " " : "\n");
+    if (link->uses_cuda) {
+        const char *cuda_path = arena_printf(link->arena, "%s.cu", path);
+        add_command(&out, (string_list){(const char *[]){"cp", c_path, cuda_path}, 3});
+        add_command(&out, nvcc_command(link, cuda_path));
     }
+    add_command(&out, compiler_command(link, c_path, path));
     fputs(out.data, stderr);
 }
 
 /* Returns the exit status, or -1 after an error. */
-static int run_and_wait(struct diag *diag, const char *const *args, int input) {
+static int run_and_wait(struct diag *diag, const char *const *args, int input, const char *remedy) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     if (input >= 0)
@@ -131,8 +164,7 @@ static int run_and_wait(struct diag *diag, const char *const *args, int input) {
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     if (error) {
-        diag_error_hint(diag, nowhere, "install gcc or clang, or name a C compiler in CC",
-                        "cannot run '%s': %s", args[0], strerror(error));
+        diag_error_hint(diag, nowhere, remedy, "cannot run '%s': %s", args[0], strerror(error));
         return -1;
     }
     while (waitpid(child, &status, 0) < 0)
@@ -165,6 +197,22 @@ static bool keep_c(struct diag *diag, const char *c_path, const char *c_text) {
                       : write_text_output(diag, c_path, c_text);
 }
 
+static bool compile_cuda(struct diag *diag, const struct link *link, const char *c_text,
+                         const char *source) {
+    string_list command = nvcc_command(link, source);
+    PUSH(diag->arena, command, NULL);
+    int status = !write_text_output(diag, source, c_text)
+                     ? -1
+                     : run_and_wait(diag, command.items, -1,
+                                    "install the CUDA toolkit, name its nvcc in CUDACXX, or give "
+                                    "--no_cuda");
+    unlink(source);
+    if (status > 0)
+        diag_error_hint(diag, nowhere, "--verbose shows its command",
+                        "the CUDA compiler '%s' failed", command.items[0]);
+    return status == 0;
+}
+
 static bool compile(struct diag *diag, const struct link *link, const char *c_text,
                     const char *c_path, const char *output) {
     bool is_kept = link->line->debug;
@@ -173,7 +221,8 @@ static bool compile(struct diag *diag, const struct link *link, const char *c_te
         return false;
     string_list command = compiler_command(link, is_kept ? c_path : "-", output);
     PUSH(diag->arena, command, NULL);
-    int status = run_and_wait(diag, command.items, input);
+    int status = run_and_wait(diag, command.items, input,
+                              "install gcc or clang, or name a C compiler in CC");
     if (input >= 0)
         close(input);
     if (status > 0)
@@ -183,10 +232,13 @@ static bool compile(struct diag *diag, const struct link *link, const char *c_te
 }
 
 bool link_program(struct diag *diag, const struct command_line *line, const char *c_text,
-                  const char *libraries, const char *path) {
-    struct link link = {diag->arena, line, find_prefix(diag), libraries};
+                  const char *libraries, bool uses_cuda, const char *path) {
+    struct link link = {diag->arena, line, find_prefix(diag), libraries, uses_cuda};
     if (!link.prefix || !check_output_path(diag, path))
         return false;
+    if (line->is_static && uses_cuda)
+        return diag_error_hint(diag, nowhere, "give --no_cuda, or leave out --static",
+                               "--static cannot link CUDA, which loads the driver as it starts");
     if (line->is_static && strstr(libraries, "-lmpi"))
         return diag_error_hint(diag, nowhere, "use OneDevice, or leave out --static",
                                "--static cannot link MPI, which loads its transports as it starts");
@@ -214,9 +266,12 @@ bool link_program(struct diag *diag, const struct command_line *line, const char
     sigaddset(&stops, SIGINT);
     sigaddset(&stops, SIGTERM);
     sigprocmask(SIG_BLOCK, &stops, &before);
-    bool ok = compile(diag, &link, c_text, c_path, partial) &&
+    const char *cuda_path = arena_printf(diag->arena, "%s.cu", partial);
+    bool ok = (!uses_cuda || compile_cuda(diag, &link, c_text, cuda_path)) &&
+              compile(diag, &link, c_text, c_path, partial) &&
               (rename(partial, path) == 0 ||
                diag_error(diag, nowhere, "cannot write '%s': %s", path, strerror(errno)));
+    unlink(arena_printf(diag->arena, "%s.o", cuda_path));
     unlink(partial);
     rmdir(folder);
     sigprocmask(SIG_SETMASK, &before, NULL);

@@ -14,4 +14,4 @@ bool check_output_path(struct diag *diag, const char *path);
 /* A null path, or "-", is standard output. */
 bool write_text_output(struct diag *diag, const char *path, const char *text);
 bool link_program(struct diag *diag, const struct command_line *line, const char *c_text,
-                  const char *libraries, const char *path);
+                  const char *libraries, bool uses_cuda, const char *path);

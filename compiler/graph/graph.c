@@ -99,7 +99,16 @@ bool is_stored(const struct node *node) {
     return node->home && node->op->kind != OP_LEAF;
 }
 
+struct node *room_of(const struct node *node) {
+    struct node *last = NULL;
+    for (size_t i = 0; node->op->ends_with_room && i < MAX_EXTRAS && node->extras[i]; i++)
+        last = node->extras[i];
+    return last;
+}
+
 void graph_store(struct graph *g, struct storage *home, struct node *value) {
+    if (g->guard)
+        value = where_finite(g, g->guard, value, leaf(g, home));
     bool is_read = map_get(&g->leaves, home->name);
     bool is_computed = value->op->kind != OP_LEAF && value->op->kind != OP_CONSTANT;
     struct shape shape = home->holds_distinct_rows ? value->shape : home->shape;

@@ -70,6 +70,12 @@ struct op {
     unsigned row_inputs; /* bit i: row r of the result needs only row r of input i */
     bool takes_epilogue, splits_columns, calls_matmul;
     bool takes_prologue; /* it runs the loop that makes its first input, row by row */
+    bool ends_with_room; /* its last extra is only room to work in */
+
+    /* Under mixed precision. Inputs that none of these name are float32. */
+    unsigned narrow_inputs, inputs_like_result; /* bit i: input i */
+    bool gives_narrow;                          /* where its readers allow */
+    bool takes_either;                          /* it reads a rounded copy, if there is one */
     /* The arithmetic of its matrix products, given the counts of a batch. May be null. */
     double (*flops)(const struct node *y, const double *counts);
 };
@@ -94,6 +100,7 @@ struct graph {
     const char *scope;
     struct span span;
     enum weight_role role; /* and to each new weight */
+    struct node *guard;    /* if set, a store happens only where this is finite */
 };
 
 extern const struct op op_leaf, op_constant, op_extra;
@@ -123,6 +130,8 @@ struct node *named(struct graph *g, const char *name, struct node *node);
 void set_scope(struct graph *g, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 bool is_stored(const struct node *node);
+/* The extra that a kernel only works in, or null. */
+struct node *room_of(const struct node *node);
 bool same_rows(struct shape a, struct shape b);
 bool same_shape(struct shape a, struct shape b);
 bool has_one_row(struct shape shape);

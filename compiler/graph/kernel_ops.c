@@ -67,7 +67,9 @@ const struct op op_matmul = {"matmul",
                              .row_inputs = 1 << 0,
                              .takes_epilogue = true,
                              .splits_columns = true,
-                             .flops = matmul_flops};
+                             .flops = matmul_flops,
+                             .narrow_inputs = 1 << 0 | 1 << 1,
+                             .gives_narrow = true};
 
 struct node *matmul(struct graph *g, struct node *a, bool transpose_a, struct node *b,
                     bool transpose_b) {
@@ -119,7 +121,8 @@ struct node *scatter(struct graph *g, struct node *rows, struct node *indexes, s
     return graph_add(g, (struct node){&op_scatter, {rows, indexes}, .shape = table});
 }
 
-static const struct op op_sum_rows = {"sum_rows", OP_KERNEL, .infer = like_one_row};
+static const struct op op_sum_rows = {"sum_rows", OP_KERNEL, .infer = like_one_row,
+                                      .takes_either = true};
 
 struct node *sum_rows(struct graph *g, struct node *x) {
     return graph_add(g, (struct node){&op_sum_rows, .in = {x}});
@@ -171,6 +174,7 @@ struct node *rms_norm(struct graph *g, struct node *x, struct node *scale, doubl
 }
 
 enum { Q, K, V, QUERY_EXAMPLES, KEY_EXAMPLES, QUERY_POSITIONS, QUERY_KEYS, ATTENTION_INPUTS = 8 };
+enum { PROJECTIONS = 1 << Q | 1 << K | 1 << V };
 
 static bool infer_attention(struct graph *g, struct node *y) {
     y->shape = y->in[Q]->shape;
@@ -200,8 +204,12 @@ static double attention_grad_flops(const struct node *y, const double *counts) {
     return 2 * attention_flops(y, counts);
 }
 
-static const struct op op_attention_grad = {
-    "attention_grad", OP_KERNEL, .infer = infer_attention_grad, .flops = attention_grad_flops};
+static const struct op op_attention_grad = {"attention_grad",
+                                            OP_KERNEL,
+                                            .infer = infer_attention_grad,
+                                            .flops = attention_grad_flops,
+                                            .narrow_inputs = 1 | PROJECTIONS << 1,
+                                            .gives_narrow = true};
 
 static void attention_gradient(struct graph *g, struct node *y, struct node *dy, struct node **dx) {
     struct node grad = {&op_attention_grad, {dy}, .options = y->options};
@@ -218,7 +226,9 @@ static const struct op op_attention = {"attention",
                                        .infer = infer_attention,
                                        .row_inputs = 1 << Q | 1 << QUERY_EXAMPLES |
                                                      1 << QUERY_POSITIONS | 1 << QUERY_KEYS,
-                                       .flops = attention_flops};
+                                       .flops = attention_flops,
+                                       .narrow_inputs = PROJECTIONS,
+                                       .gives_narrow = true};
 
 struct node *attention(struct graph *g, struct node *q, struct node *k, struct node *v,
                        struct node *key, struct ginc_options options) {
@@ -352,9 +362,13 @@ static double vocabulary_flops(const struct node *y, const double *counts) {
     return 2 * products * row_count(y->shape, counts) * (double)matrix.rows * (double)matrix.cols;
 }
 
-static const struct op op_vocabulary_loss_grad = {"vocabulary_loss_grad", OP_KERNEL,
+static const struct op op_vocabulary_loss_grad = {"vocabulary_loss_grad",
+                                                  OP_KERNEL,
                                                   .infer = infer_vocabulary_loss_grad,
-                                                  .calls_matmul = true, .flops = vocabulary_flops};
+                                                  .calls_matmul = true,
+                                                  .flops = vocabulary_flops,
+                                                  .ends_with_room = true,
+                                                  .narrow_inputs = 1 << 1 | 1 << 3};
 
 static void vocabulary_loss_gradient(struct graph *g, struct node *y, struct node *dy,
                                      struct node **dx) {
@@ -370,7 +384,8 @@ static void vocabulary_loss_gradient(struct graph *g, struct node *y, struct nod
 static const struct op op_vocabulary_loss = {
     "vocabulary_loss",        OP_KERNEL,
     vocabulary_loss_gradient, .infer = infer_vocabulary_loss,
-    .calls_matmul = true,     .flops = vocabulary_flops};
+    .calls_matmul = true,     .flops = vocabulary_flops,
+    .ends_with_room = true,   .narrow_inputs = 1 << 0 | 1 << 2};
 
 struct node *vocabulary_loss(struct graph *g, struct node *x, struct node *labels,
                              struct node *matrix, struct node *bias) {

@@ -39,7 +39,7 @@ GRADIENT(add_gradient) {
     dx[0] = dx[1] = dy;
 }
 
-static const struct op op_add = {"add", OP_LIGHT, add_gradient, .express = express_add};
+const struct op op_add = {"add", OP_LIGHT, add_gradient, .express = express_add};
 
 struct node *add(struct graph *g, struct node *a, struct node *b) {
     return apply(g, &op_add, a, b);
@@ -186,7 +186,8 @@ EXPRESS(express_gelu_slope) {
     return CALL(b, gelu_slope_routine, x[0]);
 }
 
-static const struct op op_gelu_slope = {"gelu_slope", OP_LIGHT, .express = express_gelu_slope};
+static const struct op op_gelu_slope = {"gelu_slope", OP_LIGHT, .express = express_gelu_slope,
+                                        .gives_narrow = true};
 
 EXPRESS(express_gelu) {
     return CALL(b, gelu_routine, x[0]);
@@ -207,8 +208,8 @@ EXPRESS(express_gelu_tanh_slope) {
     return CALL(b, gelu_tanh_slope_routine, x[0]);
 }
 
-static const struct op op_gelu_tanh_slope = {"gelu_tanh_slope", OP_LIGHT,
-                                             .express = express_gelu_tanh_slope};
+static const struct op op_gelu_tanh_slope = {
+    "gelu_tanh_slope", OP_LIGHT, .express = express_gelu_tanh_slope, .gives_narrow = true};
 
 EXPRESS(express_gelu_tanh) {
     return CALL(b, gelu_tanh_routine, x[0]);
@@ -241,6 +242,10 @@ static const struct op op_where_less = {"where_less", OP_LIGHT, where_less_gradi
 struct node *where_less(struct graph *g, struct node *a, struct node *b, struct node *yes,
                         struct node *no) {
     return graph_add(g, (struct node){&op_where_less, .in = {a, b, yes, no}});
+}
+
+struct node *where_finite(struct graph *g, struct node *x, struct node *yes, struct node *no) {
+    return where_less(g, x, constant(g, INFINITY), yes, no);
 }
 
 struct node *maximum(struct graph *g, struct node *a, struct node *b) {

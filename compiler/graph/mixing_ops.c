@@ -39,8 +39,10 @@ static double mix_rows_flops(const struct node *y, const double *counts) {
     return 2 * counts[GINC_TOKENS] * (double)length * (double)y->in[0]->shape.cols;
 }
 
-static const struct op op_mix_rows_grad = {"mix_rows_grad", OP_KERNEL, .infer = keeps_shape,
-                                           .calls_matmul = true, .flops = mix_rows_flops};
+static const struct op op_mix_rows_grad = {
+    "mix_rows_grad",         OP_KERNEL,
+    .infer = keeps_shape,    .calls_matmul = true,
+    .flops = mix_rows_flops, .narrow_inputs = 1 << 0 | 1 << 1};
 
 static void mix_rows_gradient(struct graph *g, struct node *y, struct node *dy, struct node **dx) {
     struct node *x = y->in[0], *matrix = y->in[1];
@@ -51,9 +53,13 @@ static void mix_rows_gradient(struct graph *g, struct node *y, struct node *dy, 
     dx[0] = mix_rows(g, matrix, !flips, dy);
 }
 
-static const struct op op_mix_rows = {"mix_rows",           OP_KERNEL,
-                                      mix_rows_gradient,    .infer = infer_mixing,
-                                      .calls_matmul = true, .flops = mix_rows_flops};
+static const struct op op_mix_rows = {"mix_rows",
+                                      OP_KERNEL,
+                                      mix_rows_gradient,
+                                      .infer = infer_mixing,
+                                      .calls_matmul = true,
+                                      .flops = mix_rows_flops,
+                                      .narrow_inputs = 1 << 0 | 1 << 1};
 
 struct node *mix_rows(struct graph *g, struct node *matrix, bool transpose, struct node *x) {
     return graph_add(g, (struct node){&op_mix_rows, {x, matrix}, .options.transpose_a = transpose});

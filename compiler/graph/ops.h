@@ -7,6 +7,8 @@
 extern const struct op *const light_ops[], *const kernel_ops[], *const mixing_ops[];
 
 /* light_ops.c */
+extern const struct op op_add;
+
 struct node *copy(struct graph *g, struct node *x, struct shape shape); /* broadcasts to `shape` */
 struct node *add(struct graph *g, struct node *a, struct node *b);
 struct node *subtract(struct graph *g, struct node *a, struct node *b);
@@ -34,6 +36,8 @@ struct node *stop_gradient(struct graph *g, struct node *x);
 /* a < b ? yes : no */
 struct node *where_less(struct graph *g, struct node *a, struct node *b, struct node *yes,
                         struct node *no);
+/* For an `x` that is never negative. */
+struct node *where_finite(struct graph *g, struct node *x, struct node *yes, struct node *no);
 struct node *maximum(struct graph *g, struct node *a, struct node *b);
 /* Zero wherever |x| < `tiny`. */
 struct node *flush_tiny(struct graph *g, struct node *x, double tiny);

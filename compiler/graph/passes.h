@@ -25,6 +25,15 @@ void store_gradients(struct graph *g, struct node *const *gradients, bool allows
  * again, a layer at a time. The first `forward_count` nodes of `g` are that forward pass. */
 struct graph *recompute_layers(const struct graph *g, size_t forward_count);
 
+struct precision {
+    enum ginc_dtype dtype;
+    bool is_stored; /* otherwise rounded values are kept as floats */
+};
+
+/* These two come after all differentiation, in this order. */
+void fit_to_gpu(struct graph *g, const size_t *max_counts);
+struct graph *mix_precision(const struct graph *g, struct precision precision);
+
 void print_graph(struct text *out, const char *title, const struct graph *g);
 void print_graph_dot(struct text *out, const struct graph *g);
 /* Of matrix products, for a batch with these counts. */

@@ -26,6 +26,7 @@ struct experiment {
     struct ginc_tokenizer tokenizer;
     const char *strategy_name, *device_name, *matmul_kernel;
     bool uses_mpi;
+    enum ginc_dtype dtype;
 
     struct transformer model;
     struct object *vocabulary_owner;   /* the model, or its embedding */

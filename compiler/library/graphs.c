@@ -51,6 +51,30 @@ static void set_counts(const struct experiment *experiment, size_t batch_size, s
                                        : experiment->tokens.vocabulary_size;
 }
 
+/* Returns how many of the two kinds of loss there are. */
+static size_t list_seeds(struct graph *g, const struct experiment *experiment, struct seed *seeds) {
+    size_t count = 0;
+    if (g->outputs[GINC_LOSSES])
+        seeds[count++] = (struct seed){g->outputs[GINC_LOSSES], input(g, GINC_LOSS_WEIGHTS)};
+    if (g->outputs[GINC_SCORED_LOSSES])
+        seeds[count++] =
+            (struct seed){g->outputs[GINC_SCORED_LOSSES], input(g, GINC_SCORED_WEIGHTS)};
+    struct node *factor = loss_scale(g, experiment);
+    for (size_t i = 0; factor && i < count; i++)
+        seeds[i].dy = multiply(g, seeds[i].dy, factor);
+    return count;
+}
+
+static struct graph *fit_to_target(const struct experiment *experiment, struct graph *g,
+                                   const size_t *max_counts) {
+    bool is_gpu = experiment->settings.num_gpus;
+    if (is_gpu)
+        fit_to_gpu(g, max_counts);
+    return experiment->dtype == GINC_F32
+               ? g
+               : mix_precision(g, (struct precision){experiment->dtype, .is_stored = is_gpu});
+}
+
 bool build_graphs(const struct experiment *experiment, bool optimizes, struct lowering *lowering) {
     const struct ginc_settings *settings = &experiment->settings;
     struct weights *weights = weights_create(experiment->arena);
@@ -64,14 +88,10 @@ bool build_graphs(const struct experiment *experiment, bool optimizes, struct lo
         return false;
     size_t forward_count = g->nodes.count;
     struct seed seeds[2];
-    size_t seed_count = 0;
-    if (g->outputs[GINC_LOSSES])
-        seeds[seed_count++] = (struct seed){g->outputs[GINC_LOSSES], input(g, GINC_LOSS_WEIGHTS)};
-    if (g->outputs[GINC_SCORED_LOSSES])
-        seeds[seed_count++] =
-            (struct seed){g->outputs[GINC_SCORED_LOSSES], input(g, GINC_SCORED_WEIGHTS)};
+    size_t seed_count = list_seeds(g, experiment, seeds);
     bool is_elementwise = HOOKS(optimizer, arg_object(experiment->train, "optimizer"))->update;
-    store_gradients(g, differentiate(g, seeds, seed_count), optimizes && is_elementwise);
+    store_gradients(g, differentiate(g, seeds, seed_count),
+                    optimizes && is_elementwise && !settings->num_gpus);
     if (arg_int(experiment->train, "recompute"))
         g = recompute_layers(g, forward_count);
     lowering->graphs[ENTRY_FORWARD] = forward;
@@ -80,6 +100,9 @@ bool build_graphs(const struct experiment *experiment, bool optimizes, struct lo
     lowering->graphs[ENTRY_INIT] = build_init_graph(experiment->diag, weights, settings->seed);
     set_counts(experiment, settings->eval_batch_size, lowering->max_counts[ENTRY_FORWARD]);
     set_counts(experiment, settings->batch_size, lowering->max_counts[ENTRY_GRADIENT]);
+    for (size_t kind = ENTRY_FORWARD; kind <= ENTRY_GRADIENT && !experiment->diag->errors; kind++)
+        lowering->graphs[kind] =
+            fit_to_target(experiment, lowering->graphs[kind], lowering->max_counts[kind]);
     return experiment->diag->errors == 0;
 }
 

@@ -16,7 +16,7 @@ extern const struct configurable train, dataset, checkpoint, evaluation, warm_st
     sentencepiece, tokenizer_json, bytes, bert, gpt2, fnet, pretrained_model, lora, causal_lm,
     masked_lm, regression, token_classification, question_answering, text_classification,
     polynomial_decay, cosine_decay, inverse_sqrt, constant_rate, one_device, multi_worker,
-    parameter_server, cpu, sum_fn, product_fn, bool_fn, string_split_fn;
+    parameter_server, mirrored, cpu, gpu, sum_fn, product_fn, bool_fn, string_split_fn;
 
 /* A `prepare` hook checks what the parameters' types cannot, reads the files that it must, infers
  * the arguments that were left open, and fills in its part of the experiment. False after an error.
@@ -74,6 +74,17 @@ bool check_sources(struct experiment *experiment, bool may_be_absent, row_visito
 /* cadence.c: the second needs the task and the data sets. */
 bool prepare_cadence(struct experiment *experiment);
 bool prepare_best_metric(struct experiment *experiment);
+
+/* precision.c */
+bool prepare_precision(struct experiment *experiment);
+/* What the loss is multiplied by, or null. */
+struct node *loss_scale(struct graph *g, const struct experiment *experiment);
+/* Stores a dynamic scale's next value, given the norm of the gradient that `current` gave. */
+void adjust_loss_scale(struct graph *g, struct node *current, struct node *norm);
+
+/* targets.c: settles train.strategy, given what may be used. */
+enum gpu_policy { ANY_DEVICE, CPU_IF_AUTO, CPU_ONLY };
+void choose_target(struct evaluator *evaluator, struct object *root, enum gpu_policy policy);
 
 /* warm_start.c: these do nothing without train.init_checkpoint. */
 bool prepare_warm_start(struct experiment *experiment);

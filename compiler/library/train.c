@@ -73,6 +73,15 @@ const struct configurable train = {
              .doc = "Also exports the encoder alone, to this folder in `model_dir`."},
             {"strategy", TYPE_STRATEGY, "'auto'", .on_resume = GINC_MAY_CHANGE,
              .doc = "Where to train. `'auto'` is settled when compiling."},
+            {"steps_per_loop", TYPE_INT | TYPE_NONE, "None", "[1, 1000]",
+             .on_resume = GINC_MAY_CHANGE,
+             .doc = "Updates that the device takes before the host waits for it. None is 20 on a "
+                    "GPU, else 1. It changes no result."},
+            {"dtype", TYPE_STRING, "'float32'", "float32|bfloat16|float16|fp32|bf16|fp16",
+             .doc = "What matrix products and attention take. Weights stay in float32."},
+            {"loss_scale", TYPE_FLOAT | TYPE_STRING | TYPE_NONE, "None", "[1e-30, 1e30]",
+             .doc = "Multiplies the loss, so that small gradients survive float16. `'dynamic'` "
+                    "finds the scale as it goes. None is that under float16, else no scale."},
             {"debug", TYPE_BOOL, "False", .on_resume = GINC_MAY_CHANGE,
              .doc = "Always train as with `--profile`."},
             {0},
@@ -126,6 +135,7 @@ static bool prepare_settings(struct experiment *experiment, const char *default_
         .has_num_steps = !arg_is_none(root, "num_steps"),
         .num_steps = arg_size(root, "num_steps"),
         .num_epochs = arg_real(root, "num_epochs"),
+        .steps_per_loop = arg_size(root, "steps_per_loop"),
         .seed = (uint64_t)arg_int(root, "seed"),
         .is_endless = arg_is_none(root, "num_steps") && arg_is_none(root, "num_epochs"),
     };
@@ -154,6 +164,7 @@ struct experiment *prepare_experiment(struct evaluator *evaluator, struct object
     /* These go on after an error wherever they can, so that one run reports as much as possible. */
     bool ok = prepare_settings(experiment, default_model_dir);
     ok &= prepare_cadence(experiment);
+    ok &= prepare_precision(experiment);
     ok &= HOOKS(schedule, schedule)->prepare(experiment, schedule);
     ok &= HOOKS(target, strategy)->prepare(experiment, strategy);
     ok &= prepare_datasets(experiment);

@@ -90,6 +90,15 @@ static void update_weight(const struct optimizer_hooks *hooks, struct update *u,
     }
 }
 
+/* Undoes the loss scale, and clips. Null if there is neither to do. */
+static struct node *gradient_factor(struct graph *g, double max_norm, struct node *current_scale) {
+    if (max_norm == 0)
+        return current_scale ? named(g, "unscale", divide(g, constant(g, 1), current_scale)) : NULL;
+    struct node *limit = constant(g, max_norm), *norm = input(g, GINC_GRADIENT_NORM);
+    struct node *scaled_limit = current_scale ? multiply(g, limit, current_scale) : limit;
+    return named(g, "clip", divide(g, limit, maximum(g, norm, scaled_limit)));
+}
+
 struct graph *build_update(const struct experiment *experiment, struct weights *weights) {
     const struct object *root = experiment->train, *optimizer = arg_object(root, "optimizer");
     const struct object *schedule = arg_object(root, "schedule");
@@ -105,14 +114,15 @@ struct graph *build_update(const struct experiment *experiment, struct weights *
     struct node *rate =
         HOOKS(schedule, schedule)->rate(g, schedule, arg_real(root, "learning_rate"));
     g->outputs[GINC_LEARNING_RATE] = named(g, "learning_rate", rate);
-    struct node *clip = NULL;
-    if (arg_real(root, "max_grad_norm") > 0) {
-        struct node *limit = constant(g, arg_real(root, "max_grad_norm"));
-        clip = named(g, "clip", divide(g, limit, maximum(g, input(g, GINC_GRADIENT_NORM), limit)));
-    }
+    struct node *current_scale = g->outputs[GINC_LOSS_SCALE] = loss_scale(g, experiment);
+    struct node *clip = gradient_factor(g, arg_real(root, "max_grad_norm"), current_scale);
     struct update shared = {g, optimizer, named(g, "step", scale(g, rate, -1))};
     shared.scalars = hooks->begin ? hooks->begin(g, optimizer, shared.step) : NULL;
     g->span = optimizer->span;
+    if (experiment->settings.scales_dynamically) {
+        adjust_loss_scale(g, current_scale, input(g, GINC_GRADIENT_NORM));
+        g->guard = input(g, GINC_GRADIENT_NORM);
+    }
     struct update *updates = list_updates(shared);
     for (size_t i = 0; i < weights->list.count; i++)
         if (!updates[i].weight->value.is_frozen)

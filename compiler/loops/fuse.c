@@ -66,7 +66,7 @@ static bool try_joining(struct fuser *fuser, struct group *group, struct node *n
     const struct node *first = group->kernel ? group->kernel : group->members.items[0];
     if (!same_shape(first->shape, node->shape) || (node->home && gives_output(fuser, group)) ||
         (node->is_repeat && !first->is_repeat) ||
-        (group->kernel && (!group->kernel->op->takes_epilogue || first->dtype != GINC_F32)))
+        (group->kernel && (!group->kernel->op->takes_epilogue || first->dtype == GINC_I32)))
         return false;
     PUSH(fuser->arena, group->members, node);
     fuser->schedule.group_of[node->id] = group;

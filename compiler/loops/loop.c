@@ -41,7 +41,7 @@ static enum access access_for(struct shape tensor, struct shape loop) {
 static size_t add_arg(struct builder *builder, struct node *node) {
     struct loop_arg arg = {short_name(node->home ? node->home->name : node->name), node->shape,
                            access_for(node->shape, builder->shape),
-                           .type = node->dtype == GINC_F32 ? SCALAR_FLOAT : SCALAR_BITS};
+                           node->dtype == GINC_I32 ? SCALAR_BITS : SCALAR_FLOAT, node->dtype};
     PUSH(builder->arena, builder->built.loop->args, arg);
     PUSH(builder->arena, builder->built.args, node);
     return builder->built.args.count - 1;
@@ -125,7 +125,8 @@ struct built_loop build_loop(struct arena *arena, const struct schedule *schedul
         if (is_needed_outside(schedule, group->members.items[i]))
             add_arg(&builder, group->members.items[i]);
     size_t result_count = builder.built.args.count;
-    if (kernel && result_count && !is_needed_outside(schedule, kernel))
+    if (kernel && result_count && !is_needed_outside(schedule, kernel) &&
+        builder.built.args.items[0]->dtype == kernel->dtype)
         builder.built.kernel_target = builder.built.args.items[0];
 
     struct scalar **results = NEW_ARRAY(arena, struct scalar *, result_count);
@@ -146,7 +147,7 @@ void add_loop_signature(struct text *out, const struct loop *loop) {
     add_words(out, (size_t[]){loop->cols, loop->takes_whole_rows, loop->args.count}, 3);
     for (size_t i = 0; i < loop->args.count; i++) {
         const struct loop_arg *arg = &loop->args.items[i];
-        add_words(out, (size_t[]){arg->access, arg->type, arg->stored ? arg->stored->id + 1 : 0},
+        add_words(out, (size_t[]){arg->access, arg->dtype, arg->stored ? arg->stored->id + 1 : 0},
                   3);
     }
     for (size_t i = 0; i < loop->body.scalars.count; i++) {

@@ -13,6 +13,7 @@ struct loop_arg {
     struct shape shape; /* of the first user's tensor; for comments */
     enum access access;
     enum scalar_type type;
+    enum ginc_dtype dtype;          /* in memory */
     struct scalar *loaded, *stored; /* either may be null; all loads come before any store */
 };
 

@@ -17,7 +17,7 @@ struct region {
 };
 
 static size_t size_in_region(const struct ginc_tensor *tensor) {
-    size_t row_bytes = tensor->cols * sizeof(float);
+    size_t row_bytes = tensor->cols * ginc_dtype_bytes(tensor->dtype);
     return tensor->count != GINC_FIXED ? row_bytes
                                        : (tensor->rows * row_bytes / CACHE_LINE + 1) * CACHE_LINE;
 }

@@ -1,5 +1,5 @@
-/* Loops and routines as C. A scalar with a name, or with several uses, gets a line of its own, in
- * the outermost loop where it can stand. The rest are written where they are used. */
+/* Loops and routines as C or CUDA. A scalar with a name, or with several uses, gets a line of its
+ * own, in the outermost loop where it can stand. The rest are written where they are used. */
 #include "printer/c_text.h"
 
 #include <math.h>
@@ -189,15 +189,55 @@ static const char *loop_comment(struct arena *arena, const struct loop *loop) {
     return wrapped.data + strlen("/* ");
 }
 
+size_t thread_width(const struct loop *loop) {
+    return loop->cols % 4 == 0 ? 4 : loop->cols % 2 == 0 ? 2 : 1;
+}
+
+/* How a loop comes by its tensors. */
+struct arguments {
+    struct text pointers, loads, stores;
+};
+
+static struct term c_argument(struct arguments *out, const struct loop_arg *arg, size_t index,
+                              const char *name) {
+    struct arena *arena = out->pointers.arena;
+    text_printf(&out->pointers, "    %s%s *%s = args[%zu]; /* %s */\n", arg->stored ? "" : "const ",
+                type_names[arg->type], name, index, shape_text(arena, arg->shape));
+    return element(arena, name, arg->access);
+}
+
+/* What varies along a row moves between memory and registers in one piece. */
+static struct term cuda_argument(struct arguments *out, const struct loop_arg *arg, size_t index,
+                                 const char *name) {
+    static const char *const types[] = {"float", "uint32_t", "__nv_bfloat16", "__half"};
+    struct arena *arena = out->pointers.arena;
+    const char *pointer = arena_printf(arena, "(%s *)launch.args[%zu]", types[arg->dtype], index);
+    const char *shape = shape_text(arena, arg->shape);
+    if (arg->access == ACCESS_SINGLE || arg->access == ACCESS_BY_ROW) {
+        text_printf(&out->pointers, "    const auto *%s = %s; /* %s */\n", name, pointer, shape);
+        return element(arena, name, arg->access);
+    }
+    if (arg->loaded)
+        text_printf(&out->loads, "        auto %s = ginc_load<WIDTH>(%s + first%s); /* %s */\n",
+                    name, pointer, arg->access == ACCESS_EACH ? "" : " % COLS", shape);
+    else
+        text_printf(&out->loads, "        ginc_piece<%s, WIDTH> %s; /* %s */\n", types[arg->dtype],
+                    name, shape);
+    if (arg->stored)
+        text_printf(&out->stores, "        ginc_store(%s + first, %s);\n", pointer, name);
+    return (struct term){arena_printf(arena, "%s.at[i]", name), false, EACH_COLUMN};
+}
+
 void print_loop(struct text *out, const struct loop *loop, const char *name,
-                const struct namer *routines) {
+                const struct namer *routines, bool is_cuda) {
     struct arena *arena = out->arena;
     struct body_printer printer = body_printer_create(arena, &loop->body, routines);
     static const char *const locals[] = {"args", "block", "r", "c", "bottom", "left", "right"};
     for (size_t i = 0; i < COUNT_OF(locals); i++)
         namer_take(&printer.namer, locals[i]);
 
-    struct text args = {.arena = arena};
+    struct text empty = {.arena = arena};
+    struct arguments args = {empty, empty, empty};
     struct term elements[GINC_MAX_LOOP_ARGS];
     for (size_t i = 0; i < loop->args.count; i++) {
         const struct loop_arg *arg = &loop->args.items[i];
@@ -205,12 +245,10 @@ void print_loop(struct text *out, const struct loop *loop, const char *name,
             namer_take(&printer.namer, is_name_taken(routines, arg->name)
                                            ? arena_printf(arena, "%s_out", arg->name)
                                            : arg->name);
-        elements[i] = element(arena, arg_name, arg->access);
-        text_printf(&args, "    %s%s *%s = args[%zu]; /* %s */\n", arg->stored ? "" : "const ",
-                    type_names[arg->type], arg_name, i, shape_text(arena, arg->shape));
+        elements[i] = (is_cuda ? cuda_argument : c_argument)(&args, arg, i, arg_name);
     }
-    if (!loop->takes_whole_rows)
-        text_add(&args, "    const size_t left = block->left, right = block->right;\n");
+    if (!loop->takes_whole_rows && !is_cuda)
+        text_add(&args.pointers, "    const size_t left = block->left, right = block->right;\n");
 
     for (size_t id = 0; id < loop->body.scalars.count; id++) {
         const struct scalar *scalar = loop->body.scalars.items[id];
@@ -229,12 +267,20 @@ void print_loop(struct text *out, const struct loop *loop, const char *name,
             text_printf(&printer.statements[EACH_COLUMN], "            %s = %s;\n",
                         elements[i].text, printer.terms[loop->args.items[i].stored->id].text);
 
-    add_template(out, "loop.c.in",
-                 (const char *[]){"comment", loop_comment(arena, loop), "name", name, "cols",
-                                  arena_printf(arena, "%zu", loop->cols), "args", args.data, "once",
-                                  text_string(&printer.statements[ONCE]), "each_row",
-                                  text_string(&printer.statements[EACH_ROW]), "left",
-                                  loop->takes_whole_rows ? "0" : "left", "right",
-                                  loop->takes_whole_rows ? "COLS" : "right", "each_column",
-                                  printer.statements[EACH_COLUMN].data, NULL});
+    // clang-format off
+    add_template(out, is_cuda ? "gpu_loop.c.in" : "loop.c.in", (const char *[]){
+        "comment", loop_comment(arena, loop),
+        "name", name,
+        "cols", arena_printf(arena, "%zu", loop->cols),
+        "width", arena_printf(arena, "%zu", thread_width(loop)),
+        "args", text_string(&args.pointers),
+        "loads", text_string(&args.loads),
+        "stores", text_string(&args.stores),
+        "once", text_string(&printer.statements[ONCE]),
+        "each_row", text_string(&printer.statements[EACH_ROW]),
+        "left", loop->takes_whole_rows ? "0" : "left",
+        "right", loop->takes_whole_rows ? "COLS" : "right",
+        "each_column", printer.statements[EACH_COLUMN].data,
+        NULL});
+    // clang-format on
 }

@@ -4,16 +4,37 @@
 #include "printer/c_text.h"
 #include "printer/printer.h"
 
-static const char *print_loops(const struct loop_program *program, struct c_names *names,
-                               const struct namer *routines) {
+static void reserve_cuda_words(struct namer *namer) {
+    static const char *const words[] = {
+        "and",   "catch", "class", "delete",   "first",   "friend",  "i",      "launch",
+        "loops", "new",   "not",   "operator", "or",      "private", "public", "template",
+        "this",  "throw", "try",   "using",    "virtual", "xor"};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        namer_take(namer, words[i]);
+}
+
+/* The routines and the loops. */
+static const char *print_code(const struct loop_program *program, struct c_names *names,
+                              struct namer *routine_names, bool is_cuda) {
     struct text out = {.arena = names->loops.arena};
+    struct text routines = out, loops = out, definitions = out, declarations = out;
+    if (is_cuda)
+        reserve_cuda_words(routine_names);
+    print_routines(&routines, program, routine_names);
     for (size_t i = 0; i < program->loops.count; i++) {
         const struct loop *loop = program->loops.items[i];
         const char *name = namer_take(&names->globals, loop->name);
         *map_slot_bytes(&names->loops, &loop, sizeof(void *)) = (void *)name;
-        print_loop(&out, loop, name, routines);
+        print_loop(&loops, loop, name, routine_names, is_cuda);
+        text_printf(&definitions, "extern \"C\" const ginc_gpu_loop %s[] = {{loops::%s, %zu}};\n",
+                    name, name, thread_width(loop));
+        text_printf(&declarations, "extern const struct ginc_gpu_loop %s[];\n", name);
     }
-    return text_string(&out);
+    add_template(&out, is_cuda ? "gpu_loops.c.in" : "cpu_loops.c.in",
+                 (const char *[]){"routines", text_string(&routines), "loops", text_string(&loops),
+                                  "definitions", text_string(&definitions), "declarations",
+                                  text_string(&declarations), NULL});
+    return out.data;
 }
 
 static const char *print_tensor_names(const struct loop_program *program, struct c_names *names) {
@@ -38,17 +59,16 @@ void print_c(struct text *out, const struct printed_program *program) {
     struct c_names names = {namer_create(arena, &routine_names),
                             NEW_ARRAY(arena, const char *, program->loops->tensors.count),
                             {.arena = arena}};
-    struct text routines = {.arena = arena};
-    print_routines(&routines, program->loops, &routine_names);
-    const char *loops = print_loops(program->loops, &names, &routine_names);
+    bool is_cuda = program->experiment->settings.num_gpus;
+    const char *code = print_code(program->loops, &names, &routine_names, is_cuda);
     const char *tensor_names = print_tensor_names(program->loops, &names);
     struct c_data data = print_c_data(program, &names);
     // clang-format off
     add_template(out, "program.c.in", (const char *[]){
         "version", GINC_VERSION,
         "summary", program_summary(arena, program->experiment),
-        "routines", text_string(&routines),
-        "loops", loops,
+        "code", code,
+        "end", is_cuda ? "\n#endif\n" : "",
         "tensor_names", tensor_names,
         "tables", data.tables,
         "members", data.members,

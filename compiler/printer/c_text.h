@@ -32,7 +32,9 @@ const char *namer_take(struct namer *namer, const char *wanted);
 /* c_loops.c */
 void print_routines(struct text *out, const struct loop_program *program, struct namer *namer);
 void print_loop(struct text *out, const struct loop *loop, const char *name,
-                const struct namer *routines);
+                const struct namer *routines, bool is_cuda);
+/* The columns that each of a GPU's threads takes. */
+size_t thread_width(const struct loop *loop);
 
 /* c_data.c */
 struct c_names {

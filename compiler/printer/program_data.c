@@ -12,9 +12,10 @@ static const char *const count_names[GINC_COUNT_KINDS] = {
     "GINC_FIXED", "GINC_EXAMPLES", "GINC_TOKENS", "GINC_DISTINCT_TOKENS", "GINC_SCORED"};
 static const char *const place_names[] = {"GINC_SCRATCH", "GINC_WEIGHTS", "GINC_GRADIENTS",
                                           "GINC_STATE",   "GINC_INPUT",   "GINC_KEY"};
-static const char *const dtype_names[] = {"GINC_F32", "GINC_I32"};
+static const char *const dtype_names[] = {"GINC_F32", "GINC_I32", "GINC_BF16", "GINC_F16"};
 static const char *const output_names[GINC_OUTPUT_KINDS] = {
-    "GINC_LOSSES", "GINC_SCORED_LOSSES", "GINC_LOGITS", "GINC_GUESSES", "GINC_LEARNING_RATE"};
+    "GINC_LOSSES",  "GINC_SCORED_LOSSES", "GINC_LOGITS",
+    "GINC_GUESSES", "GINC_LEARNING_RATE", "GINC_LOSS_SCALE"};
 
 /* Null for a plain number. */
 static const char *offset_spelling(struct arena *arena, const struct ginc_tensor *tensor) {
@@ -101,15 +102,19 @@ static void write_call(struct data_writer *w, const struct printed_program *prog
     const char *place = place_text(w->arena, call->span);
     w->begin(w, NEXT_ROW,
              (struct aggregate){call_comment(w->arena, program->loops, call, place), true});
-    put_runtime(w, positional(CALL_MEMBER(kernel)), call->kernel);
+    bool is_gpu = program->experiment->settings.num_gpus;
+    put_runtime(w, positional(CALL_MEMBER(kernel)),
+                is_gpu ? arena_printf(w->arena, "gpu_%s", call->kernel) : call->kernel);
     if (call->operands[0])
         put_tensors(w, positional(CALL_MEMBER(operands)), call->operands);
     if (call->loop) {
-        w->put(w, CALL_MEMBER(loop), (struct datum){DATUM_LOOP, .loop = call->loop});
-        put_tensors(w, positional(CALL_MEMBER(loop_args)), call->loop_args);
+        w->put(w, is_gpu ? CALL_MEMBER(gpu_loop) : CALL_MEMBER(loop),
+               (struct datum){DATUM_LOOP, .loop = call->loop});
+        put_tensors(w, is_gpu ? CALL_MEMBER(loop_args) : positional(CALL_MEMBER(loop_args)),
+                    call->loop_args);
     }
     write_options(w, &(struct ginc_call){.options = call->options});
-    put_runtime(w, CALL_MEMBER(matmul), call->matmul);
+    put_runtime(w, CALL_MEMBER(matmul), is_gpu ? NULL : call->matmul);
     put_string(w, CALL_MEMBER(source), program->options.keeps_sources ? place : NULL);
     w->end(w);
 }

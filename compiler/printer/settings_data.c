@@ -73,6 +73,10 @@ static void write_training(struct data_writer *w, const struct ginc_settings *se
     PUT(w, settings, best_metric);
     PUT(w, settings, lower_is_better);
     PUT(w, settings, patience);
+    PUT(w, settings, scales_dynamically);
+    PUT(w, settings, steps_per_loop);
+    PUT(w, settings, num_gpus);
+    PUT(w, settings, first_gpu);
     PUT(w, settings, debug);
     PUT(w, settings, bytes_per_pack);
     PUT(w, settings, uses_mpi_sum);

@@ -1,8 +1,10 @@
 /* The CPU as a device. One team of threads works through everything that is queued. */
 #include "devices/cpu.h"
 
+#include "devices/calls.h"
 #include "devices/hazards.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 static struct cpu *as_cpu(struct device *device) {
@@ -23,6 +25,7 @@ static struct device *open_cpu(const struct ginc_program *program, struct device
         free(cpu);
         return NULL;
     }
+    snprintf(cpu->device.name, sizeof cpu->device.name, "%zu threads", needs.threads);
     cpu->team = team_create(needs.threads);
     cpu->forward_hazards = find_hazards(program, &program->forward);
     if (needs.gradient_slots) {
@@ -82,19 +85,10 @@ static void run_update(struct cpu *cpu, struct worker *worker, const struct requ
     cpu_walk(cpu, worker, &cpu->device.program->update, request->feed, 0);
 }
 
-static bool writes(const struct ginc_call *call, ginc_id id) {
-    bool is_named = false;
-    for (size_t i = 0; i < GINC_MAX_LOOP_ARGS; i++)
-        is_named |= call->loop_args[i] == id;
-    return is_named;
-}
-
 /* The rate is worked out before any weight is touched. */
 static void run_schedule(struct cpu *cpu, struct worker *worker, const struct request *request) {
     struct ginc_entry first = cpu->device.program->update;
-    first.call_count = 1;
-    while (!writes(&first.calls[first.call_count - 1], first.outputs[GINC_LEARNING_RATE]))
-        first.call_count++;
+    first.call_count = count_schedule_calls(&first);
     cpu_walk(cpu, worker, &first, request->feed, 0);
 }
 
@@ -169,10 +163,7 @@ static void drain(struct cpu *cpu) {
 static bool finish(struct device *device, struct error *error) {
     struct cpu *cpu = as_cpu(device);
     drain(cpu);
-    const struct ginc_call *call = cpu->failed_call;
-    return !call || fail(error, "%s gave a value that is not finite, in %s%s%s", call->kernel->name,
-                         cpu->failed_tensor->name, call->source ? ", from " : "",
-                         call->source ? call->source : "");
+    return !cpu->failed_call || fail_not_finite(error, cpu->failed_call, cpu->failed_tensor);
 }
 
 static char *host_memory(struct device *device, enum ginc_place place) {

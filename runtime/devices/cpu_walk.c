@@ -1,5 +1,6 @@
 /* Walks an entry point's calls, sharing each among the threads. A thread that finds nothing left of
  * one call goes on to the next, and waits only for the calls that that one depends on. */
+#include "devices/calls.h"
 #include "devices/cpu.h"
 #include "support/machine.h"
 
@@ -111,13 +112,6 @@ void cpu_record(struct cpu *cpu, const struct worker *worker, struct timed_op op
         profile_record(cpu->device.profile, op, began);
 }
 
-static const char *phase_of(const struct ginc_program *program, const struct ginc_entry *entry) {
-    return entry == &program->init       ? "init"
-           : entry == &program->forward  ? "forward"
-           : entry == &program->gradient ? "gradient"
-                                         : "update";
-}
-
 /* A kernel in the update sums along rows, and what follows it needs the sums of all. */
 static void merge_results(struct walk *walk, struct worker *worker) {
     const struct job *job = &walk->job;
@@ -164,6 +158,7 @@ void cpu_walk_part(struct cpu *cpu, struct worker *worker, const struct ginc_ent
                         entry == &program->update ? cpu->device.shard : (struct shard){0}};
     void *workspace = cpu->workspaces + worker->index * cpu->workspace_bytes;
     const uint32_t *hazards = hazards_of(&walk);
+    size_t checked = count_checked_calls(program, entry);
     for (size_t i = request->first; i < request->end; i++) {
         const struct ginc_call *call = &entry->calls[i];
         double began = cpu_clock(cpu, worker);
@@ -182,7 +177,7 @@ void cpu_walk_part(struct cpu *cpu, struct worker *worker, const struct ginc_ent
             meet(worker);
         merge_results(&walk, worker);
         cpu_record(cpu, worker, op, began);
-        if (program->settings.check_every_result)
+        if (i < checked)
             share_tasks(worker, 1, check_results, &walk);
     }
     meet(worker);

@@ -21,6 +21,7 @@ struct device_needs {
     size_t threads;
     size_t gradient_slots; /* 0 if the device will not train */
     struct shard shard;
+    size_t ranks, host_rank; /* of the job, and among those on this host; 0 in a lone process */
 };
 
 struct ginc_device {
@@ -49,7 +50,7 @@ struct ginc_device {
     bool (*finish)(struct device *device, struct error *error);
 
     /* The weights or slot 0, up to date and in the host's memory, to read or to change. It brings
-     * the state up to date too. */
+     * the state up to date too. It is the host's until the next request. */
     char *(*memory)(struct device *device, enum ginc_place place);
     /* Where row 0 of a weight, its state or its gradient is, as things stand. Of the state, only
      * the owned rows exist. */
@@ -62,4 +63,5 @@ struct device {
     const struct ginc_program *program;
     struct shard shard;
     struct profile *profile; /* to record in; may be null */
+    char name[96];           /* for the user, such as "2 threads" */
 };

@@ -27,6 +27,8 @@ struct job {
     size_t row_parts, col_parts; /* the cut: there are row_parts * col_parts tasks */
 };
 
+struct gpu_job;
+
 struct ginc_kernel {
     const char *name;
     size_t result_count;
@@ -40,12 +42,13 @@ struct ginc_kernel {
     bool (*phase)(const struct job *job, size_t index, struct job *part, struct ginc_call *call);
     /* Of its products, once it has been cut. May be null. */
     double (*flops)(const struct job *job);
-    bool ends_with_room; /* its last result is only room to work in */
+    bool ends_with_room;                       /* its last result is only room to work in */
+    void (*launch)(const struct gpu_job *job); /* a GPU's kernel has this in place of `run` */
 };
 
 /* The tensor that a call is known by. */
 static inline ginc_id call_result(const struct ginc_call *call) {
-    return call->loop ? call->loop_args[0] : call->operands[0];
+    return call->loop_args[0] ? call->loop_args[0] : call->operands[0];
 }
 
 static inline double product_flops(const struct job *job) {

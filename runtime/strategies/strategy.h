@@ -10,6 +10,7 @@ struct cluster {
     size_t cores; /* this rank's share of its host's */
     size_t gradient_slots;
     struct shard shard;
+    size_t host_rank; /* among the ranks on its host */
 };
 
 /* But for `attach`, all ranks call each of these together. */

@@ -70,6 +70,11 @@ static bool check_launch(struct session *session, size_t launched, bool is_share
     if (!is_shared)
         return fail(&session->error, "only train, verify and eval, without --watch, use several "
                                      "ranks; run this in one process");
+    size_t gpus = session->program->settings.num_gpus;
+    if (gpus > 1 && parts % (ranks * gpus))
+        return fail(&session->error,
+                    "%zu ranks of %zu GPUs do not divide train.num_microbatches, which is %zu",
+                    ranks, gpus, parts);
     return parts % ranks == 0 ||
            fail(&session->error, "%zu ranks do not divide train.num_microbatches, which is %zu",
                 ranks, parts);
@@ -121,8 +126,9 @@ bool join_ranks(struct session *session, bool is_shared) {
         return false;
     char host[256] = "";
     gethostname(host, sizeof host - 1);
-    say("rank %zu of %zu: %zu threads of the CPU on %s", cluster->rank, cluster->size,
-        session->options.threads, host);
+    size_t gpus = program->settings.num_gpus;
+    say("rank %zu of %zu: %zu %s on %s", cluster->rank, cluster->size,
+        gpus ? gpus : session->options.threads, gpus ? "of the GPUs" : "threads of the CPU", host);
     if (is_follower(session))
         fall_silent();
     return true;

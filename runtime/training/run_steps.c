@@ -5,6 +5,7 @@
 #include "training/ranks.h"
 #include "training/run.h"
 
+#include <math.h>
 #include <string.h>
 
 static bool is_out_of_patience(const struct run *run) {
@@ -30,10 +31,12 @@ static bool log_loss(struct run *run, enum log_kinds kind, size_t period, struct
     *mean = (struct loss_mean){0};
     json_t *values =
         json_pack("{sf sf}", "loss", loss, "learning_rate", (double)run->trainer.learning_rate);
+    if (run->trainer.loss_scale)
+        json_object_set_new(values, "loss_scale", json_real(run->trainer.loss_scale));
     if (kind == TO_LINES) {
         json_object_update(run->state.latest, values);
         progress_log(&run->progress, run->state.step, loss);
-    } else {
+    } else if (isfinite(run->trainer.gradient_norm)) {
         json_object_set_new(values, "grad_norm", json_real(run->trainer.gradient_norm));
     }
     bool ok = logs_add(&run->logs, kind, run->state.step, values, &run->session->error);
@@ -41,18 +44,38 @@ static bool log_loss(struct run *run, enum log_kinds kind, size_t period, struct
     return ok;
 }
 
-static bool is_evaluation_due(const struct run *run) {
+/* 0 if only the clock decides. */
+static size_t evaluation_period(const struct run *run) {
     const struct ginc_settings *settings = &run->session->program->settings;
-    size_t period = settings->eval_steps          ? settings->eval_steps
-                    : settings->throttle_secs > 0 ? 1
-                                                  : run->trainer.steps_per_epoch;
-    return run->eval_sets.count && (is_last_step(run) || (run->state.step % period == 0 &&
-                                                          steady_seconds() >= run->earliest_check));
+    return settings->eval_steps || settings->throttle_secs > 0 ? settings->eval_steps
+                                                               : run->trainer.steps_per_epoch;
+}
+
+static bool is_evaluation_due(const struct run *run) {
+    size_t period = evaluation_period(run);
+    bool is_turn = period ? run->state.step % period == 0 : !is_device_ahead(&run->trainer);
+    return run->eval_sets.count &&
+           (is_last_step(run) || (is_turn && steady_seconds() >= run->earliest_check));
+}
+
+/* The next step that may need the weights, or whose time is logged. */
+static size_t next_pause(const struct run *run) {
+    const struct ginc_settings *settings = &run->session->program->settings;
+    const size_t periods[] = {settings->log_steps, settings->checkpoint_steps,
+                              run->eval_sets.count ? evaluation_period(run) : 0};
+    size_t stop = run->session->options.stop_after;
+    size_t pause = stop < run->trainer.total_steps ? stop : run->trainer.total_steps;
+    for (size_t i = 0; i < sizeof periods / sizeof *periods; i++) {
+        size_t next = periods[i] ? (run->state.step / periods[i] + 1) * periods[i] : pause;
+        pause = next < pause ? next : pause;
+    }
+    return pause;
 }
 
 static bool advance(struct run *run) {
     const struct ginc_settings *settings = &run->session->program->settings;
     struct run_state *state = &run->state;
+    run->trainer.horizon = next_pause(run);
     call_step(run->session, state->step);
     if (!take_step(&run->trainer, state->step, &run->session->error))
         return false;
@@ -136,7 +159,8 @@ bool train_until_stopped(struct run *run) {
     for (;;) {
         if (state->awaits_evaluation && !evaluate_now(run))
             return false;
-        if (has_run_ended(run) || stop_signal() || state->step >= run->session->options.stop_after)
+        bool is_signalled = stop_signal() && !is_device_ahead(&run->trainer);
+        if (has_run_ended(run) || is_signalled || state->step >= run->session->options.stop_after)
             return save(run);
         if (!advance(run))
             return false;

@@ -14,9 +14,11 @@ bool session_open(struct session *session, bool trains) {
                     "compile it here, or with a lower --march",
                     program->march);
     struct device_needs needs = {session->options.threads};
-    if (trains && session->cluster)
-        needs = (struct device_needs){needs.threads, session->cluster->gradient_slots,
-                                      session->cluster->shard};
+    const struct cluster *cluster = session->cluster;
+    if (cluster)
+        needs = (struct device_needs){needs.threads, trains ? cluster->gradient_slots : 0,
+                                      trains ? cluster->shard : needs.shard, cluster->size,
+                                      cluster->host_rank};
     else if (trains)
         needs.gradient_slots = program->strategy->gradient_slots(&program->settings);
     if (!example_maker_open(&session->maker, program, &session->error))

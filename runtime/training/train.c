@@ -29,13 +29,14 @@ static bool restore(struct run *run) {
 }
 
 static void announce(const struct run *run) {
-    size_t total = run->trainer.total_steps, threads = run->session->options.threads;
+    size_t total = run->trainer.total_steps;
+    const char *device = run->session->device->name;
     if (run->folder.has_checkpoint)
         say("resuming from the checkpoint of step %zu", run->state.step);
     if (total == ENDLESS)
-        say("training until stopped on %zu threads, in %s", threads, run->folder.path);
+        say("training until stopped on %s, in %s", device, run->folder.path);
     else
-        say("training for %zu steps on %zu threads, in %s", total, threads, run->folder.path);
+        say("training for %zu steps on %s, in %s", total, device, run->folder.path);
 }
 
 static bool return_to_best(struct run *run) {

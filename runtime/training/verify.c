@@ -129,8 +129,7 @@ static bool confirm(struct replay *replay, const struct claim *claim) {
 
 static bool replay_claims(struct replay *replay, const claim_list *claims) {
     size_t first = replay->step, last = claims->items[claims->count - 1].step;
-    say("replaying from step %zu to %zu on %zu threads", first, last,
-        replay->session->options.threads);
+    say("replaying from step %zu to %zu on %s", first, last, replay->session->device->name);
     replay->progress = progress_begin(first, last);
     catch_stop_signals(); /* so that no temporary folder is left */
     json_t *checkpoints = json_array();

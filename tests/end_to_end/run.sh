@@ -6,7 +6,8 @@ shopt -s inherit_errexit
 BUILD=$(realpath "$1")
 SOURCE=$(realpath "$(dirname "$0")/../..")
 export BUILD SOURCE PATH="$BUILD:$PATH"
-unset CC GINC_LLVM OMP_NUM_THREADS
+unset CC CUDACXX GINC_LLVM OMP_NUM_THREADS
+export CUDA_VISIBLE_DEVICES= # so that 'auto' is the CPU on every machine
 # shellcheck source=/dev/null
 source "$2"
 
@@ -126,6 +127,19 @@ train_into() {
 
 same_weights() {
     cmp "$1/export/model.safetensors" "$2/export/model.safetensors"
+}
+
+# Lets mpirun start any number of ranks, on this machine alone.
+allow_ranks() {
+    export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+    export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_single_copy_mechanism=none
+    export OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_orte_tmpdir_base=$WORK
+    export ASAN_OPTIONS=detect_leaks=0 # Open MPI's own are many
+}
+
+# on RANKS PROGRAM FOLDER [the program's options]
+on() {
+    timeout 120 mpirun -n "$1" "./$2" --model_dir="$3" "${@:4}" >"$3.json" 2>err || fail "$(cat err)"
 }
 
 "$3"

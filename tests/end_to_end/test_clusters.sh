@@ -8,15 +8,7 @@ make_job() {
     printf '%s\n' "train.num_microbatches = 4" "train.num_steps = 40" "train.log_steps = 5" >>model.gin
     sed -i '147,$d' train.csv
     ginc model.gin --gin.train.strategy=multi_worker --check >/dev/null || skip "built without MPI"
-    export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
-    export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_single_copy_mechanism=none
-    export OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_orte_tmpdir_base=$WORK
-    export ASAN_OPTIONS=detect_leaks=0 # Open MPI's own are many
-}
-
-# on RANKS PROGRAM FOLDER [the program's options]
-on() {
-    timeout 120 mpirun -n "$1" "./$2" --model_dir="$3" "${@:4}" >"$3.json" 2>err || fail "$(cat err)"
+    allow_ranks
 }
 
 # Weights, the optimizer's state, every logged figure and the final metrics.

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from harness import Experiment
 
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # so that ginc and its oracles use the CPU everywhere
+
 
 @pytest.fixture
 def experiment(tmp_path):

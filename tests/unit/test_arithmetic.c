@@ -1,5 +1,6 @@
 /* The primitives that light ops expand to, run in float32 here, against libm in float64. */
 #include "graph/passes.h"
+#include "loops/rounding.h"
 #include "loops/routines.h"
 #include "samples.h"
 #include "unit.h"
@@ -197,12 +198,40 @@ TEST(random_draws_have_the_right_distribution) {
     arena_destroy(m.arena);
 }
 
+/* A type with so many bits of precision, whose normal numbers lie in [2^lowest, 2^(highest + 1)).
+ */
+static double nearest(double x, int bits, int lowest, int highest) {
+    int exponent = x == 0 || ilogb(x) < lowest ? lowest : ilogb(x);
+    double unit = ldexp(1, exponent + 1 - bits), rounded = nearbyint(x / unit) * unit;
+    return fabs(rounded) < ldexp(2, highest) ? rounded : x * INFINITY;
+}
+
+/* Every float's upper half, with the lower halves that lie at and beside ties. */
+TEST(rounding_to_16_bits_is_exact) {
+    static const uint32_t lows[] = {0,      0x0FFF, 0x1000, 0x1001, 0x3000,
+                                    0x7FFF, 0x8000, 0xF000, 0xFFFF};
+    struct machine m = machine_create();
+    for (size_t i = 0; i < COUNT_OF(lows) << 16; i++) {
+        union word x = {.bits = (uint32_t)i << 16 | lows[i >> 16]};
+        float found[] = {call(&m, &bfloat16_routine, &x).real, call(&m, &float16_routine, &x).real};
+        double wanted[] = {isfinite(x.real) ? nearest(x.real, 8, -126, 127) : x.real,
+                           isfinite(x.real) ? nearest(x.real, 11, -14, 15) : x.real};
+        for (size_t type = 0; type < 2; type++)
+            CHECK(isnan(x.real)
+                      ? isnan(found[type])
+                      : found[type] == wanted[type] && !signbit(found[type]) == !signbit(x.real),
+                  "%a gives %a, not %a", x.real, found[type], wanted[type]);
+    }
+    arena_destroy(m.arena);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_light_op_matches_the_reference),
         cmocka_unit_test(elementary_functions_are_accurate_over_their_range),
         cmocka_unit_test(a_wave_is_accurate_after_many_turns_and_exact_at_quarters),
         cmocka_unit_test(extreme_inputs_neither_wrap_nor_hide_nan),
+        cmocka_unit_test(rounding_to_16_bits_is_exact),
         cmocka_unit_test(random_draws_have_the_right_distribution),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

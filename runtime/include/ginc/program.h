@@ -21,7 +21,12 @@ enum ginc_count {
     GINC_COUNT_KINDS,
 };
 
-enum ginc_dtype { GINC_F32, GINC_I32 };
+/* Only a GPU stores the last two. The CPU keeps such values as floats. */
+enum ginc_dtype { GINC_F32, GINC_I32, GINC_BF16, GINC_F16 };
+
+static inline size_t ginc_dtype_bytes(enum ginc_dtype dtype) {
+    return dtype >= GINC_BF16 ? 2 : 4;
+}
 
 /* What a tensor's offset counts from. */
 enum ginc_place {
@@ -69,6 +74,7 @@ enum ginc_output {
     GINC_LOGITS,
     GINC_GUESSES, /* for each scored token: the likeliest ids, then their probabilities */
     GINC_LEARNING_RATE,
+    GINC_LOSS_SCALE, /* that the gradient was multiplied by */
     GINC_OUTPUT_KINDS,
 };
 
@@ -124,8 +130,9 @@ struct ginc_call {
     ginc_loop *loop;                     /* the kernel runs it on each block that it finishes */
     ginc_id loop_args[GINC_MAX_LOOP_ARGS];
     struct ginc_options options;
-    const struct ginc_kernel *matmul; /* for a kernel that is made of matrix products */
-    const char *source;               /* the gin line; only under -O0 and -g */
+    const struct ginc_kernel *matmul;     /* for a kernel that is made of matrix products */
+    const char *source;                   /* the gin line; only under -O0 and -g */
+    const struct ginc_gpu_loop *gpu_loop; /* a GPU's `loop`; see ginc/gpu.h */
 };
 
 /* Each kernel sets its results; none adds to them. */
@@ -156,6 +163,15 @@ extern const struct ginc_kernel ginc_shift_columns, /* y; x */
     ginc_mix_rows_grad, /* the sum over examples of a b^T; a, b */
     ginc_fourier,       /* y; x, the twiddles down an example and across it */
     ginc_hermite_basis; /* basis */
+
+/* The same kernels for a GPU, and two products that add a row, or a matrix, which comes last. */
+extern const struct ginc_kernel ginc_gpu_map, ginc_gpu_matmul, ginc_gpu_matmul_bias,
+    ginc_gpu_matmul_add, ginc_gpu_gather, ginc_gpu_scatter, ginc_gpu_sum_rows, ginc_gpu_layer_norm,
+    ginc_gpu_layer_norm_grad, ginc_gpu_layer_norm_scale_grad, ginc_gpu_attention,
+    ginc_gpu_attention_grad, ginc_gpu_cross_entropy, ginc_gpu_row_max, ginc_gpu_span_loss,
+    ginc_gpu_vocabulary_loss, ginc_gpu_vocabulary_loss_grad, ginc_gpu_shift_columns,
+    ginc_gpu_row_squares, ginc_gpu_rotate, ginc_gpu_mix_rows, ginc_gpu_mix_rows_grad,
+    ginc_gpu_fourier, ginc_gpu_hermite_basis;
 
 struct ginc_entry {
     const struct ginc_call *calls;
@@ -243,9 +259,11 @@ struct ginc_task {
     bool has_sentence_task, swaps_sentences; /* otherwise it replaces the second */
 };
 
-/* The last two need MPI. */
-extern const struct ginc_strategy ginc_one_device, ginc_multi_worker, ginc_parameter_server;
-extern const struct ginc_device ginc_cpu;
+extern const struct ginc_strategy ginc_one_device, ginc_multi_worker,
+    ginc_parameter_server, /* MPI */
+    ginc_mirrored,         /* NCCL */
+    ginc_gpu_multi_worker; /* both */
+extern const struct ginc_device ginc_cpu, ginc_gpu;
 
 struct ginc_settings {
     const char *model_dir;
@@ -276,6 +294,10 @@ struct ginc_settings {
     bool uses_mpi_sum;
     bool sums_rank_means; /* each rank averages over its own examples, and those gradients are added
                            */
+    bool scales_dynamically; /* a gradient that is not finite skips its update */
+    size_t steps_per_loop;   /* that the device may take before the host waits; 0 is 1 */
+    size_t num_gpus;         /* of each process */
+    size_t first_gpu;        /* counts from 1; 0 for the rank's own on its host */
 };
 
 enum ginc_on_resume {

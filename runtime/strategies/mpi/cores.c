@@ -1,4 +1,4 @@
-/* How many threads a rank should start. */
+/* A rank's share of its host. */
 #include "strategies/mpi/mpi_cluster.h"
 #include "support/machine.h"
 
@@ -6,11 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-size_t share_of_cores(void) {
+void share_host(struct cluster *cluster) {
     MPI_Comm host;
-    int count;
+    int count, rank;
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
     MPI_Comm_size(host, &count);
+    MPI_Comm_rank(host, &rank);
     cpu_set_t own, *masks = allocate((size_t)count, sizeof own);
     if (sched_getaffinity(0, sizeof own, &own) != 0)
         memset(&own, 0xFF, sizeof own);
@@ -23,5 +24,6 @@ size_t share_of_cores(void) {
     }
     free(masks);
     size_t cores = machine_cores();
-    return sharers && cores > sharers ? cores / sharers : 1;
+    cluster->host_rank = (size_t)rank;
+    cluster->cores = sharers && cores > sharers ? cores / sharers : 1;
 }

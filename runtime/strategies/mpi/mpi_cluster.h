@@ -32,6 +32,7 @@ struct mpi_cluster {
     struct cluster cluster;
     const struct ginc_program *program;
     struct device *device;
+    void (*exchange)(struct mpi_cluster *mpi, const struct feed *own);
     MPI_Comm results; /* sums go out in an order of their own, so they need their own channel */
 
     ARRAY(struct branch) branches; /* of all ranks, in order */
@@ -54,7 +55,8 @@ static inline bool is_row_list(const struct ginc_program *program,
 }
 
 /* cores.c */
-size_t share_of_cores(void);
+/* Sets the cluster's `cores` and `host_rank`. */
+void share_host(struct cluster *cluster);
 
 /* packs.c */
 void plan_branches(struct mpi_cluster *mpi);

@@ -73,7 +73,7 @@ static bool attach(struct cluster *cluster, struct device *device, struct error 
                 allocate(own_share(mpi) * mpi->program->gradient.max_counts[losses[kind].count],
                          sizeof(float));
     }
-    return plan_packs(mpi, error);
+    return mpi->exchange != exchange_gradient || plan_packs(mpi, error);
 }
 
 /* Returns the rank's microbatches, with weights that add up to 1 among themselves. */
@@ -100,7 +100,7 @@ static void gradient(struct cluster *cluster, const struct feed *microbatches) {
     struct mpi_cluster *mpi = as_mpi(cluster);
     const struct feed *own = microbatches + cluster->rank * own_share(mpi);
     fetch_weights(mpi, own);
-    exchange_gradient(mpi, mpi->reweighted ? reweigh(mpi, own) : own);
+    mpi->exchange(mpi, mpi->reweighted ? reweigh(mpi, own) : own);
     share_outputs(cluster, &mpi->program->gradient, microbatches);
 }
 
@@ -113,8 +113,11 @@ static struct cluster *join(const struct ginc_program *program) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     struct mpi_cluster *mpi = allocate(1, sizeof *mpi);
-    *mpi = (struct mpi_cluster){
-        {&ops, (size_t)rank, (size_t)size, share_of_cores()}, program, .is_whole = true};
+    *mpi = (struct mpi_cluster){{&ops, (size_t)rank, (size_t)size},
+                                program,
+                                .exchange = exchange_gradient,
+                                .is_whole = true};
+    share_host(&mpi->cluster);
     MPI_Comm_dup(MPI_COMM_WORLD, &mpi->results);
     if (program->strategy == &ginc_parameter_server)
         mpi->cluster.shard = (struct shard){(size_t)rank, (size_t)size, merge};
