@@ -1,41 +1,32 @@
-"""Times ginc's training step beside PyTorch's, or times ginc itself. Run it on an idle machine."""
+"""Times ginc beside PyTorch and ONNX Runtime, or times ginc itself. Run it on an idle machine."""
 
 import argparse
+import json
 import os
 import random
-import statistics
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import compile_times
 import corpus_times
 import model_times
+import predict_times
 import rank_times
-from workloads import GINC, ROOT, WORKLOADS, Figures, Workload, step_ms
+import step_times
+from workloads import ROOT, WORKLOADS, read_rows
 
-NAMES = [*WORKLOADS, "fnet", "layers", "ranks", "compile", "corpus"]
-
-
-def run_measured(command: list[str], folder: Path) -> float:
-    """Returns the command's peak memory in MB."""
-    timed = ["time", "-f%M", "-opeak", *command]
-    done = subprocess.run(timed, cwd=folder, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{' '.join(command)} failed:\n{done.stderr[-2000:]}")
-    return int((folder / "peak").read_text()) / 1024
+NAMES = [*WORKLOADS, "predict", "fnet", "layers", "ranks", "compile", "corpus"]
 
 
-def run_system(system: str, workload: Workload, folder: Path) -> Figures:
-    if system == "ginc":
-        (folder / "model.gin").write_text(workload.gin())
-        subprocess.run([GINC, "model.gin"], cwd=folder, check=True)
-        peak = run_measured(["./train", "--overwrite"], folder)
-        return {"step_ms": step_ms(folder / "runs/model/metrics.jsonl"), "peak_mb": peak}
-    peer = str(Path(__file__).with_name("pytorch_peer.py"))
-    peak = run_measured([sys.executable, peer, workload.name], folder)
-    return {"step_ms": step_ms(folder / "peer.jsonl"), "peak_mb": peak}
+def write_other_files(folder: Path) -> None:
+    """The same sentences as running text, and as passages so long that the windows are full."""
+    texts = [text for text, _ in read_rows(folder)]
+    (folder / "text.txt").write_text("".join(f"{text}\n" for text in texts))
+    context = " ".join(texts[:4000])
+    answers = {"text": [context.split()[0]], "answer_start": [0]}
+    question = {"id": "0", "question": "What comes first?", "context": context, "answers": answers}
+    (folder / "questions.jsonl").write_text(json.dumps(question) + "\n")
 
 
 def prepare_data(folder: Path, data: Path | None, vocabulary: Path | None) -> None:
@@ -47,23 +38,7 @@ def prepare_data(folder: Path, data: Path | None, vocabulary: Path | None) -> No
     rows = (data or folder / "train.tsv").read_text().splitlines()[1:]
     random.Random(0).shuffle(rows)
     (folder / "rows.tsv").write_text("\n".join(["text\tlabel", *rows]) + "\n")
-
-
-def compare(workload: Workload, folder: Path, rounds: int) -> None:
-    runs: dict[str, list[Figures]] = {"ginc": [], "pytorch": []}
-    for _ in range(rounds):
-        for system, figures in runs.items():
-            figures.append(run_system(system, workload, folder))
-    ours, theirs = (
-        {key: statistics.median(run[key] for run in figures) for key in figures[0]}
-        for figures in runs.values()
-    )
-    print(
-        f"| {workload.name} | {ours['step_ms']:.1f} | {theirs['step_ms']:.1f}"
-        f" | {theirs['step_ms'] / ours['step_ms']:.1f} | {ours['peak_mb']:.0f}"
-        f" | {theirs['peak_mb']:.0f} | {ours['peak_mb'] / theirs['peak_mb']:.2f} |",
-        flush=True,
-    )
+    write_other_files(folder)
 
 
 def main() -> None:
@@ -81,10 +56,9 @@ def main() -> None:
         workloads = [WORKLOADS[name] for name in wanted if name in WORKLOADS]
         prepare_data(Path(scratch), args.data, args.vocab)
         if workloads:
-            print("| Model | ginc, ms | PyTorch, ms | Speed-up | ginc, MB | PyTorch, MB | Share |")
-            print("|---|--:|--:|--:|--:|--:|--:|")
-        for workload in workloads:
-            compare(workload, Path(scratch), args.rounds)
+            step_times.report(workloads, Path(scratch), args.rounds)
+        if "predict" in wanted:
+            predict_times.report(Path(scratch), args.rounds)
         if "fnet" in wanted:
             model_times.report_fnet(Path(scratch), args.rounds)
         if "layers" in wanted:

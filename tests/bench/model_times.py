@@ -50,13 +50,7 @@ def compare(systems: dict[str, Callable[[Path], float]], folder: Path, rounds: i
         print(f"| {name} | {time:.1f} | {time / times[0]:.2f} |", flush=True)
 
 
-def write_text(folder: Path) -> None:
-    rows = (folder / "rows.tsv").read_text().splitlines()[1:]
-    (folder / "text.txt").write_text("".join(row.split("\t")[0] + "\n" for row in rows))
-
-
 def report_fnet(folder: Path, rounds: int) -> None:
-    write_text(folder)
     systems: dict[str, Callable[[Path], float]] = {
         f"ginc's {name}": partial(time_ginc, f"{PRETRAINING}train.model = @{name}()")
         for name in ("FNet", "Bert")

@@ -1,29 +1,32 @@
 """Trains one workload with transformers and fused AdamW, and stamps each step in peer.jsonl.
 
-Batches are tokenised beforehand, and padded to their own longest row.
+Usage: pytorch_peer.py WORKLOAD pytorch|torch.compile
+
+Sentences are tokenised beforehand, and padded to their batch's longest. Full rows are random
+tokens, since their time does not depend on which.
 """
 
 import json
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import torch
+import transformers
 from tokenizers import BertWordPieceTokenizer
-from transformers import BertConfig, BertForSequenceClassification
-from workloads import BATCH_SIZE, LEARNING_RATE, MAX_LENGTH, WORKLOADS
+from workloads import GPT2_VOCABULARY, LEARNING_RATE, WORKLOADS, Workload, read_rows
+
+Batch = dict[str, Any]
 
 
-def main() -> None:
-    workload = WORKLOADS[sys.argv[1]]
-    rows = [line.split("\t") for line in Path("rows.tsv").read_text().splitlines()[1:]]
-    labels = sorted({label for _, label in rows})
-    tokenizer = BertWordPieceTokenizer("vocab.txt")
-    tokenizer.enable_truncation(MAX_LENGTH)
+def sentence_batches(workload: Workload, tokenizer: Any, labels: list[str]) -> list[Batch]:
+    rows = read_rows(Path())
+    tokenizer.enable_truncation(workload.max_length)
     tokenizer.enable_padding()
     batches = []
-    for start in range(0, len(rows), BATCH_SIZE)[: workload.steps]:
-        chosen = rows[start : start + BATCH_SIZE]
+    for start in range(0, len(rows), workload.batch_size)[: workload.steps]:
+        chosen = rows[start : start + workload.batch_size]
         encoded = tokenizer.encode_batch([text for text, _ in chosen])
         batches.append(
             {
@@ -32,20 +35,46 @@ def main() -> None:
                 "labels": torch.tensor([labels.index(label) for _, label in chosen]),
             }
         )
+    return batches
 
-    config = BertConfig(
+
+def prepare(workload: Workload) -> tuple[Any, list[Batch]]:
+    shape = (workload.batch_size, workload.max_length)
+    if workload.task == "CausalLM":
+        config = transformers.GPT2Config(
+            n_layer=workload.layers, n_embd=workload.width, n_head=workload.heads, use_cache=False
+        )
+        ids = torch.randint(GPT2_VOCABULARY, shape)
+        return transformers.GPT2LMHeadModel(config), [{"input_ids": ids, "labels": ids}]
+    tokenizer = BertWordPieceTokenizer("vocab.txt")
+    config = transformers.BertConfig(
         vocab_size=tokenizer.get_vocab_size(),
         num_hidden_layers=workload.layers,
         hidden_size=workload.width,
         num_attention_heads=workload.heads,
         intermediate_size=4 * workload.width,
-        num_labels=len(labels),
     )
-    model = BertForSequenceClassification(config).train()
+    if workload.task == "QuestionAnswering":
+        ids = torch.randint(config.vocab_size, shape)
+        places = torch.randint(workload.max_length, shape[:1])
+        batch = {"input_ids": ids, "start_positions": places, "end_positions": places}
+        return transformers.BertForQuestionAnswering(config), [batch]
+    labels = sorted({label for _, label in read_rows(Path())})
+    config.num_labels = len(labels)
+    model = transformers.BertForSequenceClassification(config)
+    return model, sentence_batches(workload, tokenizer, labels)
+
+
+def main() -> None:
+    workload = WORKLOADS[sys.argv[1]]
+    model, batches = prepare(workload)
+    forward = model.train()
+    if sys.argv[2] == "torch.compile":
+        forward = torch.compile(model, dynamic=len(batches) > 1)
     optimizer = torch.optim.AdamW(model.parameters(), lr=LEARNING_RATE, fused=True)
     with Path("peer.jsonl").open("w") as log:
         for step in range(workload.steps):
-            model(**batches[step % len(batches)]).loss.backward()
+            forward(**batches[step % len(batches)]).loss.backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             optimizer.step()
             optimizer.zero_grad()

@@ -5,7 +5,7 @@ import subprocess
 from functools import partial
 from pathlib import Path
 
-from model_times import compare, write_text
+from model_times import compare
 from workloads import GINC, step_ms
 
 CONFIG = """
@@ -64,7 +64,6 @@ def state_bytes(folder: Path, strategy: str, ranks: int) -> float:
 
 
 def report(folder: Path, rounds: int) -> None:
-    write_text(folder)
     (folder / "ranks.gin").write_text(CONFIG)
     jobs = {f"2 ranks, {name}": partial(time_job, name, 2) for name in STRATEGIES}
     compare({**jobs, "1 rank": partial(time_job, STRATEGIES[0], 1)}, folder, rounds)

@@ -1,43 +1,68 @@
-"""The training jobs that every system runs, on the rows of rows.tsv in their order."""
+"""The training jobs that every system runs, on the rows of their files in order."""
 
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 ROOT = Path(__file__).resolve().parents[2]
 GINC = ROOT / "build/ginc"
-BATCH_SIZE, MAX_LENGTH, LEARNING_RATE = 32, 128, 1e-4
+LEARNING_RATE, GPT2_VOCABULARY = 1e-4, 50257
 
 Figures = dict[str, float]
+Task = Literal["TextClassification", "CausalLM", "QuestionAnswering"]
+DATA_FILES = {
+    "TextClassification": "rows.tsv",
+    "CausalLM": "text.txt",
+    "QuestionAnswering": "questions.jsonl",
+}
 
 
 @dataclass(frozen=True)
 class Workload:
+    """Sentences have their own lengths. In the other tasks, every row is full."""
+
     name: str
     layers: int
     width: int
     heads: int
     steps: int
+    batch_size: int = 32
+    max_length: int = 128
+    task: Task = "TextClassification"
 
     def gin(self) -> str:
+        model = "Gpt2" if self.task == "CausalLM" else "Bert"
+        sizes = f"  vocab_size = {GPT2_VOCABULARY}\n  max_positions = 1024\n"
         return f"""
 train:
-  model = @Bert()
-  task = @TextClassification()
+  model = @{model}()
+  task = @{self.task}()
   tokenizer = @WordPiece()
-  train_data = 'rows.tsv'
-  batch_size = {BATCH_SIZE}
-  max_length = {MAX_LENGTH}
+  train_data = '{DATA_FILES[self.task]}'
+  batch_size = {self.batch_size}
+  max_length = {self.max_length}
   learning_rate = {LEARNING_RATE}
   num_steps = {self.steps}
   log_steps = 1
 Dataset.shuffle = False
 WordPiece.vocab_file = 'vocab.txt'
-Bert:
+{model}:
   num_layers = {self.layers}
   hidden_size = {self.width}
   num_heads = {self.heads}
-"""
+{sizes if model == "Gpt2" else ""}"""
+
+    def needed_flops(self, lengths: list[int]) -> float:
+        """Of a step's matrix products, with no padding and no row that the loss does not read."""
+        width, tokens = self.width, sum(lengths)
+        pairs = sum(n * (n + 1) / 2 if self.task == "CausalLM" else n * n for n in lengths)
+        layer = 24 * width * width * tokens + 4 * width * pairs
+        if self.task == "TextClassification":  # the last layer and the pooler, on first tokens
+            last = 4 * width * (width + 1) * tokens + 22 * width * width * len(lengths)
+            return 3 * ((self.layers - 1) * layer + last)
+        outputs = GPT2_VOCABULARY if self.task == "CausalLM" else 2
+        return 3 * (self.layers * layer + 2 * width * outputs * tokens)
 
 
 WORKLOADS = {
@@ -46,8 +71,18 @@ WORKLOADS = {
         Workload("tiny", layers=2, width=128, heads=2, steps=300),
         Workload("minilm", layers=6, width=384, heads=12, steps=40),
         Workload("base", layers=12, width=768, heads=12, steps=12),
+        Workload("one_row", layers=6, width=384, heads=12, steps=100, batch_size=1),
+        Workload("squad", 6, 384, 12, 5, batch_size=8, max_length=384, task="QuestionAnswering"),
+        Workload("gpt2_64", 12, 768, 12, 5, batch_size=4, max_length=64, task="CausalLM"),
+        Workload("gpt2_512", 12, 768, 12, 3, batch_size=4, max_length=512, task="CausalLM"),
     ]
 }
+
+
+def read_rows(folder: Path) -> list[tuple[str, str]]:
+    """The text and label of each row."""
+    lines = (folder / "rows.tsv").read_text().splitlines()[1:]
+    return [(text, label) for text, label in (line.split("\t") for line in lines)]
 
 
 def step_ms(log: Path) -> float:
