@@ -79,6 +79,7 @@ bool build_graphs(const struct experiment *experiment, bool optimizes, struct lo
     const struct ginc_settings *settings = &experiment->settings;
     struct weights *weights = weights_create(experiment->arena);
     *lowering = (struct lowering){.fuses = optimizes, .matmul_kernel = experiment->matmul_kernel};
+    lowering->adds_idle_loops = equal(experiment->device_name, "cpu");
     struct graph *forward = build_forward(experiment, weights, false);
     struct graph *g = forward ? build_forward(experiment, weights, true) : NULL;
     if (!g || !match_warm_weights(experiment, weights) ||

@@ -16,6 +16,7 @@ struct builder {
     const struct group *group;
     struct arena *arena;
     struct shape shape;
+    bool is_idle;
     struct built_loop built;
     LIST(struct known) known;
     LIST(const char *) ops;
@@ -70,10 +71,16 @@ static void note_op(struct builder *builder, const struct op *op) {
     PUSH(builder->arena, builder->ops, op->name);
 }
 
+static bool is_leaf_in(const struct node *node, enum ginc_place place) {
+    return node->op->kind == OP_LEAF && node->home->place == place;
+}
+
 static struct scalar *value_of(struct builder *builder, struct node *node) {
     struct body *body = &builder->built.loop->body;
     if (node->op->kind == OP_CONSTANT)
         return s_real(body, (float)node->constant);
+    if (builder->is_idle && (is_leaf_in(node, GINC_GRADIENTS) || is_leaf_in(node, GINC_STATE)))
+        return s_real(body, 0);
     for (size_t i = 0; i < builder->known.count; i++)
         if (builder->known.items[i].node == node)
             return builder->known.items[i].scalar;
@@ -105,12 +112,35 @@ static void describe(struct builder *builder) {
     }
     loop->ops = list.data;
     loop->name = arena_printf(
-        builder->arena, "%s_%zu",
+        builder->arena, "%s%s_%zu", builder->is_idle ? "idle_" : "",
         builder->ops.count <= MOST_OPS_IN_A_NAME ? name.data : short_name(loop->scope), loop->cols);
 }
 
+static bool is_stored_in(const struct node *node, enum ginc_place place) {
+    return is_stored(node) && node->home->place == place;
+}
+
+static bool reads_weight(const struct node *node) {
+    bool reads = is_leaf_in(node, GINC_WEIGHTS);
+    for (size_t i = 0; i < MAX_INPUTS && node->in[i]; i++)
+        reads |= !has_one_row(node->in[i]->shape) && reads_weight(node->in[i]);
+    return reads;
+}
+
+bool has_idle_loop(const struct group *group) {
+    bool has_state = false;
+    for (size_t i = 0; i < group->members.count; i++) {
+        if (!is_stored_in(group->members.items[i], GINC_STATE))
+            continue;
+        if (reads_weight(group->members.items[i]))
+            return false;
+        has_state = true;
+    }
+    return has_state;
+}
+
 struct built_loop build_loop(struct arena *arena, const struct schedule *schedule,
-                             const struct group *group) {
+                             const struct group *group, bool is_idle) {
     const struct node *first = group->members.items[0], *kernel = group->kernel;
     struct loop *loop = NEW(arena, struct loop);
     *loop = (struct loop){
@@ -120,9 +150,11 @@ struct built_loop build_loop(struct arena *arena, const struct schedule *schedul
         .takes_whole_rows = !kernel || !kernel->op->splits_columns,
         .body = {.arena = arena},
     };
-    struct builder builder = {schedule, group, arena, first->shape, .built = {.loop = loop}};
+    struct builder builder = {schedule,     group,   arena,
+                              first->shape, is_idle, .built = {.loop = loop}};
     for (size_t i = 0; i < group->members.count; i++)
-        if (is_needed_outside(schedule, group->members.items[i]))
+        if (is_idle ? is_stored_in(group->members.items[i], GINC_WEIGHTS)
+                    : is_needed_outside(schedule, group->members.items[i]))
             add_arg(&builder, group->members.items[i]);
     size_t result_count = builder.built.args.count;
     if (kernel && result_count && !is_needed_outside(schedule, kernel) &&

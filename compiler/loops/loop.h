@@ -35,7 +35,11 @@ struct built_loop {
     struct node *kernel_target; /* the result that the kernel can write into, saving a tensor */
 };
 
+/* Whether the group, which updates a table, has a shorter form for idle rows: those whose gradient
+ * and state are zeros. It has if there is state, and that does not depend on the weights. */
+bool has_idle_loop(const struct group *group);
+/* With `is_idle`, that form, which stores the weights alone. */
 struct built_loop build_loop(struct arena *arena, const struct schedule *schedule,
-                             const struct group *group);
+                             const struct group *group, bool is_idle);
 /* Bytes that are equal for loops that do the same. */
 void add_loop_signature(struct text *out, const struct loop *loop);

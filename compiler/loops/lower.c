@@ -106,13 +106,14 @@ static ginc_id node_id(struct lowerer *lowerer, const struct node *node) {
 
 /* Most loops repeat an earlier one, so `trial` is in scratch memory, and only a new one is kept. */
 static const struct loop *share_loop(struct lowerer *lowerer, const struct schedule *schedule,
-                                     const struct group *group, const struct loop *trial) {
+                                     const struct group *group, const struct loop *trial,
+                                     bool is_idle) {
     struct text signature = {.arena = lowerer->scratch};
     add_loop_signature(&signature, trial);
     void **slot = map_slot_bytes(&lowerer->loops_by_signature, signature.data, signature.length);
     if (!*slot)
         PUSH(lowerer->arena, lowerer->program->loops,
-             *slot = build_loop(lowerer->arena, schedule, group).loop);
+             *slot = build_loop(lowerer->arena, schedule, group, is_idle).loop);
     ((struct loop *)*slot)->users++;
     return *slot;
 }
@@ -133,14 +134,15 @@ static void add_kernel(struct lowerer *lowerer, struct call *call, const struct 
 }
 
 static struct call lower_group(struct lowerer *lowerer, const struct schedule *schedule,
-                               const struct group *group) {
+                               const struct group *group, bool is_idle) {
     const struct node *first = group->kernel ? group->kernel : group->members.items[0];
-    struct call call = {.kernel = "map", .scope = first->scope, .span = first->span};
+    struct call call = {
+        .kernel = is_idle ? "map_rows" : "map", .scope = first->scope, .span = first->span};
     struct built_loop built = {0};
     if (group->members.count) {
         arena_clear(lowerer->scratch);
-        built = build_loop(lowerer->scratch, schedule, group);
-        call.loop = share_loop(lowerer, schedule, group, built.loop);
+        built = build_loop(lowerer->scratch, schedule, group, is_idle);
+        call.loop = share_loop(lowerer, schedule, group, built.loop, is_idle);
     }
     for (size_t i = 0; i < built.args.count; i++) {
         const struct node *arg = built.args.items[i];
@@ -162,8 +164,14 @@ static void lower_entry(struct lowerer *lowerer, enum entry_kind kind) {
     lowerer->prefix = kind == ENTRY_FORWARD ? "eval." : "";
     memcpy(entry->max_counts, lowerer->lowering->max_counts[kind], sizeof entry->max_counts);
     for (size_t i = 0; i < schedule.groups.count; i++) {
-        struct call call = lower_group(lowerer, &schedule, schedule.groups.items[i]);
+        const struct group *group = schedule.groups.items[i];
+        struct call call = lower_group(lowerer, &schedule, group, false);
         PUSH(lowerer->arena, entry->calls, call);
+        if (lowerer->lowering->adds_idle_loops && equal(call.kernel, "map_rows") &&
+            has_idle_loop(group)) {
+            call = lower_group(lowerer, &schedule, group, true);
+            PUSH(lowerer->arena, entry->calls, call);
+        }
     }
     for (size_t i = 0; i < GINC_OUTPUT_KINDS; i++)
         if (g->outputs[i])

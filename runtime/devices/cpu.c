@@ -34,8 +34,7 @@ static struct device *open_cpu(const struct ginc_program *program, struct device
     }
     cpu->lazy_tables = allocate(program->update.call_count, sizeof(struct lazy_rows *));
     for (size_t i = 0; needs.gradient_slots && i < program->update.call_count; i++)
-        if (program->update.calls[i].kernel == &ginc_map_rows)
-            cpu->lazy_tables[i] = lazy_rows_create(&cpu->device, &program->update.calls[i]);
+        cpu->lazy_tables[i] = lazy_rows_create(&cpu->device, i);
     return &cpu->device;
 }
 

@@ -167,11 +167,11 @@ void cpu_walk_part(struct cpu *cpu, struct worker *worker, const struct ginc_ent
         prepare_job(&walk, call);
         if (hazards)
             await_rounds(worker, hazards[i]);
-        if (call->kernel == &ginc_map_rows)
+        if (call->kernel != &ginc_map_rows)
+            op.flops = run_job(worker, &walk.job, workspace, began > 0);
+        else if (cpu->lazy_tables[i])
             lazy_rows_update(cpu->lazy_tables[i], worker, walk.job.loop_args, feed->distinct_tokens,
                              feed->counts[GINC_DISTINCT_TOKENS]);
-        else
-            op.flops = run_job(worker, &walk.job, workspace, began > 0);
         /* The hazards count calls, so they hold only as far back as each call was one round. */
         if (!hazards || !call->kernel->run)
             meet(worker);

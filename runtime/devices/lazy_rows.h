@@ -4,7 +4,11 @@
  * can cost more than the model does. But a row that a batch does not read has a zero gradient, so
  * its update can wait. The last steps' scalars are kept, and a row's missed updates are applied
  * back to back, in cache, before it is next read. The arithmetic, and so every bit, is the dense
- * one's. Each step also brings one slice of the table up to date, which bounds the wait. */
+ * one's. Each step also brings one slice of the table up to date, which bounds the wait.
+ *
+ * A row whose state is still all zeros is idle, as those of most rare tokens are. A second call of
+ * ginc_map_rows, which names no gradient, may follow the table's own. Its loop is the same update
+ * with those zeros written in, which spares idle rows a root and a division for each element. */
 #pragma once
 
 #include "devices/device.h"
@@ -13,8 +17,9 @@
 
 struct lazy_rows;
 
-/* `call` is a call of ginc_map_rows. Only the rows that the device owns are ever touched. */
-struct lazy_rows *lazy_rows_create(struct device *device, const struct ginc_call *call);
+/* Null unless that call of the update is a table's own. Only the rows that the device owns are ever
+ * touched. */
+struct lazy_rows *lazy_rows_create(struct device *device, size_t call_index);
 void lazy_rows_destroy(struct lazy_rows *table);
 
 /* Every worker calls these. `rows` may be null, for the whole table. */

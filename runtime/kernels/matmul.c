@@ -18,6 +18,8 @@ enum {
     /* What fetching one float of A, and packing one of B, costs in multiply-adds. */
     A_COST = 4,
     B_COST = 12,
+    /* A small B is in cache anyway. It then matters more that rows stay with their thread. */
+    A_COST_BY_SMALL_B = 16,
     SMALLEST_TASK = 1 << 16, /* multiply-adds */
 };
 
@@ -40,6 +42,7 @@ static void cut_product(struct job *job) {
     size_t fewest_cols = divide_up(panels, most_panels(job));
     size_t fewest_rows = divide_up(job->rows, BLOCK_ROWS), best = SIZE_MAX;
     size_t threads = min_size(job->threads, job->rows * job->cols * depth_of(job) / SMALLEST_TASK);
+    size_t a_cost = depth_of(job) * job->cols <= BLOCK_FLOATS ? A_COST_BY_SMALL_B : A_COST;
     job->row_parts = fewest_rows;
     job->col_parts = fewest_cols;
     for (size_t across = fewest_cols; across < fewest_cols + threads && across <= panels;
@@ -50,7 +53,7 @@ static void cut_product(struct job *job) {
             size_t rows = divide_up(tiles, down) * TILE_ROWS;
             size_t cols = divide_up(panels, across) * TILE_COLS;
             size_t cost =
-                divide_up(across * down, threads) * (rows * cols + A_COST * rows + B_COST * cols);
+                divide_up(across * down, threads) * (rows * cols + a_cost * rows + B_COST * cols);
             if (cost < best) {
                 best = cost;
                 job->row_parts = down;

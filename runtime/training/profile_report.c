@@ -1,4 +1,5 @@
 /* What --profile shows: tables of time, a trace for Perfetto, and the graph of calls. */
+#include "devices/hazards.h"
 #include "kernels/kernel.h"
 #include "training/session.h"
 
@@ -52,9 +53,22 @@ static void print_table(FILE *out, const struct profile *profile, bool by_kernel
     free(rows.items);
 }
 
+static void print_waits(FILE *out, const struct ginc_program *program, const char *name,
+                        const struct ginc_entry *entry) {
+    uint32_t *hazards = find_hazards(program, entry);
+    size_t waits = 0;
+    for (size_t i = 0; i < entry->call_count; i++)
+        waits += hazards[i] & 1;
+    fprintf(out, "The %s has %zu calls, of which %zu must wait for the one before.\n", name,
+            entry->call_count, waits);
+    free(hazards);
+}
+
 static void write_tables(FILE *out, const struct session *session) {
     print_table(out, &session->profile, true, SIZE_MAX);
     print_table(out, &session->profile, false, SIZE_MAX);
+    print_waits(out, session->program, "gradient", &session->program->gradient);
+    print_waits(out, session->program, "update", &session->program->update);
 }
 
 /* Chrome's trace format, in whole nanoseconds so that no two events overlap. */

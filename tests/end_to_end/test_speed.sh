@@ -58,3 +58,16 @@ test_threads_follow_the_affinity_mask_and_may_crowd_one_core() {
     same_weights free pinned
     same_weights free crowded
 }
+
+# Most of the vocabulary is never read. Adamax's state leaves zero even so; the others' does not.
+test_idle_embedding_rows_get_the_bits_of_the_dense_update() {
+    make_experiment
+    printf '%s\n' "Bert.num_layers = 1" "train.num_steps = 36" "train.eval_data = None" >>model.gin
+    for optimizer in AdamW Adamax Nadam; do
+        ginc model.gin --gin.train.optimizer=$optimizer --emit=c >train.c
+        contains train.c idle_update
+        train_into "lazy_$optimizer" --gin.train.optimizer=$optimizer
+        train_into "dense_$optimizer" --gin.train.optimizer=$optimizer -O0
+        same_weights {lazy,dense}_$optimizer
+    done
+}

@@ -134,7 +134,8 @@ TEST(recomputing_keeps_little_but_the_residual_stream) {
 TEST(fusion_leaves_one_pass_for_each_weight_and_no_stored_mask) {
     struct arena *arena = arena_create();
     const struct loop_program *program = compile(arena, 2, false, "");
-    assert_int_equal(program->entries[ENTRY_UPDATE].calls.count, 1 + program->weights.count);
+    /* The others are for the step's scalars, and for the idle rows of the word embedding. */
+    assert_int_equal(program->entries[ENTRY_UPDATE].calls.count, 2 + program->weights.count);
     assert_string_equal(program->entries[ENTRY_UPDATE].calls.items[1].kernel, "map_rows");
     for (size_t id = 1; id < program->tensors.count; id++)
         assert_false(ends_with(program->tensors.items[id].name, ".dropout"));
