@@ -30,10 +30,10 @@ struct mixer {
 
 /* A product with a single column is a sum along rows, as in a loss, and gains nothing. */
 static bool runs_narrow(const struct node *node) {
-    bool is_sum =
-        node->op->splits_columns &&
-        (node->shape.cols == 1 || node->in[0]->shape.cols == 1 || node->in[1]->shape.cols == 1);
-    return node->op->narrow_inputs && !is_sum;
+    bool is_sum = node->shape.cols == 1;
+    for (size_t i = 0; i < 2 && node->in[i]; i++)
+        is_sum |= node->in[i]->shape.cols == 1;
+    return node->op->narrow_inputs && !(is_sum && node->op->splits_columns);
 }
 
 static bool may_give_narrow(const struct mixer *mixer, const struct node *node) {

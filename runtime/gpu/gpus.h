@@ -24,6 +24,14 @@ static inline struct gpus *as_gpus(struct device *device) {
     return (struct gpus *)device;
 }
 
+/* Null if no GPU has failed. */
+static inline const struct error *first_failure(const struct gpus *gpus) {
+    for (size_t i = 0; i < gpus->count; i++)
+        if (gpus->replicas[i].queue.has_failed)
+            return &gpus->replicas[i].queue.error;
+    return NULL;
+}
+
 /* gpus.c: each GPU takes an equal run of the microbatches, and leaves their sum in its slot 0. */
 void share_out_gradients(struct gpus *gpus, const struct feed *microbatches, size_t count);
 /* mirrored.c: adds up every slot 0, on all ranks if there is a cluster, and gives all the sum. */

@@ -16,15 +16,8 @@ static bool check(struct gpu_queue *queue, ncclResult_t status, const char *call
 
 #define NCCL(queue, function, ...) check(queue, function(__VA_ARGS__), #function)
 
-static bool have_failed(const struct gpus *gpus) {
-    bool has_failed = false;
-    for (size_t i = 0; i < gpus->count; i++)
-        has_failed |= gpus->replicas[i].queue.has_failed;
-    return has_failed;
-}
-
 static void unlink_gpus(struct gpus *gpus) {
-    bool is_broken = have_failed(gpus);
+    bool is_broken = first_failure(gpus);
     for (size_t i = 0; i < gpus->count; i++) {
         struct gpu_queue *queue = &gpus->replicas[i].queue;
         ncclComm_t communicator = gpus->links[i].communicator;
@@ -61,10 +54,10 @@ static void link_gpus(struct gpus *gpus, const struct cluster *cluster) {
 
 void sum_across_gpus(struct gpus *gpus, const struct cluster *cluster) {
     struct gpu_queue *first = &gpus->replicas[0].queue;
-    if (!gpus->links && !have_failed(gpus))
+    if (!gpus->links && !first_failure(gpus))
         link_gpus(gpus, cluster);
     /* The others would wait for ever on a GPU that had dropped out. */
-    if (have_failed(gpus) || !check(first, ncclGroupStart(), "ncclGroupStart"))
+    if (first_failure(gpus) || !check(first, ncclGroupStart(), "ncclGroupStart"))
         return;
     for (size_t i = 0; i < gpus->count; i++) {
         struct replica *replica = &gpus->replicas[i];

@@ -106,7 +106,7 @@ test_16_bit_types_stay_near_the_cpu() {
     for pair in bert:float16:2e-3 gpt2:bfloat16:1e-2; do
         IFS=: read -r model dtype tolerance <<<"$pair"
         cp "$model.gin" model.gin
-        printf '%s\n' "train.dtype = '$dtype'" "train.optimizer = 'sgd'" "train.learning_rate = 0.3" >>model.gin
+        printf '%s\n' "train.dtype = '$dtype'" "AdamW.epsilon = 1" "train.learning_rate = 0.3" >>model.gin
         train_into "cpu_$model"
         emulated train_into "gpu_$model" "${ON_ONE[@]}"
         is_close "cpu_$model" "gpu_$model" "$tolerance"
@@ -185,6 +185,8 @@ test_ranks_with_gpus_match_the_cpu() {
     is_close cpu gpus
     EMULATED_GPUS=3 exits 1 "rank 1: this process needs GPU 3" timeout 60 mpirun -n 2 ./train
     EMULATED_FAILURE=cublasLtMatmul:200 exits 1 "cublasLtMatmul failed" timeout 60 mpirun -n 2 ./train
+    exits 1 "rank 1: GPU 0: ncclAllReduce failed" timeout 60 mpirun -n 1 ./train : \
+        -n 1 env EMULATED_FAILURE=ncclAllReduce:3 ./train
 }
 
 strategy_given() {

@@ -33,8 +33,8 @@ template <typename T> struct room {
     tile<float> scores, slopes, sum, other_sum;
     size_t bytes;
 
-    __host__ __device__ room(unsigned char *start, const problem &p, pass kind) {
-        tile_planner planner = {start, 0};
+    __host__ __device__ room(void *start, const problem &p, pass kind) {
+        tile_planner planner = {static_cast<unsigned char *>(start), 0};
         unsigned n = p.tile_rows, width = (p.head_size + TILE_UNIT - 1) / TILE_UNIT * TILE_UNIT;
         unsigned if_backward = kind == FORWARD ? 0 : n;
         q = planner.operand<T>(n, width);

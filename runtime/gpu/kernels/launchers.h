@@ -15,7 +15,7 @@ gpu_launcher launch_gather, launch_scatter, launch_shift_columns, launch_rotate,
     launch_cross_entropy, launch_row_max, launch_row_squares, launch_span_loss, launch_fourier;
 
 void launch_loop(struct gpu_queue *queue, const struct ginc_gpu_loop *loop,
-                 struct ginc_gpu_launch launch, size_t cols);
+                 struct ginc_gpu_launch at, size_t cols);
 /* `from` has as many rows as `to`, or one for all; or has no data, for zeros. */
 void launch_fill(struct gpu_queue *queue, struct gpu_view to, struct gpu_view from);
 void launch_sum_rows(struct gpu_queue *queue, struct gpu_view sum, struct gpu_view x, bool adds);

@@ -54,8 +54,8 @@ pack_bundle() {
         add_check $model "$one" $model.gin
     done
     add_check mirrored '--gin.train.strategy=mirrored --gin.Mirrored.num_gpus=2' gpt2.gin
-    add_check float16 "$one" bert.gin --gin.train.{dtype=float16,optimizer=sgd,learning_rate=0.3}
-    add_check bfloat16 "$one" gpt2.gin --gin.train.{dtype=bfloat16,optimizer=sgd,learning_rate=0.3}
+    add_check float16 "$one" bert.gin --gin.{train.dtype=float16,train.learning_rate=0.3,AdamW.epsilon=1}
+    add_check bfloat16 "$one" gpt2.gin --gin.{train.dtype=bfloat16,train.learning_rate=0.3,AdamW.epsilon=1}
     add_timing bert_base Bert TextClassification 30522 32 128
     add_timing gpt2_small Gpt2 CausalLM 50257 8 1024
     rm ./*.gin vocab.txt

@@ -83,7 +83,7 @@ struct product {
     }
 
     /* One batch of an operand, with the depth along its rows. */
-    std::vector<float> widen(const layout &x, const void *start, size_t batch, bool flips) const {
+    static std::vector<float> widen(const layout &x, const void *start, size_t batch, bool flips) {
         std::vector<float> values(x.rows * x.cols);
         for (size_t col = 0; col < x.cols; col++)
             for (size_t row = 0; row < x.rows; row++)
@@ -258,7 +258,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
                 reinterpret_cast<uintptr_t>(workspace) % 256 == 0 &&
                 is_on_gpu(gpu, workspace, workspaceSizeInBytes),
             "the workspace must be as large as promised, and aligned to 256 bytes");
-    float factors[] = {*static_cast<const float *>(alpha), *static_cast<const float *>(beta)};
-    enqueue(stream, [=] { p.run(A, B, C, D, factors[0], factors[1]); });
+    float scale = *static_cast<const float *>(alpha), share = *static_cast<const float *>(beta);
+    enqueue(stream, [=] { p.run(A, B, C, D, scale, share); });
     return CUBLAS_STATUS_SUCCESS;
 }

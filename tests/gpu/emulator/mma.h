@@ -6,6 +6,7 @@
 
 #include <type_traits>
 
+// NOLINTBEGIN(clang-analyzer-core.*): it cannot see that one lane is the first throughout
 namespace nvcuda::wmma {
 
 struct matrix_a;
@@ -18,7 +19,7 @@ enum layout_t { mem_row_major, mem_col_major };
 template <typename Use, int M, int N, int K, typename T, typename Order = void> struct fragment {
     static_assert(M == 16 && N == 16 && K == 16 &&
                   sizeof(T) == (std::is_same_v<Use, accumulator> ? 4 : 2));
-    float at[16][16];
+    float at[16][16]; /* the other lanes never touch theirs */
 };
 
 /* Returns whether this lane does the work. */
@@ -68,3 +69,4 @@ void mma_sync(sums &d, const fragment<matrix_a, 16, 16, 16, T, AOrder> &a,
 }
 
 } // namespace nvcuda::wmma
+// NOLINTEND(clang-analyzer-core.*)
