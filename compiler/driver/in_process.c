@@ -35,8 +35,10 @@ static bool load_runtime(const struct build *build) {
 int run_in_process(struct build *build) {
     struct arena *arena = build->diag->arena;
     const string_list *given = &build->line->program_args;
-    struct jit jit = {load_llvm(build->diag), build->diag};
-    if (!jit.llvm || !build_until(build, STAGE_PROGRAM) || !load_runtime(build))
+    struct jit jit = {.diag = build->diag};
+    if (build_until(build, STAGE_PROGRAM))
+        jit.llvm = load_llvm(build->diag);
+    if (!jit.llvm || !load_runtime(build))
         return EXIT_FAILURE;
     const char **args = NEW_ARRAY(arena, const char *, given->count + 2);
     args[0] = "train";

@@ -109,7 +109,7 @@ test_only_the_jit_needs_llvm_and_it_names_the_package() {
 
 test_ginc_declares_llvms_functions_as_llvm_does() {
     needs_plain_build
-    local folders=(/usr/include/llvm-c-*) folder
+    local folders=(/usr/include/llvm-c-*/llvm-c) folder
     [[ -e ${folders[0]} ]] || skip "LLVM's headers are not installed"
     printf '#include <llvm-c/%s.h>\n' Analysis Core IRReader LLJIT TargetMachine Transforms/PassBuilder >both.c
     cat >>both.c <<'C'
@@ -119,7 +119,7 @@ test_ginc_declares_llvms_functions_as_llvm_does() {
 LLVM_FUNCTIONS(DECLARE_AGAIN)
 LLVM_CONSTANTS(COMPARE)
 C
-    for folder in "${folders[@]}"; do
+    for folder in "${folders[@]%/llvm-c}"; do
         cc -fsyntax-only -Werror -I"$folder" -I"${folder/llvm-c/llvm}" -I"$SOURCE/compiler" both.c
     done
 }
