@@ -168,7 +168,8 @@ static void run_pass(const struct job *job, struct room *room, struct pass pass,
         .adds = pass.start > 0 || job->adds,
     };
     struct patch next_b = patch_of_b(job, next);
-    size_t b_share = divide_up(next_b.rows, divide_up(block.bottom - block.top, TILE_ROWS));
+    size_t tiles_down = max_size(divide_up(block.bottom - block.top, TILE_ROWS), 1);
+    size_t b_share = divide_up(next_b.rows, tiles_down);
     size_t strip_rows = flips_a ? STRIP_ROWS : TILE_ROWS;
     for (size_t strip = block.top; strip < block.bottom; strip += strip_rows) {
         size_t bottom = min_size(strip + strip_rows, block.bottom);

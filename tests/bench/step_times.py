@@ -65,8 +65,8 @@ def compare(workload: Workload, folder: Path, rounds: int) -> None:
 
 
 def report(workloads: list[Workload], folder: Path, rounds: int) -> None:
-    flags = ["-O2", "-march=native", "-ffp-contract=fast", "-fopenmp"]
-    subprocess.run(["cc", *flags, HERE / "peak_rate.c", "-o", folder / "peak_rate"], check=True)
+    flags = ["-O2", "-march=native", "-ffp-contract=fast", "-fopenmp", "-xc"]
+    subprocess.run(["cc", *flags, HERE / "peak_rate.c.in", "-o", folder / "peak_rate"], check=True)
     print(
         "| Workload | ginc, ms | Over the floor | PyTorch, ms (times ginc's)"
         " | torch.compile, ms (times ginc's) | ginc, MB | PyTorch, MB |"

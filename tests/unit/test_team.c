@@ -45,7 +45,7 @@ static void run_rounds(struct worker *worker, void *context) {
 
 TEST(each_task_runs_once_and_after_those_that_it_awaits) {
     uint64_t seed = 1;
-    for (size_t threads = 1; threads <= 9; threads++) {
+    for (size_t threads = 9; threads; threads--) { /* libomp leaks when a team grows */
         for (size_t i = 0; i < ROUNDS; i++)
             rounds[i] = (struct round){draw_between(&seed, 0, MOST_TASKS),
                                        draw(&seed) < 0.2 ? 1u << draw_between(&seed, 0, 31) : 0};
