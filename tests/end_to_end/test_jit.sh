@@ -166,3 +166,11 @@ test_every_loss_optimizer_and_activation_agrees() {
         turn=$((turn + 1))
     done
 }
+
+test_16_bit_types_and_loss_scales_agree() {
+    needs_llvm
+    needs_plain_build
+    make_experiment
+    jit_agrees model.gin --gin.train.{dtype=float16,num_steps=5}
+    jit_agrees model.gin --gin.train.{dtype=bfloat16,num_steps=5,loss_scale=8}
+}

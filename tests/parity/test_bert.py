@@ -69,6 +69,28 @@ def test_ten_updates_match_pytorch(experiment, gemm, parts, text_count, power):
         assert_close(after[name] - start[name], change, name, floor=0.01 * change.abs().max())
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_16_bit_gradients_are_as_close_as_those_of_autocast(experiment, dtype):
+    scale = 256
+    experiment.bindings |= {"train.dtype": repr(dtype), "train.loss_scale": scale}
+    experiment.start_from_rough_weights()
+    experiment.probe(1)
+    model, tokenizer = load(experiment.export)
+    names = [name for name, _ in model.named_parameters()]
+    inputs = encode(tokenizer, experiment.texts, slice(7))
+
+    def gradient(is_mixed):
+        with torch.autocast("cpu", getattr(torch, dtype), enabled=is_mixed):
+            loss = model(**inputs, labels=torch.tensor(experiment.labels[:7])).loss
+        parts = torch.autograd.grad(loss * scale, list(model.parameters()))
+        return torch.cat([part.flatten() for part in parts])
+
+    exact = gradient(False)
+    own = torch.cat([experiment.gradients()[name].flatten() for name in names])
+    ratio = (own - exact).norm() / (gradient(True) - exact).norm()
+    assert 0.25 < ratio < 2
+
+
 def test_decay_spares_norms_and_biases(experiment):
     """So large an epsilon leaves nothing of the gradient."""
     experiment.bindings |= {
