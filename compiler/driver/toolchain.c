@@ -112,7 +112,8 @@ static string_list compiler_command(const struct link *link, const char *source,
     add_words(arena, &command, line->is_static ? "-static" : "");
     add_words(arena, &command, "-Wl,--gc-sections,--as-needed");
     add_words(arena, &command, link->libraries);
-    add_words(arena, &command, link->uses_cuda ? GINC_CUDA_LIBRARIES : "");
+    if (link->uses_cuda)
+        add_words(arena, &command, GINC_CUDA_LIBRARIES);
     add_words(arena, &command,
               "-ljansson -lutf8proc -lcrypto -lz " GINC_OPENMP_LIBRARY " -lm -pthread");
     return command;
