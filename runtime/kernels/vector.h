@@ -11,7 +11,7 @@
 /* TILE_VECTORS is how many vectors wide six rows of sums can be and stay in registers. */
 #if defined(GINC_PLAIN_LANES)
 #define LANES GINC_PLAIN_LANES
-#define TILE_VECTORS 2
+#define TILE_VECTORS (LANES == 16 ? 4 : 2) /* 16 stands in for AVX-512, in tests */
 #elif defined(__AVX512F__)
 #include <immintrin.h>
 #define HAS_AVX512
