@@ -4,7 +4,9 @@
 #include "gpu/kernels/launchers.h"
 #include "strategies/tree.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static void close_gpus(struct device *device) {
     struct gpus *gpus = as_gpus(device);
@@ -117,6 +119,7 @@ static void walk_all(struct device *device, const struct ginc_entry *entry,
 #pragma omp parallel for num_threads((int)gpus->count) if (gpus->count > 1)
     for (size_t i = 0; i < gpus->count; i++) {
         struct feed own = *feed;
+        memset(own.counts, 0, sizeof own.counts); /* no batch is read here, so none is sent */
         for (size_t kind = 0; i && kind < GINC_OUTPUT_KINDS; kind++)
             own.outputs[kind] = NULL;
         gpu_walk(&gpus->replicas[i], entry, entry->call_count, &own, 0);
