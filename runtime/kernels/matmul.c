@@ -6,8 +6,8 @@
 
 enum {
     /* A packed block of B fills about half of the cache that comes with these vectors. */
-    BLOCK_DEPTH = LANES == 16 ? 512 : 384,
-    BLOCK_FLOATS = 192 * BLOCK_DEPTH,
+    BLOCK_DEPTH = LANES == 16 ? 768 : 384,
+    BLOCK_FLOATS = (LANES == 16 ? 128 : 192) * BLOCK_DEPTH,
     MOST_BLOCK_COLS = 512,
     /* Rows of a transposed A that are packed at a time: whole tiles, and whole cache lines. */
     STRIP_ROWS = 48,
