@@ -141,6 +141,23 @@ static const uint32_t *hazards_of(const struct walk *walk) {
                                                : NULL;
 }
 
+/* Leaves the walk's job as that of some later call. */
+static struct patch find_upcoming(struct walk *walk, const struct worker *worker, size_t index) {
+    const struct ginc_call *call = &walk->entry->calls[index];
+    const struct ginc_call *end = walk->entry->calls + walk->entry->call_count;
+    if (!call->kernel->first_read)
+        return (struct patch){0};
+    while (++call < end && !call->kernel->first_read)
+        continue;
+    if (call == end)
+        return (struct patch){0};
+    prepare_job(walk, call);
+    call->kernel->cut(&walk->job);
+    size_t tasks = walk->job.row_parts * walk->job.col_parts;
+    size_t task = stretch_start(tasks, worker->count, worker->index);
+    return task < tasks ? call->kernel->first_read(&walk->job, task) : (struct patch){0};
+}
+
 void cpu_walk(struct cpu *cpu, struct worker *worker, const struct ginc_entry *entry,
               const struct feed *feed, size_t slot) {
     cpu_walk_part(cpu, worker, entry,
@@ -164,6 +181,7 @@ void cpu_walk_part(struct cpu *cpu, struct worker *worker, const struct ginc_ent
         double began = cpu_clock(cpu, worker);
         struct timed_op op = {phase_of(program, entry), call->kernel->name,
                               program->tensors[call_result(call)].name, call};
+        walk.job.upcoming = find_upcoming(&walk, worker, i);
         prepare_job(&walk, call);
         if (hazards)
             await_rounds(worker, hazards[i]);

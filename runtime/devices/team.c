@@ -1,5 +1,6 @@
 #include "devices/team.h"
 
+#include "kernels/kernel.h"
 #include "support/memory.h"
 
 #include <omp.h>
@@ -80,8 +81,8 @@ void offer_tasks(struct worker *worker, size_t task_count, task_function *run, v
     worker->due[slot] += task_count;
     for (size_t i = 0; i < STRETCHES_TRIED && i < workers; i++) {
         size_t owner = (worker->index + i) % workers, first = worker->passed[i];
-        size_t begin = (task_count * owner + workers - 1) / workers;
-        size_t end = (task_count * (owner + 1) + workers - 1) / workers;
+        size_t begin = stretch_start(task_count, workers, owner);
+        size_t end = stretch_start(task_count, workers, owner + 1);
         worker->passed[i] += end - begin;
         atomic_size_t *taken = &worker->team->taken[owner].value;
         for (size_t next; (next = atomic_load(taken)) < worker->passed[i];) {

@@ -13,6 +13,12 @@ struct view {
     size_t rows, cols;
 };
 
+/* Part of a matrix. The stride counts floats. */
+struct patch {
+    const float *first;
+    size_t rows, cols, stride;
+};
+
 /* A call with its tensors found. Each thread makes its own copy. */
 struct job {
     const struct ginc_call *call;
@@ -25,6 +31,7 @@ struct job {
     bool adds;                   /* a product or a sum of rows goes on from what its result holds */
     bool is_independent;         /* a phase that need not wait for the one before it */
     size_t row_parts, col_parts; /* the cut: there are row_parts * col_parts tasks */
+    struct patch upcoming;       /* the `first_read` that awaits this thread in a later call */
 };
 
 struct gpu_job;
@@ -44,6 +51,8 @@ struct ginc_kernel {
     double (*flops)(const struct job *job);
     bool ends_with_room;                       /* its last result is only room to work in */
     void (*launch)(const struct gpu_job *job); /* a GPU's kernel has this in place of `run` */
+    /* What a task cannot start without. A kernel that has this fetches `upcoming` as it ends. */
+    struct patch (*first_read)(const struct job *job, size_t task);
 };
 
 /* The tensor that a call is known by. */
@@ -74,6 +83,15 @@ static inline size_t round_up(size_t n, size_t unit) {
 /* Where part `index` of `parts` even ones starts. Each starts at a multiple of `unit`. */
 static inline size_t part_start(size_t total, size_t unit, size_t parts, size_t index) {
     return min_size(divide_up(total, unit) * index / parts * unit, total);
+}
+
+/* Each thread starts on its own stretch of the tasks, which begins here. */
+static inline size_t stretch_start(size_t tasks, size_t threads, size_t thread) {
+    return divide_up(tasks * thread, threads);
+}
+
+static inline bool ends_stretch(size_t tasks, size_t threads, size_t task) {
+    return task + 1 == stretch_start(tasks, threads, task * threads / tasks + 1);
 }
 
 static inline struct ginc_block task_block(const struct job *job, size_t task, size_t row_unit,

@@ -8,12 +8,6 @@
 
 enum { LINE_BYTES = 64, MOST_LINES_AHEAD = 1024, LINES_AT_ONCE = 4, PLACE_BITS = 16 };
 
-/* Part of a matrix. The stride counts floats. */
-struct patch {
-    const float *first;
-    size_t rows, cols, stride;
-};
-
 struct lookahead {
     size_t count;
     size_t place, pace; /* in the list, with PLACE_BITS bits of fraction */

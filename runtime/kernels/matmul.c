@@ -1,6 +1,7 @@
 /* ginc's matrix product. A task packs a block of B into panels that stay in the second-level cache,
  * and runs the register tile down A, which is read in place unless it is transposed.
- * Meanwhile the tile fetches what comes next: rows of A and C, the epilogue's inputs, and B. */
+ * Meanwhile the tile fetches what comes next: rows of A and C, the epilogue's inputs, and B,
+ * which after a thread's last task is that of the next product. */
 #include "kernels/kernel.h"
 #include "kernels/tile.h"
 
@@ -167,7 +168,7 @@ static void run_pass(const struct job *job, struct room *room, struct pass pass,
         .c_stride = c.cols,
         .adds = pass.start > 0 || job->adds,
     };
-    struct patch next_b = patch_of_b(job, next);
+    struct patch next_b = next.end ? patch_of_b(job, next) : job->upcoming;
     size_t tiles_down = max_size(divide_up(block.bottom - block.top, TILE_ROWS), 1);
     size_t b_share = divide_up(next_b.rows, tiles_down);
     size_t strip_rows = flips_a ? STRIP_ROWS : TILE_ROWS;
@@ -203,12 +204,16 @@ static void run_pass(const struct job *job, struct room *room, struct pass pass,
 
 static void run_product(const struct job *job, size_t task, void *workspace) {
     size_t passes = count_passes(job);
-    bool is_last_task = task + 1 == job->row_parts * job->col_parts;
+    bool is_last_task = ends_stretch(job->row_parts * job->col_parts, job->threads, task);
     for (size_t i = 0; i < passes; i++)
         run_pass(job, workspace, find_pass(job, task, i),
                  i + 1 < passes ? find_pass(job, task, i + 1)
                  : is_last_task ? (struct pass){0}
                                 : find_pass(job, task + 1, 0));
+}
+
+static struct patch first_b(const struct job *job, size_t task) {
+    return patch_of_b(job, find_pass(job, task, 0));
 }
 
 static size_t product_workspace(const struct job *job, size_t max_length) {
@@ -223,4 +228,5 @@ const struct ginc_kernel ginc_matmul = {
     .run = run_product,
     .workspace_bytes = product_workspace,
     .flops = product_flops,
+    .first_read = first_b,
 };
