@@ -3,7 +3,7 @@
  * so training works the logits out only once. Sums over rows go on from chunk to chunk, in order.
  */
 #include "kernels/elementary.h"
-#include "kernels/kernel.h"
+#include "kernels/lookahead.h"
 
 enum { X, LABELS, MATRIX, BIAS };
 /* The operands of the kernel that goes over one chunk's logits. */
@@ -40,6 +40,7 @@ static void score_row(const struct job *job, size_t row) {
     }
     float dy = *row_of(operands[CHUNK_DY], row);
     for (ptrdiff_t j = 0, cols = (ptrdiff_t)job->cols; j < cols; j += LANES) {
+        fetch_line((uintptr_t)(logits + j) + job->cols * sizeof(float)); /* of the next row */
         /* The floor keeps products with these out of the slow, subnormal range. */
         vec exponent = (vec_load_some(logits + j, cols - j) - top) - log_sum;
         vec_store_some(logits + j, vec_select(exponent < -50.0f, (vec){0}, vec_exp(exponent)) * dy,
