@@ -137,7 +137,8 @@ struct ginc_call {
 
 /* Each kernel sets its results; none adds to them. */
 extern const struct ginc_kernel ginc_map, /* the loop alone, over its first argument's shape */
-    ginc_map_rows,        /* an update loop whose gradient has rows for the distinct tokens only */
+    ginc_map_rows,        /* an update loop whose gradient has rows for the distinct tokens only.
+                             A second call, with no gradient, may give it for rows with no state. */
     ginc_matmul,          /* c; a, b */
     ginc_matmul_openblas, /* likewise */
     ginc_gather,          /* rows; table, indexes */
