@@ -21,11 +21,7 @@ def text(x: float, y: float, words: str, style: str = "") -> str:
 def main() -> None:
     (_, _, *systems), _, *rows = read_table()
     ratios = {
-        name: {
-            s: float(ms) / float(floor)
-            for s, ms in zip(systems, times, strict=True)
-            if ms != "not run"
-        }
+        name: {s: float(ms) / float(floor) for s, ms in zip(systems, times, strict=True)}
         for name, floor, *times in rows
     }
     unit = (WIDTH - LEFT - RIGHT) / max(max(row.values()) for row in ratios.values())
