@@ -4,8 +4,8 @@ configure_file(include/ginc/program.h "${PROJECT_BINARY_DIR}/include/ginc/progra
 configure_file(include/ginc/gpu.h "${PROJECT_BINARY_DIR}/include/ginc/gpu.h" COPYONLY)
 
 # Everything but the kernels is built for any CPU, so a program can say that it is on the wrong one.
-file(GLOB sources CONFIGURE_DEPENDS
-    data/*.c devices/*.c storage/*.c strategies/*.c support/*.c tasks/*.c tokenizers/*.c training/*.c)
+file(GLOB sources CONFIGURE_DEPENDS support/*.c core/*.c formats/*.c tokenizers/*.c storage/*.c
+    batch/*.c tasks/*.c devices/*.c devices/cpu/*.c strategies/*.c infer/*.c train/*.c cli/*.c)
 add_library(ginc_runtime STATIC ${sources})
 target_include_directories(ginc_runtime PUBLIC . include)
 target_link_libraries(ginc_runtime PUBLIC PkgConfig::LIBRARIES m ${OpenMP_C_LIBRARIES})
@@ -23,7 +23,7 @@ install(TARGETS ginc_runtime DESTINATION lib/ginc)
 install(DIRECTORY include/ginc DESTINATION include)
 
 if(GINC_HAS_CUDA)
-    add_subdirectory(gpu)
+    add_subdirectory(devices/cuda)
 endif()
 
 function(add_kernels name)

@@ -66,8 +66,8 @@ if(GINC_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL Clang)
     endforeach()
 
     # A second build, since the runtime that programs link must not need the fuzzer.
-    file(GLOB readers CONFIGURE_DEPENDS ../runtime/data/*.c ../runtime/storage/*.c
-        ../runtime/tasks/*.c ../runtime/tokenizers/*.c)
+    file(GLOB readers CONFIGURE_DEPENDS ../runtime/formats/*.c ../runtime/batch/*.c
+        ../runtime/storage/*.c ../runtime/tasks/*.c ../runtime/tokenizers/*.c)
     add_library(traced_readers OBJECT ${readers})
     target_link_libraries(traced_readers PRIVATE ginc_runtime)
     target_compile_options(traced_readers PRIVATE ${OpenMP_C_FLAGS} -fsanitize=fuzzer-no-link)

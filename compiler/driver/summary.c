@@ -1,6 +1,6 @@
 /* What --check says of an experiment that has passed. */
+#include "batch/corpus.h"
 #include "config/repr.h"
-#include "data/corpus.h"
 #include "driver/pipeline.h"
 #include "graph/passes.h"
 #include "library/library.h"

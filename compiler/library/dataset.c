@@ -1,5 +1,5 @@
 #include "config/repr.h"
-#include "data/rows.h"
+#include "formats/rows.h"
 #include "library/library.h"
 #include "support/files.h"
 

@@ -39,7 +39,7 @@ struct lowering {
     struct graph *graphs[ENTRY_KINDS];
     size_t max_counts[ENTRY_KINDS][GINC_COUNT_KINDS];
     bool fuses;
-    bool adds_idle_loops; /* which only the CPU knows: see devices/lazy_rows.h */
+    bool adds_idle_loops; /* which only the CPU knows: see devices/cpu/lazy_rows.h */
     const char *matmul_kernel;
 };
 

@@ -1,5 +1,5 @@
 /* Tokenizers that come as a bare vocabulary. */
-#include "data/records.h"
+#include "formats/records.h"
 #include "pretrained/tokenizer_files.h"
 #include "support/files.h"
 #include "support/text.h"

@@ -50,7 +50,7 @@ static void run_map(const struct job *job, size_t task, void *workspace) {
 
 const struct ginc_kernel ginc_map = {.name = "map", .cut = cut_by_rows, .run = run_map};
 
-/* It needs memory of past steps, so the device runs it: see devices/lazy_rows.h. */
+/* It needs memory of past steps, so the device runs it: see devices/cpu/lazy_rows.h. */
 const struct ginc_kernel ginc_map_rows = {.name = "map_rows"};
 
 static void gather_row(const struct job *job, size_t row) {

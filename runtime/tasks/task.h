@@ -2,7 +2,7 @@
  * reading the model's answers. */
 #pragma once
 
-#include "data/batch.h"
+#include "batch/batch.h"
 
 #include <jansson.h>
 

@@ -117,7 +117,7 @@ test_16_bit_types_stay_near_the_cpu() {
 
 # plant FILE OLD NEW: compiles a runtime file with one fault, and trains with it.
 plant() {
-    local file=$SOURCE/runtime/gpu/$1 name=faulty.${1##*.} text
+    local file=$SOURCE/runtime/devices/cuda/$1 name=faulty.${1##*.} text
     text=$(<"$file")
     contains "$file" "$2"
     echo "${text/"$2"/"$3"}" >"$name"

@@ -1,6 +1,6 @@
 /* Any bytes as a data file for each task, with its format detected, through to the examples. */
 #include "as_file.h"
-#include "data/corpus.h"
+#include "batch/corpus.h"
 #include "tasks/task.h"
 
 static const char tokenizer[] =

@@ -2,7 +2,7 @@ find_package(Boost REQUIRED COMPONENTS context)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 
 # The runtime's own host code and kernels, on the emulator in place of NVIDIA's libraries.
-file(GLOB kernels CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/runtime/gpu/kernels/*.cu")
+file(GLOB kernels CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/runtime/devices/cuda/kernels/*.cu")
 file(GLOB emulator CONFIGURE_DEPENDS emulator/*.cc)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX
     COMPILE_OPTIONS "-include;device.h;-Wno-unknown-pragmas")

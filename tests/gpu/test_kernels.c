@@ -1,7 +1,7 @@
 /* Every GPU kernel against the float64 reference that the CPU's are held to, in each type that it
  * takes. It is linked once with the emulator, and once with CUDA. */
 #include "../unit/samples.h"
-#include "gpu/queue.h"
+#include "devices/cuda/queue.h"
 #include "graph/passes.h"
 #include "kernels/kernel.h"
 #include "support/text.h"

@@ -1,5 +1,5 @@
+#include "devices/cpu/team.h"
 #include "devices/hazards.h"
-#include "devices/team.h"
 #include "support/arena.h"
 #include "unit.h"
 

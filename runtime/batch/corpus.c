@@ -1,0 +1,133 @@
+#include "batch/corpus.h"
+
+#include "tasks/task.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { BYTES_IN_SHARE = 1 << 17, ROWS_IN_SHARE = 4096, SHARES_PER_THREAD = 4 };
+
+/* Rows for one thread, with copies of what they point to, and what they became. */
+struct share {
+    ARRAY(struct row) rows;
+    ARRAY(void *) copies;
+    struct example_maker maker;
+    struct examples examples;
+    struct error error;
+    bool has_failed;
+};
+
+static void *keep(struct share *share, const void *bytes, size_t count, size_t *total) {
+    *total += count;
+    return bytes ? APPEND(share->copies, memcpy(allocate(count, 1), bytes, count)) : NULL;
+}
+
+static const char *keep_text(struct share *share, const char *text, size_t *total) {
+    return keep(share, text, text ? strlen(text) + 1 : 0, total);
+}
+
+static enum read_result fill_share(struct share *share, struct row_reader *reader) {
+    size_t bytes = 0, ignored = 0;
+    while (bytes < BYTES_IN_SHARE && share->rows.count < ROWS_IN_SHARE) {
+        struct row row;
+        enum read_result result = rows_next(reader, &row, &share->error);
+        if (result != READ_OK)
+            return result;
+        const char *last_path =
+            share->rows.count ? share->rows.items[share->rows.count - 1].path : "";
+        row.path = strcmp(last_path, row.path) ? keep_text(share, row.path, &ignored) : last_path;
+        const char **texts[] = {&row.text[0], &row.text[1], &row.label, &row.id};
+        for (size_t i = 0; i < 4; i++)
+            *texts[i] = keep_text(share, *texts[i], &bytes);
+        row.numbers =
+            keep(share, row.numbers,
+                 (row.id_count + 2 * (size_t)row.position_count) * sizeof(int32_t), &bytes);
+        APPEND(share->rows, row);
+    }
+    return READ_OK;
+}
+
+static void work_through(struct share *share) {
+    for (size_t i = 0; i < share->rows.count; i++) {
+        if (!add_row(&share->maker, &share->rows.items[i], &share->examples, &share->error)) {
+            share->has_failed = true;
+            break;
+        }
+    }
+    while (share->copies.count)
+        free(share->copies.items[--share->copies.count]);
+    share->rows.count = 0;
+}
+
+static void merge(struct example_maker *maker, struct examples *from, struct examples *into) {
+    const struct ginc_task_kind *task = maker->program->task.kind;
+    for (size_t i = 0; i < from->starts.count; i++) {
+        struct example example = example_at(from, i);
+        if (task->pack)
+            task->pack(maker, &example, into);
+        else
+            append_example(into, example);
+    }
+    into->totals.rows += from->totals.rows;
+    into->totals.truncated += from->totals.truncated;
+    into->totals.moved_answers += from->totals.moved_answers;
+    examples_clear(from);
+    from->totals = (struct totals){0};
+}
+
+/* Shares are merged in order, so the threads leave no trace, and the first error is the one told.
+ */
+static bool read_all(struct example_maker *maker, struct row_reader *reader, size_t threads,
+                     struct cache_writer *cache, struct examples *examples, struct error *error) {
+    size_t most = threads * SHARES_PER_THREAD;
+    struct share *shares = allocate(most, sizeof *shares);
+    for (size_t i = 0; i < most; i++)
+        shares[i].maker = (struct example_maker){maker->program, maker->tokenizer,
+                                                 encoder_create(maker->tokenizer), maker->purpose};
+    bool ok = true;
+    for (enum read_result result = READ_OK; ok && result == READ_OK;) {
+        size_t count = 0;
+        for (; count < most && result == READ_OK; count++)
+            shares[count].has_failed = (result = fill_share(&shares[count], reader)) == READ_FAILED;
+#pragma omp parallel for schedule(dynamic) num_threads((int)threads)
+        for (size_t i = 0; i < count; i++)
+            work_through(&shares[i]);
+        for (size_t i = 0; ok && i < count; i++) {
+            ok = !shares[i].has_failed || fail(error, "%s", shares[i].error.text);
+            merge(maker, &shares[i].examples, examples);
+        }
+        if (ok && result == READ_ENDED && maker->program->task.kind->pack)
+            maker->program->task.kind->pack(maker, NULL, examples);
+        if (cache->path)
+            cache_writer_take(cache, examples);
+    }
+    for (size_t i = 0; i < most; i++) {
+        example_maker_free_buffers(&shares[i].maker);
+        examples_free(&shares[i].examples);
+        free(shares[i].rows.items);
+        free(shares[i].copies.items);
+    }
+    free(shares);
+    return ok;
+}
+
+bool read_examples(struct example_maker *maker, const struct ginc_dataset *dataset,
+                   const char *data_dir, size_t threads, struct examples *examples,
+                   struct error *error) {
+    struct cache_writer cache = {0};
+    bool ok = find_cache_path(maker, dataset, data_dir, &cache.path, error);
+    if (ok && !(cache.path && map_cached_examples(cache.path, examples))) {
+        struct row_reader *reader =
+            rows_open(dataset, data_dir, rows_wanted(&maker->program->task, true), error);
+        bool is_cached = reader && cache.path;
+        ok = reader && (!is_cached || cache_writer_open(&cache, error)) &&
+             read_all(maker, reader, threads, &cache, examples, error);
+        if (is_cached)
+            ok = cache_writer_close(&cache, ok ? examples : NULL, error) && ok;
+        if (reader)
+            rows_close(reader);
+    }
+    free(cache.path);
+    return ok && (examples->starts.count ||
+                  fail(error, "%s: there is too little here for one example", dataset->path));
+}

@@ -1,0 +1,193 @@
+#include "batch/examples.h"
+
+#include "tasks/task.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+bool example_maker_open(struct example_maker *maker, const struct ginc_program *program,
+                        struct error *error) {
+    *maker = (struct example_maker){program, tokenizer_open(&program->tokenizer, error)};
+    maker->encoder = maker->tokenizer ? encoder_create(maker->tokenizer) : NULL;
+    return maker->tokenizer;
+}
+
+void example_maker_close(struct example_maker *maker) {
+    if (maker->tokenizer)
+        tokenizer_close(maker->tokenizer);
+    example_maker_free_buffers(maker);
+}
+
+void example_maker_free_buffers(struct example_maker *maker) {
+    if (maker->encoder)
+        encoder_destroy(maker->encoder);
+    free(maker->texts[0].items);
+    free(maker->texts[1].items);
+    free(maker->ids.items);
+    free(maker->extras.items);
+}
+
+void tokenize_row(struct example_maker *maker, const struct row *row) {
+    for (size_t i = 0; i < 2; i++) {
+        maker->texts[i].count = 0;
+        if (row->text[i])
+            encode_text(maker->encoder, row->text[i], strlen(row->text[i]), &maker->texts[i]);
+    }
+}
+
+size_t room_for_texts(const struct example_maker *maker, size_t text_count) {
+    return maker->program->settings.max_length + text_count -
+           maker->tokenizer->templates[text_count - 1].count;
+}
+
+/* Hugging Face's "longest first": the shorter text keeps all it has, up to half of the room. */
+bool truncate_texts(struct example_maker *maker, size_t text_count) {
+    token_list *texts = maker->texts;
+    size_t room = room_for_texts(maker, text_count);
+    if (texts[0].count + texts[1].count <= room)
+        return false;
+    token_list *shorter = &texts[texts[0].count > texts[1].count];
+    token_list *longer = &texts[texts[0].count <= texts[1].count];
+    if (shorter->count > room / 2)
+        shorter->count = room / 2;
+    longer->count = room - shorter->count;
+    return true;
+}
+
+void frame_texts(struct example_maker *maker, const token_list *texts, size_t text_count) {
+    const struct text_template *frame = &maker->tokenizer->templates[text_count - 1];
+    maker->ids.count = 0;
+    maker->second_type_from = UINT32_MAX;
+    for (size_t i = 0; i < frame->count; i++) {
+        int32_t item = frame->items[i];
+        if (i == frame->second_type_from)
+            maker->second_type_from = (uint32_t)maker->ids.count;
+        if (item >= 0) {
+            APPEND(maker->ids, item);
+            continue;
+        }
+        const token_list *text = &texts[item == SECOND_TEXT];
+        maker->text_starts[item == SECOND_TEXT] = (uint32_t)maker->ids.count;
+        for (size_t t = 0; t < text->count; t++)
+            APPEND(maker->ids, text->items[t].id);
+    }
+}
+
+static void add_numbers(struct examples *examples, const int32_t *numbers, size_t count) {
+    RESERVE(examples->numbers, examples->numbers.count + count);
+    if (count)
+        memcpy(examples->numbers.items + examples->numbers.count, numbers, count * sizeof *numbers);
+    examples->numbers.count += count;
+}
+
+bool frame_row(struct example_maker *maker, const struct row *row, struct examples *examples,
+               struct error *error) {
+    if (!row->numbers) {
+        tokenize_row(maker, row);
+        examples->totals.truncated += truncate_texts(maker, maker->program->task.text_count);
+        frame_texts(maker, maker->texts, maker->program->task.text_count);
+        return true;
+    }
+    if (row->id_count > maker->program->settings.max_length)
+        return fail(error, "%s: record %zu has %u tokens; raise train.max_length", row->path,
+                    row->line, row->id_count);
+    maker->second_type_from = row->second_type_from;
+    for (size_t i = 0; i < row->id_count + 2 * (size_t)row->position_count; i++) {
+        bool is_position = i >= row->id_count && i < row->id_count + row->position_count;
+        if (!is_position && (size_t)row->numbers[i] >= maker->tokenizer->vocabulary_size)
+            return fail(error,
+                        "%s: record %zu has the id %d, past the tokenizer's %zu tokens; set "
+                        "train.tokenizer to the one that made it",
+                        row->path, row->line, row->numbers[i], maker->tokenizer->vocabulary_size);
+        if (i < row->id_count)
+            APPEND(maker->ids, row->numbers[i]);
+    }
+    return true;
+}
+
+void add_extra_float(struct example_maker *maker, float x) {
+    APPEND(maker->extras, 0);
+    memcpy(&maker->extras.items[maker->extras.count - 1], &x, sizeof x);
+}
+
+float extra_float(const int32_t *extra) {
+    float x;
+    memcpy(&x, extra, sizeof x);
+    return x;
+}
+
+void add_extra_text(struct example_maker *maker, const char *text) {
+    size_t first = maker->extras.count, length = strlen(text);
+    for (size_t i = 0; i <= length / 4; i++)
+        APPEND(maker->extras, 0);
+    memcpy(maker->extras.items + first, text, length);
+}
+
+const char *read_extra_text(const int32_t **extra) {
+    const char *text = (const char *)*extra;
+    *extra += strlen(text) / 4 + 1;
+    return text;
+}
+
+void append_example(struct examples *examples, struct example example) {
+    int32_t sizes[] = {(int32_t)example.length, (int32_t)example.extra_count,
+                       (int32_t)example.second_type_from};
+    APPEND(examples->starts, examples->numbers.count);
+    add_numbers(examples, sizes, 3);
+    add_numbers(examples, example.tokens, example.length);
+    add_numbers(examples, example.extras, example.extra_count);
+    examples->totals.tokens += example.length;
+}
+
+void commit_example(struct example_maker *maker, struct examples *examples) {
+    /* A tokenizer that adds no special tokens leaves nothing of an empty text. */
+    if (maker->ids.count == 0)
+        APPEND(maker->ids, maker->tokenizer->end_id == NO_TOKEN ? 0 : maker->tokenizer->end_id);
+    append_example(examples, (struct example){
+                                 maker->ids.items, maker->extras.items, (uint32_t)maker->ids.count,
+                                 (uint32_t)maker->extras.count, maker->second_type_from});
+    maker->ids.count = maker->extras.count = 0;
+}
+
+struct example example_at(const struct examples *examples, size_t index) {
+    const int32_t *sizes = examples->numbers.items + examples->starts.items[index];
+    return (struct example){sizes + 3, sizes + 3 + sizes[0], (uint32_t)sizes[0], (uint32_t)sizes[1],
+                            (uint32_t)sizes[2]};
+}
+
+bool check_text_count(const struct ginc_task *task, const struct row *row, struct error *error) {
+    const char *kinds[] = {NULL, "single texts", "pairs of texts"};
+    size_t count = row->text[1] ? 2 : 1;
+    return row->numbers || count == task->text_count ||
+           fail(error, "%s: this file has %s, but the model takes %s; see Dataset.text", row->path,
+                kinds[count], kinds[task->text_count]);
+}
+
+bool add_row(struct example_maker *maker, const struct row *row, struct examples *examples,
+             struct error *error) {
+    const struct ginc_task *task = &maker->program->task;
+    if (!check_text_count(task, row, error))
+        return false;
+    examples->totals.rows++;
+    return task->kind->add_row(maker, row, examples, error);
+}
+
+struct row_request rows_wanted(const struct ginc_task *task, bool is_labelled) {
+    bool is_text = task->kind->rows == ROWS_OF_TEXT;
+    return (struct row_request){task->kind->rows, is_labelled && !is_text, is_labelled && is_text};
+}
+
+void examples_clear(struct examples *examples) {
+    examples->numbers.count = examples->starts.count = 0;
+}
+
+void examples_free(struct examples *examples) {
+    if (examples->mapped_bytes) {
+        munmap(examples->numbers.items, examples->mapped_bytes);
+    } else {
+        free(examples->numbers.items);
+        free(examples->starts.items);
+    }
+    *examples = (struct examples){0};
+}

@@ -1,0 +1,75 @@
+/* examples.h: rows turned into what a batch is made of. Each example is its token ids, and whatever
+ * further numbers its task keeps with them. */
+#pragma once
+
+#include "formats/rows.h"
+#include "tokenizers/tokenizer.h"
+
+struct example {
+    const int32_t *tokens, *extras;
+    uint32_t length, extra_count;
+    uint32_t second_type_from; /* the position from which the token type is 1 */
+};
+
+struct totals {
+    size_t rows, tokens;
+    size_t truncated;     /* rows that lost tokens to max_length */
+    size_t moved_answers; /* that were not where the file said */
+};
+
+enum purpose { FOR_TRAINING, FOR_EVALUATION, FOR_PREDICTION };
+
+struct examples {
+    ARRAY(int32_t) numbers; /* each example's three sizes, tokens and extras */
+    ARRAY(uint64_t) starts;
+    struct totals totals;
+    size_t mapped_bytes; /* if the two are in a cache file */
+};
+
+typedef ARRAY(int32_t) id_list;
+
+struct example_maker {
+    const struct ginc_program *program;
+    struct tokenizer *tokenizer;
+    struct encoder *encoder;
+    enum purpose purpose;
+    token_list texts[2];                       /* the tokens of the row at hand */
+    id_list ids, extras;                       /* of the example that is being made */
+    uint32_t second_type_from, text_starts[2]; /* set by frame_texts */
+};
+
+bool example_maker_open(struct example_maker *maker, const struct ginc_program *program,
+                        struct error *error);
+void example_maker_close(struct example_maker *maker);
+/* Leaves the tokenizer, which makers may share. */
+void example_maker_free_buffers(struct example_maker *maker);
+
+/* Fills in the maker's `texts`. */
+void tokenize_row(struct example_maker *maker, const struct row *row);
+/* How many tokens of text fit beside the special ones. */
+size_t room_for_texts(const struct example_maker *maker, size_t text_count);
+/* Cuts the maker's texts to fit, the longer first. Returns whether it had to. */
+bool truncate_texts(struct example_maker *maker, size_t text_count);
+/* Sets the maker's `ids` to these tokens, with the special ones around them. */
+void frame_texts(struct example_maker *maker, const token_list *texts, size_t text_count);
+/* Sets the maker's `ids` to the row's text, cut and framed, or to the tokens that it came with. */
+bool frame_row(struct example_maker *maker, const struct row *row, struct examples *examples,
+               struct error *error);
+/* Extras may hold floats, and text, which `read_extra_text` steps past. */
+void add_extra_float(struct example_maker *maker, float x);
+float extra_float(const int32_t *extra);
+void add_extra_text(struct example_maker *maker, const char *text);
+const char *read_extra_text(const int32_t **extra);
+void append_example(struct examples *examples, struct example example);
+/* Adds the maker's `ids` and `extras` as an example, and clears them. */
+void commit_example(struct example_maker *maker, struct examples *examples);
+
+/* Fails if the row is a pair where the task wants single texts, or the reverse. */
+bool check_text_count(const struct ginc_task *task, const struct row *row, struct error *error);
+bool add_row(struct example_maker *maker, const struct row *row, struct examples *examples,
+             struct error *error);
+struct row_request rows_wanted(const struct ginc_task *task, bool is_labelled);
+
+struct example example_at(const struct examples *examples, size_t index);
+void examples_clear(struct examples *examples);
+void examples_free(struct examples *examples);

@@ -1,0 +1,227 @@
+/* The command line of every emitted program. */
+#include "support/machine.h"
+#include "support/signals.h"
+#include "train/ranks.h"
+
+#include <getopt.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { EXIT_USAGE = 2, MAX_THREADS = 4096 };
+
+static bool config_command(struct session *session) {
+    fputs(session->program->config, stdout);
+    return true;
+}
+
+static const struct command {
+    const char *name, *operand, *doc;
+    bool (*run)(struct session *session);
+} commands[] = {
+    {"train", "", "Train or resume, evaluate and export. This is the default.", train},
+    {"eval", "[FILE]", "Print the metrics of the trained model.", eval_command},
+    {"predict", "[FILE]", "Print a prediction for each row, or line of standard input.",
+     predict_command},
+    {"tokenize", "[FILE]", "Likewise, print each one's token ids.", tokenize_command},
+    {"generate", "[TEXT]", "Continue the text, or standard input, with a CausalLM.",
+     generate_command},
+    {"export", "DIR", "Write the trained model there, as transformers loads it.", export_command},
+    {"verify", "", "Replay the run, and confirm its checkpoints and its export.", verify_command},
+    {"config", "", "Print the gin config that this program was compiled from.", config_command},
+    {0},
+};
+
+static void print_help(const struct ginc_program *program, const char *name) {
+    printf("Usage: %s [COMMAND] [FILE] [options]\n\n", name);
+    for (const struct command *command = commands; command->name; command++)
+        printf("  %-9s%-8s%s\n", command->name, command->operand, command->doc);
+    printf(
+        "\n"
+        "  --model_dir=DIR       The run's folder.\n"
+        "  --data_dir=DIR        The base for the config's relative data paths.\n"
+        "  --pretrained_dir=DIR  Where the pretrained model's files are on this machine.\n"
+        "  --threads=N           By default, one for each core, or of a rank's share of them.\n"
+        "  --overwrite           Discard the run in the folder, and start again.\n"
+        "  --stop_after=STEP     Save and stop there. SIGTERM and Ctrl-C also save and stop.\n"
+        "  --profile             Show the time and GFLOP/s of each op, and write a trace.\n"
+        "  --watch               With eval: evaluate each checkpoint until the run ends.\n"
+        "  --from=STEP, --to=STEP\n"
+        "                        With verify: replay only the steps between two checkpoints.\n"
+        "  --offsets             With tokenize: add each token's type and span.\n"
+        "  --max_new_tokens=N, --temperature=T, --top_k=N, --top_p=P, --seed=N\n"
+        "                        With generate. It is greedy unless T, top_k or top_p is given.\n"
+        "\n"
+        "No option changes the arithmetic. Compiled by ginc %s for %s.\n",
+        program->ginc_version, program->march);
+}
+
+static bool parse_count(const char *text, size_t least, size_t most, size_t *count) {
+    char *end;
+    *count = strtoul(text, &end, 10);
+    return *text >= '0' && *text <= '9' && !*end && *count >= least && *count <= most;
+}
+
+static void default_threads(struct options *options) {
+    const char *wanted = getenv("OMP_NUM_THREADS");
+    options->has_threads = wanted && parse_count(wanted, 1, MAX_THREADS, &options->threads);
+    options->threads = options->has_threads ? options->threads : machine_cores();
+}
+
+static bool parse_real(const char *text, double most, double *real) {
+    char *end;
+    *real = strtod(text, &end);
+    return *text && !*end && *real >= 0 && *real <= most;
+}
+
+static bool parse_sampling(struct sampling *sampling, int letter) {
+    if (letter == 'n' || letter == 's')
+        return parse_count(optarg, 0, UINT32_MAX,
+                           letter == 'n' ? &sampling->max_new_tokens : &sampling->seed);
+    if (letter == 'T')
+        return parse_real(optarg, 1e6, &sampling->temperature);
+    return letter == 'k' ? parse_count(optarg, 1, UINT32_MAX, &sampling->top_k)
+                         : parse_real(optarg, 1, &sampling->top_p);
+}
+
+static bool apply_option(struct session *session, int letter, const char *argument) {
+    struct options *options = &session->options;
+    switch (letter) {
+    case 'm':
+        options->model_dir = optarg;
+        return *optarg || fail(&session->error, "--model_dir needs a folder");
+    case 'd':
+        options->data_dir = optarg;
+        return true;
+    case 't':
+        options->has_threads = true;
+        return parse_count(optarg, 1, MAX_THREADS, &options->threads) ||
+               fail(&session->error, "--threads needs a number from 1 to %d, not '%s'", MAX_THREADS,
+                    optarg);
+    case 'o':
+        options->overwrite = true;
+        return true;
+    case 'a':
+        return parse_count(optarg, 0, INT64_MAX, &options->stop_after) ||
+               fail(&session->error, "--stop_after needs a step, not '%s'", optarg);
+    case 'F':
+    case 'U':
+        return parse_count(optarg, 0, INT64_MAX,
+                           letter == 'F' ? &options->from_step : &options->to_step) ||
+               fail(&session->error, "--from and --to need a step, not '%s'", optarg);
+    case 'f':
+        options->profiles = true;
+        return true;
+    case 'w':
+        options->watches = true;
+        return true;
+    case 'p':
+        options->pretrained_dir = optarg;
+        return session->program->pretrained.path ||
+               fail(&session->error, "this program uses no pretrained model");
+    case 'O':
+        options->shows_offsets = true;
+        return true;
+    case 'n':
+    case 's':
+    case 'T':
+    case 'k':
+    case 'P':
+        return parse_sampling(&options->sampling, letter) ||
+               fail(&session->error, "'%s' is out of range, or no number", argument);
+    case ':':
+        return fail(&session->error, "%s needs a value", argument);
+    default:
+        if (!strncmp(argument, "--gin", 5))
+            return fail(&session->error,
+                        "a program is one experiment; give %s to ginc, and compile "
+                        "again",
+                        argument);
+        return fail(&session->error, "unknown option '%s'", argument);
+    }
+}
+
+/* Null after an error. */
+static const struct command *parse_command_line(struct session *session, int argc, char **argv) {
+    static const struct option known[] = {
+        {"model_dir", required_argument, NULL, 'm'},
+        {"data_dir", required_argument, NULL, 'd'},
+        {"threads", required_argument, NULL, 't'},
+        {"overwrite", no_argument, NULL, 'o'},
+        {"stop_after", required_argument, NULL, 'a'},
+        {"from", required_argument, NULL, 'F'},
+        {"to", required_argument, NULL, 'U'},
+        {"profile", no_argument, NULL, 'f'},
+        {"watch", no_argument, NULL, 'w'},
+        {"pretrained_dir", required_argument, NULL, 'p'},
+        {"offsets", no_argument, NULL, 'O'},
+        {"max_new_tokens", required_argument, NULL, 'n'},
+        {"seed", required_argument, NULL, 's'},
+        {"temperature", required_argument, NULL, 'T'},
+        {"top_k", required_argument, NULL, 'k'},
+        {"top_p", required_argument, NULL, 'P'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    struct options *options = &session->options;
+    for (int letter; (letter = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
+        if (letter == 'h') {
+            print_help(session->program, options->name);
+            exit(0);
+        }
+        if (!apply_option(session, letter, argv[optind - 1]))
+            return NULL;
+    }
+    options->command = optind < argc ? argv[optind++] : "train";
+    const struct command *command = commands;
+    while (command->name && strcmp(command->name, options->command) != 0)
+        command++;
+    if (command->name && *command->operand && optind < argc)
+        options->file = argv[optind++];
+    if (!command->name)
+        fail(&session->error, "unknown command '%s'", options->command);
+    else if (optind < argc)
+        fail(&session->error, "unexpected argument '%s'", argv[optind]);
+    else if (command->run == export_command && !(options->file && *options->file))
+        fail(&session->error, "export needs a folder");
+    else if ((options->overwrite || options->stop_after != SIZE_MAX) && command->run != train)
+        fail(&session->error, "--overwrite and --stop_after go only with training");
+    else if (options->watches && command->run != eval_command)
+        fail(&session->error, "--watch goes only with eval");
+    else if ((options->from_step != SIZE_MAX || options->to_step != SIZE_MAX) &&
+             command->run != verify_command)
+        fail(&session->error, "--from and --to go only with verify");
+    else if (options->from_step != SIZE_MAX && options->from_step >= options->to_step)
+        fail(&session->error, "--to must be a later step than --from");
+    else
+        return command;
+    return NULL;
+}
+
+int ginc_main(const struct ginc_program *program, int argc, char **argv) {
+    struct session session = {
+        .program = program,
+        .options = {argv[0], .model_dir = program->settings.model_dir, .stop_after = SIZE_MAX,
+                    .from_step = SIZE_MAX, .to_step = SIZE_MAX,
+                    .sampling = {.max_new_tokens = 50, .temperature = -1, .top_p = 1}},
+    };
+    default_threads(&session.options);
+    signal(SIGPIPE, SIG_DFL); /* so that `predict | head` ends quietly, whoever started us */
+    signal(SIGXFSZ, SIG_IGN); /* so that a file size limit is an error like a full disk */
+    const struct command *command = parse_command_line(&session, argc, argv);
+    if (!command) {
+        say("%s: error: %s (see --help)", argv[0], session.error.text);
+        return EXIT_USAGE;
+    }
+    bool is_shared = command->run == train || command->run == verify_command ||
+                     (command->run == eval_command && !session.options.watches);
+    bool ok = join_ranks(&session, is_shared) && command->run(&session) &&
+              (command->run == train || report_profile(&session, NULL)) &&
+              (fflush(stdout) == 0 || fail_errno(&session.error, "write", "standard output"));
+    if (!ok && !is_follower(&session))
+        say("%s: error: %s", argv[0], session.error.text);
+    session_close(&session);
+    return leave_ranks(&session, !ok             ? EXIT_FAILURE
+                                 : stop_signal() ? 128 + stop_signal()
+                                                 : EXIT_SUCCESS);
+}

@@ -1,0 +1,154 @@
+/* Lays out the CPU's one block of memory. Scratch regions are packed by each batch's real counts,
+ * so short batches touch little of it. */
+#include "devices/cpu/cpu.h"
+#include "support/machine.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+enum { HUGE_PAGE = 2 << 20, PAGE = 4096, CACHE_LINE = 64, ROWS_PER_LINE = 16 };
+
+static size_t region_rows(enum ginc_count kind, const size_t *counts) {
+    return kind == GINC_FIXED ? 1 : round_up(counts[kind], ROWS_PER_LINE);
+}
+
+static size_t scratch_bytes(const struct ginc_entry *entry) {
+    size_t bytes = 0;
+    for (enum ginc_count kind = 0; kind < GINC_COUNT_KINDS; kind++)
+        bytes += entry->scratch[kind] * region_rows(kind, entry->max_counts);
+    return bytes;
+}
+
+static size_t max_rows(const struct ginc_program *program, const struct ginc_entry *entry,
+                       ginc_id id) {
+    const struct ginc_tensor *tensor = &program->tensors[id];
+    return tensor->count == GINC_FIXED ? tensor->rows : entry->max_counts[tensor->count];
+}
+
+static size_t workspace_bytes(const struct ginc_program *program, const struct ginc_entry *entry) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < entry->call_count; i++) {
+        const struct ginc_call *call = &entry->calls[i];
+        const struct ginc_kernel *kernel = call->matmul ? call->matmul : call->kernel;
+        if (!kernel->workspace_bytes)
+            continue;
+        struct job job = {.call = call, .rows = max_rows(program, entry, call->operands[0])};
+        job.cols = program->tensors[call->operands[0]].cols;
+        bytes = max_size(bytes, kernel->workspace_bytes(&job, program->settings.max_length));
+    }
+    return bytes;
+}
+
+/* Packs the owned rows of the state from `start`, unless that is null. Returns their bytes. */
+static size_t lay_out_state(struct cpu *cpu, char *start) {
+    const struct ginc_program *program = cpu->device.program;
+    size_t bytes = 0;
+    for (ginc_id id = 1; id < program->tensor_count; id++) {
+        const struct ginc_tensor *tensor = &program->tensors[id];
+        if (tensor->place != GINC_STATE)
+            continue;
+        struct row_range owned = owned_rows(cpu->device.shard, tensor->rows);
+        size_t row_bytes = tensor->cols * sizeof(float);
+        if (start) /* the weights come first in the block, so this lies within it */
+            cpu->state_rows[id] = start + bytes - owned.first * row_bytes;
+        bytes += round_up((owned.end - owned.first) * row_bytes, CACHE_LINE);
+    }
+    return bytes;
+}
+
+bool cpu_map_memory(struct cpu *cpu, struct device_needs needs, struct error *error) {
+    const struct ginc_program *program = cpu->device.program;
+    const struct ginc_entry *entries[] = {&program->forward, &program->init, &program->gradient,
+                                          &program->update};
+    bool trains = needs.gradient_slots > 0;
+    size_t scratch = 0, gradient_rows = 0;
+    for (size_t i = 0; i < (trains ? 4 : 2); i++) {
+        scratch = max_size(scratch, scratch_bytes(entries[i]));
+        cpu->workspace_bytes = max_size(cpu->workspace_bytes, workspace_bytes(program, entries[i]));
+    }
+    cpu->workspace_bytes = round_up(cpu->workspace_bytes + KERNEL_SLACK, PAGE);
+    for (size_t i = 0; trains && i < program->weight_count; i++)
+        gradient_rows += max_rows(program, &program->gradient, program->weights[i].gradient);
+
+    char *state, *row_squares;
+    const struct {
+        char **start;
+        size_t bytes;
+    } parts[] = {
+        {&cpu->weights, program->weight_bytes},
+        {&state, trains ? lay_out_state(cpu, NULL) : 0},
+        {&cpu->workspaces, needs.threads * cpu->workspace_bytes},
+        {&row_squares, gradient_rows * sizeof(float)},
+        {&cpu->gradients, needs.gradient_slots * program->gradient_bytes},
+        {&cpu->scratch, scratch},
+    };
+    enum { PART_COUNT = sizeof parts / sizeof parts[0] };
+    cpu->block_bytes = HUGE_PAGE;
+    for (size_t i = 0; i < PART_COUNT; i++)
+        cpu->block_bytes += round_up(parts[i].bytes + KERNEL_SLACK, PAGE);
+
+    void *block = MAP_FAILED;
+    size_t available = machine_memory_bytes();
+    if (cpu->block_bytes <= available)
+        block = mmap(NULL, cpu->block_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+                     -1, 0);
+    if (block == MAP_FAILED)
+        return fail(error,
+                    "the memory plan of %.2f GiB is past the limit of %s; raise "
+                    "train.num_microbatches, or lower train.batch_size, train.max_length or the "
+                    "model's size",
+                    (double)cpu->block_bytes / (1 << 30),
+                    cpu->block_bytes <= available ? "this process" : "this machine or container");
+    cpu->block = block;
+    madvise(block, cpu->block_bytes, MADV_HUGEPAGE); /* only advice, so failure does no harm */
+    char *next = cpu->block + -(uintptr_t)block % HUGE_PAGE;
+    for (size_t i = 0; i < PART_COUNT; i++) {
+        *parts[i].start = next;
+        next += round_up(parts[i].bytes + KERNEL_SLACK, PAGE);
+    }
+    cpu->row_squares = (void *)row_squares;
+    cpu->state_rows = allocate(program->tensor_count, sizeof(char *));
+    lay_out_state(cpu, trains ? state : NULL);
+    return true;
+}
+
+void cpu_unmap_memory(struct cpu *cpu) {
+    free(cpu->state_rows);
+    munmap(cpu->block, cpu->block_bytes);
+}
+
+struct frame cpu_frame(const struct cpu *cpu, const struct ginc_entry *entry,
+                       const struct feed *feed, size_t slot) {
+    struct frame frame = {.program = cpu->device.program, .feed = feed};
+    frame.weights = cpu->weights;
+    frame.state_rows = cpu->state_rows;
+    frame.gradients = cpu->gradients + slot * frame.program->gradient_bytes;
+    char *next = cpu->scratch;
+    for (enum ginc_count kind = 0; kind < GINC_COUNT_KINDS; kind++) {
+        frame.regions[kind] = next;
+        frame.region_rows[kind] = region_rows(kind, feed->counts);
+        next += entry->scratch[kind] * frame.region_rows[kind];
+    }
+    return frame;
+}
+
+struct view frame_view(const struct frame *frame, ginc_id id) {
+    const struct ginc_tensor *tensor = &frame->program->tensors[id];
+    struct view view = {
+        .rows = tensor->count == GINC_FIXED ? tensor->rows : frame->feed->counts[tensor->count],
+        .cols = tensor->cols,
+    };
+    if (tensor->place == GINC_SCRATCH)
+        view.data =
+            frame->regions[tensor->count] + tensor->offset * frame->region_rows[tensor->count];
+    else if (tensor->place == GINC_INPUT)
+        view.data = (void *)frame->feed->inputs[tensor->offset];
+    else if (tensor->place == GINC_KEY)
+        view.data = (void *)&tensor->offset; /* its low half, on these little-endian machines */
+    else if (tensor->place == GINC_STATE)
+        view.data = frame->state_rows[id];
+    else
+        view.data =
+            (tensor->place == GINC_WEIGHTS ? frame->weights : frame->gradients) + tensor->offset;
+    return view;
+}

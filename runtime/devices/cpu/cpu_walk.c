@@ -1,0 +1,204 @@
+/* Walks an entry point's calls, sharing each among the threads. A thread that finds nothing left of
+ * one call goes on to the next, and waits only for the calls that that one depends on. */
+#include "devices/calls.h"
+#include "devices/cpu/cpu.h"
+#include "support/machine.h"
+
+#include <math.h>
+#include <string.h>
+
+struct walk {
+    struct cpu *cpu;
+    const struct ginc_entry *entry;
+    struct frame frame;
+    struct job job;
+    struct shard shard; /* the whole, but for the update */
+};
+
+static void prepare_job(struct walk *walk, const struct ginc_call *call) {
+    struct job *job = &walk->job;
+    job->call = call;
+    for (size_t i = 0; i < GINC_MAX_OPERANDS; i++)
+        job->operands[i] =
+            call->operands[i] ? frame_view(&walk->frame, call->operands[i]) : (struct view){0};
+    struct view result =
+        frame_view(&walk->frame, call->operands[0] ? call->operands[0] : call->loop_args[0]);
+    job->full_args = 0;
+    for (size_t i = 0; i < GINC_MAX_LOOP_ARGS && call->loop_args[i]; i++) {
+        struct view arg = frame_view(&walk->frame, call->loop_args[i]);
+        job->loop_args[i] = arg.data;
+        if (arg.data != result.data && arg.rows == result.rows && arg.cols == result.cols)
+            job->full_args |= 1u << i;
+    }
+    struct row_range owned = owned_rows(walk->shard, result.rows);
+    job->first_row = owned.first;
+    job->rows = owned.end - owned.first;
+    job->cols = result.cols;
+}
+
+struct shared_job {
+    const struct job *job;
+    void *workspace;
+};
+
+static void run_task(void *context, size_t task, struct worker *worker) {
+    (void)worker;
+    const struct shared_job *shared = context;
+    shared->job->call->kernel->run(shared->job, task, shared->workspace);
+}
+
+/* Returns its FLOPs, if they are wanted. */
+static double run_job(struct worker *worker, struct job *job, void *workspace, bool counts) {
+    const struct ginc_kernel *kernel = job->call->kernel;
+    if (!kernel->phase) {
+        kernel->cut(job);
+        offer_tasks(worker, job->row_parts * job->col_parts, run_task,
+                    &(struct shared_job){job, workspace});
+        return counts && kernel->flops ? kernel->flops(job) : 0;
+    }
+    double flops = 0;
+    struct job part;
+    struct ginc_call call;
+    for (size_t i = 0; kernel->phase(job, i, &part, &call); i++) {
+        if (i && !part.is_independent)
+            meet(worker);
+        flops += run_job(worker, &part, workspace, counts);
+    }
+    return flops;
+}
+
+static void check_tensor(struct walk *walk, ginc_id id) {
+    const struct ginc_tensor *tensor = &walk->frame.program->tensors[id];
+    if (walk->cpu->failed_call || tensor->dtype != GINC_F32)
+        return;
+    struct view view = frame_view(&walk->frame, id);
+    bool is_finite = true;
+    struct row_range owned = owned_rows(walk->shard, view.rows);
+    for (size_t i = owned.first * view.cols; i < owned.end * view.cols; i++)
+        is_finite &= isfinite(((const float *)view.data)[i]) != 0;
+    if (!is_finite) {
+        walk->cpu->failed_call = walk->job.call;
+        walk->cpu->failed_tensor = tensor;
+    }
+}
+
+/* Nothing is fused when results are checked, so a loop's one result is its first argument. */
+static void check_results(void *context, size_t task, struct worker *worker) {
+    (void)task, (void)worker;
+    struct walk *walk = context;
+    const struct ginc_call *call = walk->job.call;
+    for (size_t i = 0; i + call->kernel->ends_with_room < call->kernel->result_count; i++)
+        check_tensor(walk, call->operands[i]);
+    if (call->loop)
+        check_tensor(walk, call->loop_args[0]);
+}
+
+static void copy_output(void *context, size_t kind, struct worker *worker) {
+    (void)worker;
+    const struct walk *walk = context;
+    float *to = walk->frame.feed->outputs[kind];
+    if (to && walk->entry->outputs[kind]) {
+        struct view view = frame_view(&walk->frame, walk->entry->outputs[kind]);
+        memcpy(to, view.data, view.rows * view.cols * sizeof(float));
+    }
+}
+
+double cpu_clock(const struct cpu *cpu, const struct worker *worker) {
+    return cpu->device.profile && worker->index == 0 ? steady_seconds() : 0;
+}
+
+void cpu_record(struct cpu *cpu, const struct worker *worker, struct timed_op op, double began) {
+    if (worker->index == 0)
+        profile_record(cpu->device.profile, op, began);
+}
+
+/* A kernel in the update sums along rows, and what follows it needs the sums of all. */
+static void merge_results(struct walk *walk, struct worker *worker) {
+    const struct job *job = &walk->job;
+    for (size_t i = 0; walk->shard.count > 1 && i < job->call->kernel->result_count; i++) {
+        struct view view = job->operands[i];
+        if (view.rows == 1)
+            continue;
+        if (worker->index == 0) {
+            size_t end = job->first_row + job->rows;
+            memset(view.data, 0, job->first_row * view.cols * sizeof(float));
+            memset(row_of(view, end), 0, (view.rows - end) * view.cols * sizeof(float));
+            walk->shard.merge(view.data, view.rows * view.cols);
+        }
+        meet(worker);
+    }
+}
+
+/* Null if each call must end before the next starts, so that it can be timed, checked or merged. */
+static const uint32_t *hazards_of(const struct walk *walk) {
+    const struct cpu *cpu = walk->cpu;
+    const struct ginc_program *program = cpu->device.program;
+    if (cpu->device.profile || program->settings.check_every_result || walk->shard.count > 1)
+        return NULL;
+    return walk->entry == &program->forward    ? cpu->forward_hazards
+           : walk->entry == &program->gradient ? cpu->gradient_hazards
+           : walk->entry == &program->update   ? cpu->update_hazards
+                                               : NULL;
+}
+
+/* Leaves the walk's job as that of some later call. */
+static struct patch find_upcoming(struct walk *walk, const struct worker *worker, size_t index) {
+    const struct ginc_call *call = &walk->entry->calls[index];
+    const struct ginc_call *end = walk->entry->calls + walk->entry->call_count;
+    if (!call->kernel->first_read)
+        return (struct patch){0};
+    while (++call < end && !call->kernel->first_read)
+        continue;
+    if (call == end)
+        return (struct patch){0};
+    prepare_job(walk, call);
+    call->kernel->cut(&walk->job);
+    size_t tasks = walk->job.row_parts * walk->job.col_parts;
+    size_t task = stretch_start(tasks, worker->count, worker->index);
+    return task < tasks ? call->kernel->first_read(&walk->job, task) : (struct patch){0};
+}
+
+void cpu_walk(struct cpu *cpu, struct worker *worker, const struct ginc_entry *entry,
+              const struct feed *feed, size_t slot) {
+    cpu_walk_part(cpu, worker, entry,
+                  &(struct request){.feed = feed, .slot = slot, .end = entry->call_count});
+}
+
+void cpu_walk_part(struct cpu *cpu, struct worker *worker, const struct ginc_entry *entry,
+                   const struct request *request) {
+    const struct feed *feed = request->feed;
+    const struct ginc_program *program = cpu->device.program;
+    struct walk walk = {cpu,
+                        entry,
+                        cpu_frame(cpu, entry, feed, request->slot),
+                        {.threads = worker->count},
+                        entry == &program->update ? cpu->device.shard : (struct shard){0}};
+    void *workspace = cpu->workspaces + worker->index * cpu->workspace_bytes;
+    const uint32_t *hazards = hazards_of(&walk);
+    size_t checked = count_checked_calls(program, entry);
+    for (size_t i = request->first; i < request->end; i++) {
+        const struct ginc_call *call = &entry->calls[i];
+        double began = cpu_clock(cpu, worker);
+        struct timed_op op = {phase_of(program, entry), call->kernel->name,
+                              program->tensors[call_result(call)].name, call};
+        walk.job.upcoming = find_upcoming(&walk, worker, i);
+        prepare_job(&walk, call);
+        if (hazards)
+            await_rounds(worker, hazards[i]);
+        if (call->kernel != &ginc_map_rows)
+            op.flops = run_job(worker, &walk.job, workspace, began > 0);
+        else if (cpu->lazy_tables[i])
+            lazy_rows_update(cpu->lazy_tables[i], worker, walk.job.loop_args, feed->distinct_tokens,
+                             feed->counts[GINC_DISTINCT_TOKENS]);
+        /* The hazards count calls, so they hold only as far back as each call was one round. */
+        if (!hazards || !call->kernel->run)
+            meet(worker);
+        merge_results(&walk, worker);
+        cpu_record(cpu, worker, op, began);
+        if (i < checked)
+            share_tasks(worker, 1, check_results, &walk);
+    }
+    meet(worker);
+    if (request->end == entry->call_count)
+        share_tasks(worker, GINC_OUTPUT_KINDS, copy_output, &walk);
+}

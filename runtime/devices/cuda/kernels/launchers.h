@@ -1,0 +1,39 @@
+/* launchers.h: the GPU's kernels. ginc/program.h gives each one's operands. No sum uses atomics, so
+ * the bits follow from the sizes alone. */
+#pragma once
+
+#include "devices/cuda/queue.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef void gpu_launcher(const struct gpu_job *job);
+
+gpu_launcher launch_gather, launch_scatter, launch_shift_columns, launch_rotate, launch_layer_norm,
+    launch_layer_norm_grad, launch_layer_norm_scale_grad, launch_attention, launch_attention_grad,
+    launch_cross_entropy, launch_row_max, launch_row_squares, launch_span_loss, launch_fourier;
+
+void launch_loop(struct gpu_queue *queue, const struct ginc_gpu_loop *loop,
+                 struct ginc_gpu_launch at, size_t cols);
+/* `from` has as many rows as `to`, or one for all; or has no data, for zeros. */
+void launch_fill(struct gpu_queue *queue, struct gpu_view to, struct gpu_view from);
+void launch_sum_rows(struct gpu_queue *queue, struct gpu_view sum, struct gpu_view x, bool adds);
+void launch_add(struct gpu_queue *queue, float *sum, const float *term, size_t count);
+void launch_norm(struct gpu_queue *queue, float *norm, const float *values, size_t count);
+
+/* The softmax of some rows of a language model's logits. With `dy`, it leaves their gradient in
+ * their place; otherwise it sets `guesses`. */
+struct word_scores {
+    struct gpu_view logits;
+    const float *bias; /* may be null */
+    const int32_t *labels;
+    const float *dy;
+    float *losses, *guesses;
+};
+
+void launch_word_scores(struct gpu_queue *queue, struct word_scores scores);
+
+#ifdef __cplusplus
+}
+#endif

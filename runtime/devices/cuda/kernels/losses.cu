@@ -1,0 +1,138 @@
+/* Softmax and its relatives. */
+#include "devices/cuda/kernels/common.cuh"
+
+namespace {
+
+/* The largest of `count` values that lie `step` apart, for a whole warp. */
+__device__ float largest_of(const float *x, size_t count, size_t step) {
+    float top = -INFINITY;
+    for (size_t i = lane_index(); i < count; i += WARP)
+        top = keeping_largest()(top, x[i * step]);
+    return across_lanes(top, keeping_largest());
+}
+
+__device__ float sum_of_exponentials(const float *x, size_t count, size_t step, float top) {
+    float sum = 0;
+    for (size_t i = lane_index(); i < count; i += WARP)
+        sum += expf(x[i * step] - top);
+    return across_lanes(sum, adding());
+}
+
+__global__ void row_max(gpu_view largest, gpu_view x) {
+    size_t row = warp_item();
+    if (row >= x.rows)
+        return;
+    float top = largest_of(row_at(x, row), x.cols, 1);
+    if (lane_index() == 0)
+        *row_at(largest, row) = top;
+}
+
+__global__ void cross_entropy(gpu_view losses, gpu_view log_sums, gpu_view logits,
+                              gpu_view labels) {
+    size_t row = warp_item();
+    if (row >= logits.rows)
+        return;
+    const float *x = row_at(logits, row);
+    float top = largest_of(x, logits.cols, 1);
+    float log_sum = logf(sum_of_exponentials(x, logits.cols, 1, top));
+    if (lane_index() == 0) {
+        *row_at(losses, row) = (top - x[index_at(labels, row)]) + log_sum;
+        *row_at(log_sums, row) = top + log_sum;
+    }
+}
+
+__global__ void span_loss(gpu_view losses, gpu_view slopes, gpu_view logits, gpu_view firsts,
+                          gpu_view lasts, gpu_view targets) {
+    size_t example = warp_item();
+    if (example >= losses.rows)
+        return;
+    size_t first = index_at(firsts, example), count = index_at(lasts, example) + 1 - first;
+    size_t end = example + 1 < losses.rows ? index_at(firsts, example + 1) : slopes.rows;
+    float loss = 0;
+    for (size_t side = 0; side < 2; side++) {
+        const float *x = row_at(logits, first) + side;
+        auto target = static_cast<size_t>(row_at(targets, example)[side]);
+        float top = largest_of(x, count, 2), total = sum_of_exponentials(x, count, 2, top);
+        for (size_t t = lane_index(); t < end - first; t += WARP)
+            row_at(slopes, first + t)[side] =
+                t < count ? 0.5f * (expf(x[2 * t] - top) / total - (t == target ? 1.0f : 0.0f)) : 0;
+        loss += 0.5f * ((top - x[2 * target]) + logf(total));
+    }
+    if (lane_index() == 0)
+        *row_at(losses, example) = loss;
+}
+
+__device__ float logit_at(const word_scores &s, size_t word) {
+    return read_any(s.logits, blockIdx.x, word) + (s.bias ? s.bias[word] : 0);
+}
+
+/* Each guess is the best word that ranks after the last. Among equals the lower id comes first. */
+__device__ void list_guesses(const word_scores &s, float log_total) {
+    float *guesses = s.guesses + static_cast<size_t>(blockIdx.x) * 2 * GINC_GUESS_COUNT;
+    float last_score = INFINITY, last_word = -1;
+    for (unsigned k = 0; k < GINC_GUESS_COUNT; k++) {
+        float best = -INFINITY, best_word = 0;
+        for (size_t word = threadIdx.x; word < s.logits.cols; word += blockDim.x) {
+            float x = logit_at(s, word);
+            if (x > best &&
+                (x < last_score || (x == last_score && static_cast<float>(word) > last_word)))
+                best = x, best_word = static_cast<float>(word);
+        }
+        last_score = across_block(best, keeping_largest());
+        last_word = -across_block(best == last_score ? -best_word : -INFINITY, keeping_largest());
+        if (threadIdx.x == 0) {
+            guesses[k] = last_word;
+            guesses[GINC_GUESS_COUNT + k] = expf(last_score - log_total);
+        }
+    }
+}
+
+/* A block has a row. */
+__global__ void __launch_bounds__(1024) score_words(word_scores s) {
+    size_t row = blockIdx.x, words = s.logits.cols, label = static_cast<size_t>(s.labels[row]);
+    float top = -INFINITY, total = 0, right = logit_at(s, label);
+#pragma unroll 4
+    for (size_t word = threadIdx.x; word < words; word += blockDim.x)
+        top = keeping_largest()(top, logit_at(s, word));
+    top = across_block(top, keeping_largest());
+#pragma unroll 4
+    for (size_t word = threadIdx.x; word < words; word += blockDim.x)
+        total += expf(logit_at(s, word) - top);
+    float log_sum = logf(across_block(total, adding()));
+    if (threadIdx.x == 0)
+        s.losses[row] = (top - right) + log_sum;
+    if (!s.dy) {
+        list_guesses(s, top + log_sum);
+        return;
+    }
+    float dy = s.dy[row];
+    for (size_t word = threadIdx.x; word < words; word += blockDim.x) {
+        float probability = expf((logit_at(s, word) - top) - log_sum);
+        write_any(s.logits, row, word, (word == label ? probability - 1 : probability) * dy);
+    }
+}
+
+} // namespace
+
+void launch_row_max(const gpu_job *job) {
+    const gpu_view *at = job->operands;
+    launch(job->queue, row_max, warp_for_each(at[0].rows), at[0], at[1]);
+}
+
+void launch_cross_entropy(const gpu_job *job) {
+    const gpu_view *at = job->operands;
+    launch(job->queue, cross_entropy, warp_for_each(at[0].rows), at[0], at[1], at[2], at[3]);
+}
+
+void launch_span_loss(const gpu_job *job) {
+    const gpu_view *at = job->operands;
+    launch(job->queue, span_loss, warp_for_each(at[0].rows), at[0], at[1], at[2], at[3], at[4],
+           at[5]);
+}
+
+void launch_word_scores(gpu_queue *queue, word_scores scores) {
+    constexpr size_t words_of_a_warp = 8 * WARP;
+    size_t warps = lesser<size_t>(parts_of(scores.logits.cols, words_of_a_warp), WARP);
+    launch(queue, score_words,
+           {scores.logits.rows, 1, static_cast<unsigned>(warps * WARP), BLOCK_TOTAL_BYTES}, scores);
+}

@@ -1,0 +1,134 @@
+/* Kernels that move or map rows. */
+#include "devices/cuda/kernels/common.cuh"
+
+namespace {
+
+__global__ void fill(gpu_view to, gpu_view from) {
+    size_t row = warp_item();
+    for (size_t c = lane_index(); row < to.rows && c < to.cols; c += WARP)
+        write_any(to, row, c, from.data ? read_any(from, from.rows == 1 ? 0 : row, c) : 0);
+}
+
+__global__ void add(float *sum, const float *term, size_t count) {
+    if (ginc_thread() < count)
+        sum[ginc_thread()] += term[ginc_thread()];
+}
+
+/* It moves integers too. */
+__global__ void gather(gpu_view y, gpu_view table, gpu_view indexes, size_t first_row) {
+    size_t row = warp_item();
+    for (size_t c = lane_index(); row < y.rows && c < y.cols; c += WARP)
+        row_at<uint32_t>(y, row)[c] =
+            row_at<uint32_t>(table, index_at(indexes, row) + first_row)[c];
+}
+
+/* The rows that go to one row of a table lie in [~before, end). Both start as zero. */
+struct reach {
+    unsigned before, end;
+};
+
+__global__ void find_reaches(reach *reaches, gpu_view indexes, size_t first_row) {
+    size_t row = ginc_thread();
+    if (row >= indexes.rows)
+        return;
+    reach *own = &reaches[index_at(indexes, row) + first_row];
+    atomicMax(&own->before, ~static_cast<unsigned>(row));
+    atomicMax(&own->end, static_cast<unsigned>(row) + 1);
+}
+
+/* A block has a strip of one row of the table. Its warps take turns at runs of the indexes. */
+__global__ void scatter(gpu_view table, gpu_view rows, gpu_view indexes, size_t first_row,
+                        const reach *reaches) {
+    constexpr unsigned SPAN = BLOCK / WARP;
+    reach own = reaches[blockIdx.x];
+    size_t left = static_cast<size_t>(blockIdx.y) * BLOCK, begin = ~own.before;
+    size_t width = lesser<size_t>(BLOCK, table.cols - left);
+    float *target = row_at(table, blockIdx.x) + left;
+    if (own.end == 0 || begin + 1 == own.end) {
+        if (threadIdx.x < width)
+            target[threadIdx.x] = own.end ? row_at(rows, begin)[left + threadIdx.x] : 0;
+        return;
+    }
+    float sums[SPAN] = {};
+    for (size_t start = begin + threadIdx.x / WARP * WARP; start < own.end; start += BLOCK) {
+        size_t row = start + lane_index();
+        bool is_mine = row < own.end && index_at(indexes, row) + first_row == blockIdx.x;
+        for (unsigned found = __ballot_sync(WHOLE_WARP, is_mine); found; found &= found - 1) {
+            const float *term = row_at(rows, start + __ffs(static_cast<int>(found)) - 1) + left;
+            for (unsigned i = 0; i < SPAN; i++)
+                sums[i] += i * WARP + lane_index() < width ? term[i * WARP + lane_index()] : 0;
+        }
+    }
+    float *by_warp = reinterpret_cast<float *>(shared_memory);
+    for (unsigned i = 0; i < SPAN; i++)
+        by_warp[threadIdx.x / WARP * BLOCK + i * WARP + lane_index()] = sums[i];
+    __syncthreads();
+    float total = 0;
+    for (unsigned warp = 0; warp < WARPS; warp++)
+        total += by_warp[warp * BLOCK + threadIdx.x];
+    if (threadIdx.x < width)
+        target[threadIdx.x] = total;
+}
+
+__global__ void shift_columns(gpu_view y, gpu_view x, ptrdiff_t shift) {
+    size_t row = warp_item();
+    for (size_t c = lane_index(); row < y.rows && c < y.cols; c += WARP) {
+        size_t from = c - static_cast<size_t>(shift); /* wraps round where x has no column */
+        row_at(y, row)[c] = from < x.cols ? row_at(x, row)[from] : 0;
+    }
+}
+
+__global__ void rotate(gpu_view y, gpu_view x, gpu_view positions, gpu_view table, float sign) {
+    size_t row = warp_item(), pairs = table.cols / 2;
+    for (size_t i = lane_index(); row < y.rows && i < y.cols / 2; i += WARP) {
+        const float *angles = row_at(table, index_at(positions, row)) + i % pairs;
+        size_t c = i / pairs * table.cols + i % pairs;
+        float cosine = angles[0], sine = sign * angles[pairs];
+        float first = row_at(x, row)[c], second = row_at(x, row)[c + pairs];
+        row_at(y, row)[c] = first * cosine - second * sine;
+        row_at(y, row)[c + pairs] = second * cosine + first * sine;
+    }
+}
+
+} // namespace
+
+void launch_loop(gpu_queue *queue, const ginc_gpu_loop *loop, ginc_gpu_launch at, size_t cols) {
+    launch(queue, loop->kernel, thread_for_each(at.rows * cols / loop->width), at);
+}
+
+void launch_fill(gpu_queue *queue, gpu_view to, gpu_view from) {
+    launch(queue, fill, warp_for_each(to.rows), to, from);
+}
+
+void launch_add(gpu_queue *queue, float *sum, const float *term, size_t count) {
+    launch(queue, add, thread_for_each(count), sum, term, count);
+}
+
+void launch_gather(const gpu_job *job) {
+    const gpu_view *at = job->operands;
+    launch(job->queue, gather, warp_for_each(at[0].rows), at[0], at[1], at[2],
+           job->options.first_row);
+}
+
+void launch_scatter(const gpu_job *job) {
+    const gpu_view *at = job->operands;
+    size_t bytes = at[0].rows * sizeof(reach), first_row = job->options.first_row;
+    auto *reaches = static_cast<reach *>(gpu_workspace(job->queue, bytes));
+    if (bytes == 0 || !CUDA(job->queue, cudaMemsetAsync, reaches, 0, bytes, job->queue->stream))
+        return;
+    launch(job->queue, find_reaches, thread_for_each(at[2].rows), reaches, at[2], first_row);
+    launch(job->queue, scatter,
+           {at[0].rows, parts_of(at[0].cols, BLOCK), BLOCK, WARPS * BLOCK * sizeof(float)}, at[0],
+           at[1], at[2], first_row, reaches);
+}
+
+void launch_shift_columns(const gpu_job *job) {
+    const gpu_view *at = job->operands;
+    launch(job->queue, shift_columns, warp_for_each(at[0].rows), at[0], at[1], job->options.shift);
+}
+
+void launch_rotate(const gpu_job *job) {
+    const gpu_view *at = job->operands;
+    launch(job->queue, rotate, warp_for_each(at[0].rows), at[0], at[1], at[2], at[3],
+           job->options.transpose_a ? -1.0f : 1.0f);
+}

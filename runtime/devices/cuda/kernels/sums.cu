@@ -1,0 +1,89 @@
+/* Sums down columns, and the gradient's norm. Each is a sum of partial sums over fixed chunks. */
+#include "devices/cuda/kernels/common.cuh"
+
+namespace {
+
+constexpr size_t CHUNK_ROWS = 256;
+
+struct column_terms {
+    gpu_view terms;
+    gpu_view x, moments; /* if there are any, each term is multiplied by the normalised x */
+};
+
+/* A block has a warp's width of the columns of one chunk, whose sum is a row of `sums`. */
+__global__ void sum_chunks(gpu_view sums, column_terms in, size_t chunk_rows, bool adds) {
+    size_t strips = parts_of(sums.cols, WARP), chunk = blockIdx.x / strips;
+    size_t c = blockIdx.x % strips * WARP + lane_index(), top = chunk * chunk_rows;
+    size_t bottom = c < sums.cols ? lesser(top + chunk_rows, in.terms.rows) : 0;
+    float sum = 0;
+#pragma unroll 4
+    for (size_t row = top + threadIdx.x / WARP; row < bottom; row += WARPS) {
+        float term = read_any(in.terms, row, c);
+        if (in.x.data)
+            term *=
+                (row_at(in.x, row)[c] - row_at(in.moments, row)[0]) * row_at(in.moments, row)[1];
+        sum += term;
+    }
+    float *by_thread = reinterpret_cast<float *>(shared_memory);
+    by_thread[threadIdx.x] = sum;
+    __syncthreads();
+    if (threadIdx.x >= WARP || c >= sums.cols)
+        return;
+    sum = adds ? row_at(sums, chunk)[c] : 0;
+    for (unsigned warp = 0; warp < WARPS; warp++)
+        sum += by_thread[warp * WARP + threadIdx.x];
+    row_at(sums, chunk)[c] = sum;
+}
+
+void sum_columns(gpu_queue *queue, gpu_view sum, column_terms in, bool adds) {
+    size_t chunks = parts_of(in.terms.rows, CHUNK_ROWS), strips = parts_of(sum.cols, WARP);
+    constexpr size_t shared_bytes = BLOCK * sizeof(float);
+    if (chunks > 1) {
+        gpu_view partial = {gpu_workspace(queue, chunks * sum.cols * sizeof(float)), chunks,
+                            sum.cols, sum.cols, GINC_F32};
+        launch(queue, sum_chunks, {chunks * strips, 1, BLOCK, shared_bytes}, partial, in,
+               CHUNK_ROWS, false);
+        in = {partial, {}, {}};
+    }
+    launch(queue, sum_chunks, {strips, 1, BLOCK, shared_bytes}, sum, in, in.terms.rows, adds);
+}
+
+constexpr size_t CHUNK_VALUES = 64 * BLOCK;
+
+__global__ void square_chunks(double *sums, const float *values, size_t count) {
+    size_t first = blockIdx.x * CHUNK_VALUES, end = lesser(first + CHUNK_VALUES, count);
+    float sum = 0;
+#pragma unroll 8
+    for (size_t i = first + threadIdx.x; i < end; i += BLOCK)
+        sum += values[i] * values[i];
+    double total = across_block(static_cast<double>(sum), adding());
+    if (threadIdx.x == 0)
+        sums[blockIdx.x] = total;
+}
+
+__global__ void root_of_sum(float *norm, const double *sums, size_t count) {
+    double sum = 0;
+    for (size_t i = threadIdx.x; i < count; i += BLOCK)
+        sum += sums[i];
+    sum = across_block(sum, adding());
+    if (threadIdx.x == 0)
+        *norm = static_cast<float>(sqrt(sum));
+}
+
+} // namespace
+
+void launch_sum_rows(gpu_queue *queue, gpu_view sum, gpu_view x, bool adds) {
+    sum_columns(queue, sum, {x, {}, {}}, adds);
+}
+
+void launch_layer_norm_scale_grad(const gpu_job *job) {
+    const gpu_view *at = job->operands;
+    sum_columns(job->queue, at[0], {at[1], at[2], at[3]}, false);
+}
+
+void launch_norm(gpu_queue *queue, float *norm, const float *values, size_t count) {
+    size_t chunks = parts_of(count, CHUNK_VALUES);
+    auto *sums = static_cast<double *>(gpu_workspace(queue, chunks * sizeof(double)));
+    launch(queue, square_chunks, {chunks, 1, BLOCK, BLOCK_TOTAL_BYTES}, sums, values, count);
+    launch(queue, root_of_sum, {1, 1, BLOCK, BLOCK_TOTAL_BYTES}, norm, sums, chunks);
+}

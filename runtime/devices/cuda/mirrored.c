@@ -1,0 +1,79 @@
+/* Mirrored: NCCL adds up the GPUs' gradients. Only programs that use this file link NCCL. */
+#include "devices/cuda/gpus.h"
+#include "strategies/strategy.h"
+
+#include <nccl.h>
+#include <stdlib.h>
+
+struct gpu_links {
+    ncclComm_t communicator; /* one for each replica */
+};
+
+static bool check(struct gpu_queue *queue, ncclResult_t status, const char *call) {
+    return status == ncclSuccess || gpu_fail(queue, "%s failed: %s; NCCL_DEBUG=WARN says more",
+                                             call, ncclGetErrorString(status));
+}
+
+#define NCCL(queue, function, ...) check(queue, function(__VA_ARGS__), #function)
+
+static void unlink_gpus(struct gpus *gpus) {
+    bool is_broken = first_failure(gpus);
+    for (size_t i = 0; i < gpus->count; i++) {
+        struct gpu_queue *queue = &gpus->replicas[i].queue;
+        ncclComm_t communicator = gpus->links[i].communicator;
+        if (communicator && is_broken)
+            NCCL(queue, ncclCommAbort, communicator);
+        else if (communicator && !NCCL(queue, ncclCommDestroy, communicator))
+            say("warning: %s", queue->error.text);
+    }
+    free(gpus->links);
+}
+
+static void link_gpus(struct gpus *gpus, const struct cluster *cluster) {
+    struct gpu_queue *first = &gpus->replicas[0].queue;
+    size_t rank = cluster ? cluster->rank : 0, ranks = cluster ? cluster->size : 1;
+    gpus->links = allocate(gpus->count, sizeof *gpus->links);
+    gpus->unlink = unlink_gpus;
+    struct {
+        ncclUniqueId id;
+        bool is_made;
+    } meeting = {0};
+    meeting.is_made = rank == 0 && NCCL(first, ncclGetUniqueId, &meeting.id);
+    if (cluster)
+        cluster->ops->broadcast(&meeting, sizeof meeting, 0);
+    if (!meeting.is_made || !check(first, ncclGroupStart(), "ncclGroupStart")) {
+        gpu_fail(first, "NCCL could not start");
+        return;
+    }
+    for (size_t i = 0; i < gpus->count; i++)
+        if (gpu_queue_use(&gpus->replicas[i].queue))
+            NCCL(&gpus->replicas[i].queue, ncclCommInitRank, &gpus->links[i].communicator,
+                 (int)(ranks * gpus->count), meeting.id, (int)(rank * gpus->count + i));
+    check(first, ncclGroupEnd(), "ncclGroupEnd");
+}
+
+void sum_across_gpus(struct gpus *gpus, const struct cluster *cluster) {
+    struct gpu_queue *first = &gpus->replicas[0].queue;
+    if (!gpus->links && !first_failure(gpus))
+        link_gpus(gpus, cluster);
+    /* The others would wait for ever on a GPU that had dropped out. */
+    if (first_failure(gpus) || !check(first, ncclGroupStart(), "ncclGroupStart"))
+        return;
+    for (size_t i = 0; i < gpus->count; i++) {
+        struct replica *replica = &gpus->replicas[i];
+        float *gradient = gradient_slot(replica, 0);
+        NCCL(&replica->queue, ncclAllReduce, gradient, gradient,
+             replica->program->gradient_bytes / sizeof(float), ncclFloat, ncclSum,
+             gpus->links[i].communicator, replica->queue.stream);
+    }
+    check(first, ncclGroupEnd(), "ncclGroupEnd");
+}
+
+void mirrored_gradient(struct device *device, const struct feed *microbatches) {
+    struct gpus *gpus = as_gpus(device);
+    share_out_gradients(gpus, microbatches, device->program->settings.num_microbatches);
+    if (gpus->count > 1)
+        sum_across_gpus(gpus, NULL);
+}
+
+const struct ginc_strategy ginc_mirrored = {slots_alone, .gradient = mirrored_gradient};

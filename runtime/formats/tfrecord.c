@@ -1,0 +1,185 @@
+/* TFRecord files of tf.Example with BERT's features. Their rows come as tokens, and "lines" count
+ * records. */
+#include "formats/formats.h"
+#include "support/crc32c.h"
+#include "support/protobuf.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum feature {
+    IDS,
+    MASK,
+    SEGMENTS,
+    LABEL,
+    IS_REAL,
+    POSITIONS,
+    MASKED_IDS,
+    MASKED_WEIGHTS,
+    NEXT_SENTENCE,
+    START,
+    END,
+    FEATURES
+};
+enum { HEADER_BYTES = 12, FLOAT_LIST = 2, INT_LIST = 3 };
+
+typedef ARRAY(double) number_list;
+
+static bool has_checksum(const void *bytes, size_t count) {
+    uint32_t stored;
+    memcpy(&stored, (const char *)bytes + count, sizeof stored);
+    return stored == masked_crc32c(bytes, count);
+}
+
+bool looks_like_tfrecord(const struct input *input) {
+    return input->raw_end >= HEADER_BYTES && has_checksum(input->raw, 8);
+}
+
+static void add_number(number_list *numbers, bool is_float, const void *bits, uint64_t integer) {
+    float real = 0;
+    if (is_float)
+        memcpy(&real, bits, sizeof real);
+    APPEND(*numbers, is_float ? real : (double)(int64_t)integer);
+}
+
+/* Numbers may be packed or not. */
+static void read_feature(struct message feature, number_list *numbers) {
+    for (struct field list; next_field(&feature, &list);) {
+        bool is_float = list.number == FLOAT_LIST;
+        for (struct field item;
+             (is_float || list.number == INT_LIST) && next_field(&list.content, &item);) {
+            if (!item.has_length)
+                add_number(numbers, is_float, &item.value, item.value);
+            for (; is_float && message_length(item.content) >= 4; item.content.at += 4)
+                add_number(numbers, true, item.content.at, 0);
+            while (!is_float && message_length(item.content))
+                add_number(numbers, false, NULL, read_varint(&item.content));
+        }
+    }
+}
+
+static void read_example(struct message example, number_list features[FEATURES]) {
+    static const char *const names[FEATURES] = {
+        "input_ids",       "input_mask",        "segment_ids",
+        "label_ids",       "is_real_example",   "masked_lm_positions",
+        "masked_lm_ids",   "masked_lm_weights", "next_sentence_labels",
+        "start_positions", "end_positions"};
+    for (struct field all; next_field(&example, &all);) {
+        for (struct field entry; next_field(&all.content, &entry);) {
+            struct message parts[2] = {0};
+            for (struct field part; next_field(&entry.content, &part);)
+                if (part.number == 1 || part.number == 2)
+                    parts[part.number - 1] = part.content;
+            for (size_t i = 0; parts[0].at && i < FEATURES; i++)
+                if (message_length(parts[0]) == strlen(names[i]) &&
+                    !memcmp(parts[0].at, names[i], strlen(names[i])))
+                    read_feature(parts[1], &features[i]);
+        }
+    }
+}
+
+static double number_at(const number_list *list, size_t index, double fallback) {
+    return index < list->count ? list->items[index] : fallback;
+}
+
+static bool add_index(struct file_reader *file, double number, double bound) {
+    bool is_valid = number >= 0 && number < bound;
+    APPEND(file->numbers, is_valid ? (int32_t)number : 0);
+    return is_valid;
+}
+
+static bool fill_tokens(struct file_reader *file, const number_list *features, struct row *row) {
+    bool ok = true;
+    file->numbers.count = 0;
+    row->second_type_from = UINT32_MAX;
+    for (; row->id_count < features[IDS].count && number_at(&features[MASK], row->id_count, 1);
+         row->id_count++) {
+        ok &= add_index(file, features[IDS].items[row->id_count], INT32_MAX);
+        bool is_second = number_at(&features[SEGMENTS], row->id_count, 0) != 0;
+        ok &= is_second || row->second_type_from == UINT32_MAX;
+        if (is_second && row->second_type_from == UINT32_MAX)
+            row->second_type_from = row->id_count;
+    }
+    if (features[START].count) {
+        row->position_count = 2;
+        ok &= add_index(file, features[START].items[0], row->id_count);
+        ok &= add_index(file, number_at(&features[END], 0, -1), row->id_count);
+    }
+    for (size_t i = 0; !features[START].count && i < features[POSITIONS].count &&
+                       number_at(&features[MASKED_WEIGHTS], i, 1);
+         i++, row->position_count++)
+        ok &= add_index(file, features[POSITIONS].items[i], row->id_count) &&
+              (i == 0 || features[POSITIONS].items[i] > features[POSITIONS].items[i - 1]);
+    for (size_t i = 0; i < row->position_count; i++)
+        ok &= add_index(file, number_at(&features[MASKED_IDS], i, features[START].count ? 0 : -1),
+                        INT32_MAX);
+    row->numbers = file->numbers.items;
+    return ok && row->id_count;
+}
+
+static void fill_label(struct file_reader *file, const number_list *labels, struct row *row) {
+    file->fields[1].count = 0;
+    for (size_t i = 0; i < labels->count; i++) {
+        char text[32];
+        snprintf(text, sizeof text, labels->count == 1 ? "%.9g" : "%.9g\x1F", labels->items[i]);
+        append_bytes(&file->fields[1], text, strlen(text));
+    }
+    row->label = labels->count ? file->fields[1].items : NULL;
+}
+
+static enum read_result read_payload(struct file_reader *file, const struct row *row,
+                                     struct error *error) {
+    unsigned char header[HEADER_BYTES] = {0};
+    byte_array *payload = &file->fields[0];
+    size_t count = input_read_raw(file->input, header, sizeof header);
+    uint64_t length;
+    memcpy(&length, header, sizeof length);
+    bool is_sound = count == sizeof header && has_checksum(header, 8);
+    if (!input_check(file->input, "", is_sound && length > MAX_RECORD_BYTES ? length : 0, row->line,
+                     error))
+        return READ_FAILED;
+    if (count == 0)
+        return READ_ENDED;
+    payload->count = is_sound ? length : 0;
+    RESERVE(*payload, payload->count + 4);
+    if (is_sound && input_read_raw(file->input, payload->items, length + 4) == length + 4 &&
+        has_checksum(payload->items, length))
+        return READ_OK;
+    fail(error, "%s: record %zu is cut short, or fails its checksum", row->path, row->line);
+    return READ_FAILED;
+}
+
+static enum read_result next_example(struct file_reader *file, struct row *row,
+                                     struct error *error) {
+    enum read_result result;
+    bool is_real;
+    do { /* BERT's scripts fill the last batch with rows that are not real */
+        row->line = ++file->given;
+        if ((result = read_payload(file, row, error)) != READ_OK)
+            return result;
+        number_list features[FEATURES] = {0};
+        const unsigned char *bytes = (const unsigned char *)file->fields[0].items;
+        read_example((struct message){bytes, bytes + file->fields[0].count}, features);
+        is_real = number_at(&features[IS_REAL], 0, 1) != 0;
+        fill_label(file, &features[file->request.kind == ROWS_OF_TEXT ? NEXT_SENTENCE : LABEL],
+                   row);
+        bool lacks_label = file->request.needs_labels &&
+                           !(file->request.kind == ROWS_OF_QUESTIONS ? features[START].count > 0
+                                                                     : row->label != NULL);
+        if (is_real && (!fill_tokens(file, features, row) || lacks_label)) {
+            fail(error, "%s: record %zu %s", row->path, row->line,
+                 lacks_label ? "lacks label_ids, or start_positions for a question"
+                             : "lacks input_ids, or has an id, segment or position that is out of "
+                               "range or order");
+            result = READ_FAILED;
+        }
+        for (size_t i = 0; i < FEATURES; i++)
+            free(features[i].items);
+    } while (!is_real);
+    return result;
+}
+
+void open_tfrecord(struct file_reader *file) {
+    file->input->raw_at = 0;
+    file->next = next_example;
+}

@@ -1,0 +1,104 @@
+/* Continues a prompt, a token at a time. Each token runs the model over the whole context again. */
+#include "infer/session.h"
+#include "support/random.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct candidate {
+    double weight;
+    int32_t id;
+};
+
+static int compare_candidates(const void *left, const void *right) {
+    const struct candidate *a = left, *b = right;
+    return a->weight != b->weight ? (a->weight < b->weight) - (a->weight > b->weight)
+                                  : a->id - b->id;
+}
+
+/* `draw` is in [0, 1). */
+static int32_t choose(const struct sampling *sampling, const float *logits, size_t count,
+                      double draw) {
+    size_t best = index_of_largest(logits, count);
+    bool is_narrowed = sampling->top_k || sampling->top_p < 1;
+    double temperature = sampling->temperature < 0 ? is_narrowed : sampling->temperature;
+    if (temperature == 0)
+        return (int32_t)best;
+    struct candidate *list = allocate(count, sizeof *list);
+    for (size_t id = 0; id < count; id++)
+        list[id] =
+            (struct candidate){exp(((double)logits[id] - logits[best]) / temperature), (int32_t)id};
+    qsort(list, count, sizeof *list, compare_candidates);
+    count = sampling->top_k && sampling->top_k < count ? sampling->top_k : count;
+    double total = 0, kept_weight = 0;
+    for (size_t i = 0; i < count; i++)
+        total += list[i].weight;
+    size_t kept = 0, chosen = 0;
+    do
+        kept_weight += list[kept++].weight;
+    while (kept < count && kept_weight < sampling->top_p * total);
+    for (draw *= kept_weight; chosen + 1 < kept && draw >= list[chosen].weight; chosen++)
+        draw -= list[chosen].weight;
+    int32_t id = list[chosen].id;
+    free(list);
+    return id;
+}
+
+static bool continue_text(struct session *session, id_list *context) {
+    const struct sampling *sampling = &session->options.sampling;
+    struct example_maker *maker = &session->maker;
+    size_t longest = session->program->settings.max_length;
+    struct examples window = {0};
+    byte_array text = {0};
+    bool ok = true;
+    for (size_t made = 0; ok && made < sampling->max_new_tokens; made++) {
+        for (size_t i = context->count > longest ? context->count - longest : 0; i < context->count;
+             i++)
+            APPEND(maker->ids, context->items[i]);
+        APPEND(maker->extras, READY);
+        examples_clear(&window);
+        commit_example(maker, &window);
+        ok = run_forward(session, &window, 0, 1);
+        double draw = (double)(derive_key(derive_key(0, sampling->seed), made) >> 11) * 0x1p-53;
+        int32_t id = choose(sampling, session->eval_batch->outputs[GINC_LOGITS],
+                            maker->tokenizer->vocabulary_size, draw);
+        if (!ok || id == maker->tokenizer->end_id)
+            break;
+        APPEND(*context, id);
+        text.count = 0;
+        decode_token(maker->tokenizer, id, &text);
+        if (text.count)
+            fwrite(text.items, 1, text.count, stdout);
+        fflush(stdout);
+    }
+    putchar('\n');
+    free(text.items);
+    examples_free(&window);
+    return ok;
+}
+
+bool generate_command(struct session *session) {
+    if (session->program->task.kind != &ginc_causal_lm)
+        return fail(&session->error, "generate needs a program whose task is CausalLM");
+    if (!session_open(session, false) || !load_trained(session))
+        return false;
+    byte_array prompt = {0};
+    id_list context = {0};
+    const char *given = session->options.file;
+    append_bytes(&prompt, given, given ? strlen(given) : 0);
+    bool ok = given || read_whole_file("/dev/stdin", MAX_RECORD_BYTES, &prompt, &session->error);
+    if (ok) {
+        prompt.count -= !given && prompt.count && prompt.items[prompt.count - 1] == '\n';
+        token_list *tokens = &session->maker.texts[0];
+        encode_text(session->maker.encoder, prompt.items, prompt.count, tokens);
+        for (size_t i = 0; i < tokens->count; i++)
+            APPEND(context, tokens->items[i].id);
+        fwrite(prompt.items, 1, prompt.count, stdout);
+        session->maker.second_type_from = UINT32_MAX;
+        ok = continue_text(session, &context);
+    }
+    free(prompt.items);
+    free(context.items);
+    return ok;
+}

@@ -1,0 +1,193 @@
+/* Where a program's weights come from: `init`, a pretrained model, a warm start or its own run. */
+#include "storage/checkpoints.h"
+#include "storage/hub_cache.h"
+#include "support/hashes.h"
+#include "train/run_state.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct named_tensor stored_weight(const struct session *session, const struct ginc_weight *weight) {
+    const struct ginc_tensor *tensor = &session->program->tensors[weight->value];
+    char *memory = session->device->ops->memory(session->device, GINC_WEIGHTS);
+    return (struct named_tensor){weight->joined_name ? weight->joined_name : tensor->name,
+                                 tensor->rows,
+                                 tensor->cols,
+                                 weight->is_vector,
+                                 (void *)(memory + tensor->offset),
+                                 weight->part,
+                                 weight->parts};
+}
+
+static char *local_folder(const struct session *session, const char *path) {
+    const char *base = session->options.data_dir;
+    return join_path(path_exists(base, path) ? base : NULL, path);
+}
+
+char *pretrained_folder(const struct session *session) {
+    const struct ginc_pretrained *pretrained = &session->program->pretrained;
+    if (session->options.pretrained_dir)
+        return join_path(NULL, session->options.pretrained_dir);
+    if (pretrained->commit)
+        return hub_snapshot_folder(pretrained->path, pretrained->commit);
+    return local_folder(session, pretrained->path);
+}
+
+char *warm_start_folder(const struct session *session) {
+    return local_folder(session, session->program->warm_start.path);
+}
+
+static bool check_same_file(struct session *session, const char *folder,
+                            const struct ginc_file *file, bool is_warm_start) {
+    char *path = join_path(folder, file->name);
+    struct digest found;
+    bool ok = sha256_of_file(path, &found, &session->error);
+    if (!ok && is_warm_start)
+        fail(&session->error, "%s; train.init_checkpoint needs it", session->error.text);
+    else if (!ok)
+        fail(&session->error, "%s; give the folder of '%s' as --pretrained_dir",
+             session->error.text, session->program->pretrained.path);
+    else if (strcmp(found.text, file->sha256) != 0)
+        ok =
+            fail(&session->error, "'%s' is not the file that this program was compiled with", path);
+    free(path);
+    return ok;
+}
+
+static bool load_file(struct session *session, const struct ginc_pretrained *source,
+                      const char *folder, size_t index) {
+    const struct ginc_program *program = session->program;
+    bool is_warm_start = source == &program->warm_start;
+    struct safetensors file;
+    if (!check_same_file(session, folder, &source->files[index], is_warm_start) ||
+        !safetensors_open(&file, folder, source->files[index].name, &session->error))
+        return false;
+    bool ok = true;
+    for (const struct ginc_weight *weight = program->weights;
+         ok && weight < program->weights + program->weight_count; weight++) {
+        struct named_tensor tensor = stored_weight(session, weight);
+        tensor.name = is_warm_start ? weight->warm_start_name : weight->pretrained_name;
+        if (tensor.name && (is_warm_start || weight->pretrained_file == index))
+            ok = safetensors_read(&file, &tensor, &session->error);
+    }
+    safetensors_close(&file);
+    return ok;
+}
+
+static bool load_warm_start(struct session *session) {
+    const struct ginc_program *program = session->program;
+    char *folder = warm_start_folder(session);
+    size_t loaded = 0;
+    for (size_t i = 0; i < program->weight_count; i++)
+        loaded += program->weights[i].warm_start_name != NULL;
+    bool ok = load_file(session, &program->warm_start, folder, 0);
+    if (ok)
+        say("loaded %zu of %zu weights from %s", loaded, program->weight_count, folder);
+    for (const struct ginc_weight *weight = program->weights;
+         ok && weight < program->weights + program->weight_count; weight++)
+        if (!weight->warm_start_name && !weight->pretrained_name && !weight->is_table)
+            say("  fresh: %s", program->tensors[weight->value].name);
+    free(folder);
+    return ok;
+}
+
+bool load_first_weights(struct session *session) {
+    const struct ginc_pretrained *pretrained = &session->program->pretrained;
+    session->device->ops->init(session->device);
+    bool ok = session->device->ops->finish(session->device, &session->error);
+    char *folder = pretrained->path ? pretrained_folder(session) : NULL;
+    for (size_t i = 0; ok && i < pretrained->file_count; i++)
+        ok = load_file(session, pretrained, folder, i);
+    free(folder);
+    return ok && (!session->program->warm_start.path || load_warm_start(session));
+}
+
+static bool check_same_keys(struct session *session, const char *folder, const char *name,
+                            const char *own_text, const char *const *keys) {
+    char *path = join_path(folder, name);
+    byte_array text = {0};
+    bool ok = read_whole_file(path, SIZE_MAX, &text, &session->error);
+    if (ok && strcmp(text.items, own_text) != 0) {
+        json_t *found = read_json_file(folder, name, &session->error),
+               *own = json_loads(own_text, 0, NULL);
+        for (ok = found; ok && *keys; keys++) {
+            const json_t *a = json_object_get(found, *keys), *b = json_object_get(own, *keys);
+            ok = a == b || json_equal(a, b) ||
+                 fail(&session->error, "%s: this is another model: its %s differs", path, *keys);
+        }
+        json_decref(found);
+        json_decref(own);
+    }
+    free(text.items);
+    free(path);
+    return ok;
+}
+
+bool check_same_model(struct session *session, const char *folder) {
+    static const char *const model_keys[] = {"model_type",
+                                             "num_hidden_layers",
+                                             "n_layers",
+                                             "n_layer",
+                                             "num_attention_heads",
+                                             "n_heads",
+                                             "n_head",
+                                             "id2label",
+                                             "problem_type",
+                                             "mixing",
+                                             "attention_layers",
+                                             "fractional_order",
+                                             "padded_length",
+                                             "layers",
+                                             NULL};
+    static const char *const tokenizer_keys[] = {"model", "normalizer", "pre_tokenizer", NULL};
+    const struct ginc_program *program = session->program;
+    return check_same_keys(session, folder, "config.json", program->model_config, model_keys) &&
+           check_same_keys(session, folder, "tokenizer.json", program->tokenizer.json,
+                           tokenizer_keys);
+}
+
+/* Adapters have been merged in, and stay zero. */
+bool load_export(struct session *session) {
+    const struct ginc_program *program = session->program;
+    char *folder = join_path(session->options.model_dir, "export");
+    struct safetensors file;
+    bool is_open = check_same_model(session, folder) &&
+                   safetensors_open(&file, folder, "model.safetensors", &session->error);
+    bool ok = is_open;
+    for (size_t i = 0; ok && i < program->weight_count; i++) {
+        struct named_tensor tensor = stored_weight(session, &program->weights[i]);
+        if (program->weights[i].exports == GINC_IN_BOTH ||
+            program->weights[i].exports == GINC_IN_MODEL)
+            ok = safetensors_read(&file, &tensor, &session->error);
+    }
+    if (is_open)
+        safetensors_close(&file);
+    free(folder);
+    return ok;
+}
+
+bool load_trained(struct session *session) {
+    const struct ginc_program *program = session->program;
+    const char *run = session->options.model_dir;
+    if (path_exists(run, "export/model.safetensors"))
+        return load_export(session);
+    bool has_checkpoint;
+    size_t step;
+    if (!find_sound_checkpoint(run, &has_checkpoint, &step, &session->error))
+        return false;
+    if (has_checkpoint) {
+        say("the run in '%s' is not finished, so this is its checkpoint of step %zu", run, step);
+        return load_checkpoint(session, step, NULL);
+    }
+    bool is_all_pretrained = !path_exists(run, "config.gin");
+    for (size_t i = 0; i < program->weight_count; i++)
+        is_all_pretrained &= program->weights[i].pretrained_name ||
+                             program->weights[i].warm_start_name || program->weights[i].is_table ||
+                             program->weights[i].exports >= GINC_IN_ENCODER;
+    if (!is_all_pretrained)
+        return fail(&session->error,
+                    "there is no trained model in '%s'; train first, or give --model_dir", run);
+    if (program->train_data.path)
+        say("there is no run in '%s', so this is the pretrained model as it came", run);
+    return load_first_weights(session);
+}

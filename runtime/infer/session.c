@@ -1,0 +1,66 @@
+#include "infer/session.h"
+
+#include "batch/corpus.h"
+#include "strategies/strategy.h"
+#include "support/machine.h"
+
+#include <stdlib.h>
+
+bool session_open(struct session *session, bool trains) {
+    const struct ginc_program *program = session->program;
+    if (!machine_supports(program->march))
+        return fail(&session->error,
+                    "this CPU lacks the instructions of %s, which the program was compiled for; "
+                    "compile it here, or with a lower --march",
+                    program->march);
+    struct device_needs needs = {session->options.threads};
+    const struct cluster *cluster = session->cluster;
+    if (cluster)
+        needs = (struct device_needs){needs.threads, trains ? cluster->gradient_slots : 0,
+                                      trains ? cluster->shard : needs.shard, cluster->size,
+                                      cluster->host_rank};
+    else if (trains)
+        needs.gradient_slots = program->strategy->gradient_slots(&program->settings);
+    if (!example_maker_open(&session->maker, program, &session->error))
+        return false;
+    session->device = program->device->open(program, needs, &session->error);
+    if (!session->device)
+        return false;
+    session->device->profile = session->options.profiles ? &session->profile : NULL;
+    session->eval_batch = batch_create(program, &program->forward, session->maker.tokenizer,
+                                       program->settings.eval_batch_size);
+    return true;
+}
+
+void session_close(struct session *session) {
+    if (session->eval_batch)
+        batch_destroy(session->eval_batch);
+    if (session->device)
+        session->device->ops->close(session->device);
+    example_maker_close(&session->maker);
+    profile_free(&session->profile);
+}
+
+bool load_examples(struct session *session, const struct ginc_dataset *dataset,
+                   struct examples *examples) {
+    const char *data_dir =
+        dataset->path == session->options.file ? NULL : session->options.data_dir;
+    session->maker.purpose =
+        dataset == &session->program->train_data ? FOR_TRAINING : FOR_EVALUATION;
+    if (!read_examples(&session->maker, dataset, data_dir, session->options.threads, examples,
+                       &session->error))
+        return false;
+    say("%s: %zu rows, %zu tokens; %zu rows cut to %zu tokens", dataset->path,
+        examples->totals.rows, examples->totals.tokens, examples->totals.truncated,
+        session->program->settings.max_length);
+    if (examples->totals.moved_answers)
+        say("%s: %zu answers were not at their answer_start, and were found nearby", dataset->path,
+            examples->totals.moved_answers);
+    return true;
+}
+
+bool print_json(struct session *session, json_t *json) {
+    json_dumpf(json, stdout, JSON_REAL_PRECISION(METRIC_DIGITS));
+    json_decref(json);
+    return putchar('\n') != EOF || fail_errno(&session->error, "write", "standard output");
+}

@@ -1,0 +1,132 @@
+#include "strategies/strategy.h"
+#include "support/files.h"
+#include "support/signals.h"
+#include "tasks/task.h"
+#include "train/ranks.h"
+#include "train/report.h"
+
+#include <stdlib.h>
+
+bool load_eval_sets(struct session *session, struct eval_sets *sets) {
+    sets->examples = allocate(sets->count, sizeof *sets->examples);
+    for (size_t i = 0; i < sets->count; i++)
+        if (!load_examples(session, &sets->datasets[i], &sets->examples[i]))
+            return false;
+    return true;
+}
+
+void eval_sets_free(struct eval_sets *sets) {
+    for (size_t i = 0; sets->examples && i < sets->count; i++)
+        examples_free(&sets->examples[i]);
+    free(sets->examples);
+}
+
+bool run_forward(struct session *session, const struct examples *examples, size_t first,
+                 size_t count) {
+    struct batch *batch = session->eval_batch;
+    struct device *device = session->device;
+    struct cluster *cluster = session->cluster;
+    call_forward(session, examples, first, count);
+    for (size_t i = 0; i < count; i++)
+        batch->chosen[i] = first + i;
+    batch_fill(batch, examples, count, 0);
+    size_t share = batch->microbatch_count / (cluster ? cluster->size : 1);
+    const struct feed *own = batch->microbatches + (cluster ? cluster->rank * share : 0);
+    for (size_t i = 0; i < share; i++)
+        if (own[i].counts[GINC_EXAMPLES])
+            device->ops->forward(device, &own[i]);
+    if (!ranks_agree(cluster, device->ops->finish(device, &session->error), &session->error))
+        return false;
+    if (cluster)
+        cluster->ops->share_outputs(cluster, batch->entry, batch->microbatches);
+    return batch_outputs_are_finite(batch) ||
+           fail(&session->error, "the model's output is not finite");
+}
+
+bool judge_examples(struct session *session, const struct examples *examples, size_t count,
+                    struct judge *judge, struct loss_sums *sums) {
+    size_t size = session->program->settings.eval_batch_size;
+    for (size_t first = 0; first < count; first += size) {
+        size_t taken = count - first < size ? count - first : size;
+        if (stop_signal() || !run_forward(session, examples, first, taken))
+            return false;
+        add_losses(sums, session->eval_batch);
+        for (size_t i = 0; i < taken; i++)
+            judge->task->kind->observe(judge, example_at(examples, first + i), session->eval_batch,
+                                       i);
+    }
+    return true;
+}
+
+static json_t *evaluate_set(struct session *session, const struct examples *examples) {
+    const struct ginc_settings *settings = &session->program->settings;
+    const struct ginc_task *task = &session->program->task;
+    size_t count = examples->starts.count,
+           most = settings->max_eval_batches * settings->eval_batch_size;
+    count = most && most < count ? most : count;
+
+    struct judge judge = {task, session->maker.tokenizer, .state = task->kind->begin(task)};
+    struct loss_sums sums = {0};
+    json_t *metrics = NULL;
+    if (judge_examples(session, examples, count, &judge, &sums))
+        metrics =
+            json_pack("{sf sI}", "eval_loss", mean_loss(&sums), "eval_examples", (json_int_t)count);
+    task->kind->end(&judge, metrics);
+    return metrics;
+}
+
+json_t *evaluate(struct session *session, const struct eval_sets *sets) {
+    json_t *all = json_object();
+    for (size_t i = 0; i < sets->count; i++) {
+        json_t *metrics = evaluate_set(session, &sets->examples[i]), *value;
+        if (!metrics) {
+            json_decref(all);
+            return NULL;
+        }
+        const char *key;
+        json_object_foreach(metrics, key, value) {
+            char *name = join_path(sets->datasets[i].name, key);
+            json_object_set(all, name, value);
+            free(name);
+        }
+        json_decref(metrics);
+    }
+    return all;
+}
+
+struct ginc_dataset dataset_for_file(const struct ginc_program *program, const char *path) {
+    struct ginc_dataset dataset =
+        program->eval_data_count ? program->eval_data[0] : program->train_data;
+    dataset.name = NULL;
+    dataset.path = path;
+    dataset.more_path_count = 0;
+    dataset.validation_fraction = 0;
+    return dataset;
+}
+
+static bool print_metrics(struct session *session, const struct eval_sets *sets) {
+    send_weights(session);
+    json_t *metrics = evaluate(session, sets);
+    if (metrics && is_watched())
+        print_metrics_table(&session->program->task, metrics);
+    return metrics && print_json(session, metrics);
+}
+
+bool eval_command(struct session *session) {
+    const struct ginc_program *program = session->program;
+    struct ginc_dataset file = dataset_for_file(program, session->options.file);
+    struct eval_sets sets = {program->eval_data, NULL, program->eval_data_count};
+    if (file.path)
+        sets = (struct eval_sets){&file, NULL, 1};
+    if (sets.count == 0)
+        return fail(&session->error, "there is no train.eval_data, so name a file to evaluate on");
+    bool ok = session_open(session, false) &&
+              (session->options.watches || is_follower(session) || load_trained(session)) &&
+              load_eval_sets(session, &sets);
+    ok = muster_ranks(session, ok, NULL, &sets) && ok &&
+         (is_follower(session)       ? follow_rank_0(session, NULL)
+          : session->options.watches ? watch_run(session, &sets)
+                                     : print_metrics(session, &sets));
+    eval_sets_free(&sets);
+    return ok;
+}

@@ -1,0 +1,168 @@
+#include "train/manifest.h"
+
+#include "support/hashes.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Each is listed under its path from the data's base. */
+static bool add_input(json_t *inputs, const char *data_dir, const struct ginc_dataset *dataset,
+                      struct error *error) {
+    path_list files = {0};
+    char *base = join_path(data_dir, "");
+    bool ok = list_files(dataset, data_dir, &files, error);
+    for (size_t i = 0; ok && i < files.count; i++) {
+        const char *path = files.items[i];
+        struct digest hash;
+        ok = sha256_of_file(path, &hash, error);
+        if (ok)
+            json_object_set_new(inputs,
+                                path + (strncmp(path, base, strlen(base)) ? 0 : strlen(base)),
+                                json_string(hash.text));
+    }
+    free(base);
+    free_paths(&files);
+    return ok;
+}
+
+char *list_data_hashes(struct session *session, bool wants_training, const struct eval_sets *sets) {
+    const struct options *options = &session->options;
+    json_t *inputs = json_object(), *hash;
+    bool ok = !wants_training ||
+              add_input(inputs, options->data_dir, &session->program->train_data, &session->error);
+    for (size_t i = 0; ok && i < sets->count; i++)
+        ok = add_input(inputs, options->file ? NULL : options->data_dir, &sets->datasets[i],
+                       &session->error);
+    byte_array text = {0};
+    const char *path;
+    json_object_foreach(ok ? inputs : NULL, path, hash) {
+        append_bytes(&text, json_string_value(hash), json_string_length(hash));
+    }
+    json_decref(inputs);
+    return text.items;
+}
+
+static void add_weight_files(json_t *inputs, const struct ginc_pretrained *source) {
+    for (size_t i = 0; i < source->file_count; i++) {
+        char *name = join_path(source->path, source->files[i].name);
+        json_object_set_new(inputs, name, json_string(source->files[i].sha256));
+        free(name);
+    }
+}
+
+/* Of what a tokenizer or a model does, apart from how its file is laid out. */
+static void add_built_in(json_t *inputs, const char *name, const char *text, const char *key) {
+    json_t *whole = json_loads(text, 0, NULL);
+    char *plain = json_dumps(key ? json_object_get(whole, key) : whole, JSON_SORT_KEYS);
+    json_object_set_new(inputs, name, json_string(sha256_of_bytes(plain, strlen(plain)).text));
+    free(plain);
+    json_decref(whole);
+}
+
+json_t *make_manifest(struct session *session, size_t total_steps) {
+    const struct ginc_program *program = session->program;
+    const char *data_dir = session->options.data_dir;
+    json_t *inputs = json_object();
+    bool ok = add_input(inputs, data_dir, &program->train_data, &session->error);
+    for (size_t i = 0; ok && i < program->eval_data_count; i++)
+        ok = add_input(inputs, data_dir, &program->eval_data[i], &session->error);
+    if (!ok) {
+        json_decref(inputs);
+        return NULL;
+    }
+    add_weight_files(inputs, &program->pretrained);
+    add_weight_files(inputs, &program->warm_start);
+    add_built_in(inputs, "the vocabulary", program->tokenizer.json, "model");
+    add_built_in(inputs, "the model's config", program->encoder_config, NULL);
+
+    json_t *arguments = json_object();
+    for (const struct ginc_argument *row = program->arguments; row->path; row++)
+        json_object_set_new(arguments, row->path, json_string(row->value));
+    struct digest hash;
+    struct error ignored; /* a chroot may have no /proc */
+    bool has_hash = sha256_of_file("/proc/self/exe", &hash, &ignored) ||
+                    sha256_of_file(session->options.name, &hash, &ignored);
+    return json_pack("{ss ss ss ss* ss? so sI so}", "ginc_version", program->ginc_version,
+                     "c_compiler", program->c_compiler, "target", program->march, "gpus",
+                     program->settings.num_gpus ? session->device->name : NULL, "program_sha256",
+                     has_hash ? hash.text : NULL, "inputs_sha256", inputs, "total_steps",
+                     (json_int_t)total_steps, "arguments", arguments);
+}
+
+static bool differs(const char *path, const char *before, const char *after) {
+    if (before && after && !strcmp(before, after))
+        return false;
+    say("  %s: %.200s -> %.200s", path, before ? before : "(absent)", after ? after : "(absent)");
+    return true;
+}
+
+/* Those of a different configurable are not worth listing. */
+static bool has_other_owner(const json_t *old, const json_t *new, const char *path) {
+    const char *dot = strrchr(path, '.');
+    size_t length = dot ? (size_t)(dot - path) : 0;
+    json_t *before = json_object_getn(old, path, length),
+           *after = json_object_getn(new, path, length);
+    return before && after && !json_equal(before, after);
+}
+
+static bool arguments_differ(const struct ginc_program *program, json_t *old, const json_t *new,
+                             bool may_change_length, bool is_longer) {
+    bool is_other = false;
+    for (const struct ginc_argument *row = program->arguments; row->path; row++) {
+        const char *before = json_string_value(json_object_get(old, row->path));
+        /* A parameter that is newer than the run changes nothing while it has its default. */
+        bool is_excused = (!before && row->is_default) ||
+                          (row->on_resume == GINC_SETS_LENGTH && may_change_length) ||
+                          (row->on_resume == GINC_FOLLOWS_LENGTH && is_longer);
+        is_other |= !is_excused && !has_other_owner(old, new, row->path) &&
+                    differs(row->path, before, row->value);
+    }
+    const char *path;
+    json_t *value;
+    json_object_foreach(old, path, value) {
+        is_other |= !json_object_get(new, path) && !has_other_owner(old, new, path) &&
+                    differs(path, json_string_value(value), NULL);
+    }
+    return is_other;
+}
+
+static bool inputs_differ(json_t *old, json_t *new) {
+    const char *name;
+    json_t *hash;
+    json_object_foreach(new, name, hash) {
+        json_t *before = json_object_get(old, name);
+        if (!json_equal(before, hash))
+            say("  %s %s", name, before ? "has changed" : "is new");
+    }
+    json_object_foreach(old, name, hash) {
+        if (!json_object_get(new, name))
+            say("  %s is gone", name);
+    }
+    return !json_equal(old, new);
+}
+
+enum kinship compare_manifests(struct session *session, const json_t *stored, const json_t *own) {
+    json_int_t before = json_integer_value(json_object_get(stored, "total_steps"));
+    json_int_t after = json_integer_value(json_object_get(own, "total_steps"));
+    json_t *old_inputs = json_object_get(stored, "inputs_sha256");
+    json_t *inputs = json_object_get(own, "inputs_sha256");
+    const char *reason = NULL;
+    if (!json_is_object(json_object_get(stored, "arguments")))
+        reason = "a manifest.json that is not ginc's";
+    else if (arguments_differ(session->program, json_object_get(stored, "arguments"),
+                              json_object_get(own, "arguments"), after >= before, after > before))
+        reason = "another experiment, which differs as shown above";
+    else if (inputs_differ(old_inputs, inputs))
+        reason = "a run on data that has changed since, as shown above";
+    if (!reason)
+        return after > before ? LONGER_RUN : SAME_RUN;
+    fail(&session->error, "'%s' holds %s", session->options.model_dir, reason);
+    return OTHER_RUN;
+}
+
+char *stored_string(const json_t *manifest, const char *path) {
+    const char *text =
+        json_string_value(json_object_get(json_object_get(manifest, "arguments"), path));
+    size_t length = text ? strlen(text) : 0;
+    return length > 2 && *text == '\'' ? format_string("%.*s", (int)length - 2, text + 1) : NULL;
+}

@@ -1,0 +1,237 @@
+#include "train/ranks.h"
+
+#include "strategies/strategy.h"
+#include "support/hashes.h"
+#include "support/machine.h"
+#include "support/signals.h"
+#include "train/manifest.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct order {
+    enum { STEP, FORWARD, SEND_WEIGHTS, COMPLETE_WEIGHTS, GATHER_STATE, SEND_STATE, LEAVE } kind;
+    size_t number; /* of the step, the evaluation set or the tensor */
+    size_t first, count;
+};
+
+bool is_follower(const struct session *session) {
+    return session->cluster && session->cluster->rank > 0;
+}
+
+bool ranks_agree(struct cluster *cluster, bool ok, struct error *error) {
+    if (!cluster)
+        return ok;
+    int news[] = {ok ? 0 : (int)(cluster->size - cluster->rank), stop_signal()};
+    cluster->ops->largest(news, 2);
+    if (news[1] && !stop_signal())
+        raise(news[1]);
+    if (!news[0])
+        return true;
+    size_t first_failed = cluster->size - (size_t)news[0];
+    cluster->ops->broadcast(error, sizeof *error, first_failed);
+    return first_failed && fail(error, "rank %zu: %s", first_failed, error->text);
+}
+
+/* Frees `text`. */
+static bool check_same_as_rank_0(struct session *session, char *text, const char *complaint) {
+    struct digest own = sha256_of_bytes(text, strlen(text)), first = own;
+    free(text);
+    session->cluster->ops->broadcast(&first, sizeof first, 0);
+    return ranks_agree(session->cluster,
+                       !strcmp(own.text, first.text) || fail(&session->error, "%s", complaint),
+                       &session->error);
+}
+
+/* The processor's level is left out, since it changes no result. */
+static char *describe_program(const struct session *session) {
+    const struct ginc_program *program = session->program;
+    return format_string("%s %s %d %zu %zu %s %s %s", session->options.command,
+                         program->ginc_version, program->settings.check_every_result,
+                         program->gradient.call_count, program->gradient_bytes, program->config,
+                         program->model_config, program->tokenizer.json);
+}
+
+static size_t launched_count(const char *variable) {
+    const char *value = getenv(variable);
+    return value ? strtoul(value, NULL, 10) : 0;
+}
+
+static bool check_launch(struct session *session, size_t launched, bool is_shared) {
+    size_t ranks = session->cluster->size, parts = session->program->settings.num_microbatches;
+    if (ranks < launched)
+        return fail(&session->error,
+                    "%zu processes were started, but MPI joins only %zu; use Open MPI's mpirun, or "
+                    "srun --mpi=pmix",
+                    launched, ranks);
+    if (!is_shared)
+        return fail(&session->error, "only train, verify and eval, without --watch, use several "
+                                     "ranks; run this in one process");
+    size_t gpus = session->program->settings.num_gpus;
+    if (gpus > 1 && parts % (ranks * gpus))
+        return fail(&session->error,
+                    "%zu ranks of %zu GPUs do not divide train.num_microbatches, which is %zu",
+                    ranks, gpus, parts);
+    return parts % ranks == 0 ||
+           fail(&session->error, "%zu ranks do not divide train.num_microbatches, which is %zu",
+                ranks, parts);
+}
+
+/* Unless told otherwise, mpirun binds each of one or two ranks to a single core, which suits a
+ * program without threads. Such a rank takes back the cores of its launcher. */
+static void undo_default_binding(void) {
+    static const char *const requests[] = {"OMPI_MCA_hwloc_base_binding_policy",
+                                           "OMPI_MCA_rmaps_base_mapping_policy",
+                                           "OMPI_MCA_hwloc_base_cpu_list",
+                                           "OMPI_MCA_hwloc_base_cpu_set",
+                                           "OMPI_MCA_rmaps_base_cpus_per_rank",
+                                           "OMPI_MCA_orte_rankfile",
+                                           NULL};
+    bool is_default = getenv("OMPI_MCA_orte_bound_at_launch");
+    for (const char *const *request = requests; *request; request++)
+        is_default &= !getenv(*request);
+    cpu_set_t mask;
+    if (is_default && machine_cores() == 1 && sched_getaffinity(getppid(), sizeof mask, &mask) == 0)
+        sched_setaffinity(0, sizeof mask, &mask);
+}
+
+bool join_ranks(struct session *session, bool is_shared) {
+    const struct ginc_program *program = session->program;
+    size_t by_mpirun =
+        launched_count(getenv("OMPI_COMM_WORLD_SIZE") ? "OMPI_COMM_WORLD_SIZE" : "PMI_SIZE");
+    size_t launched = by_mpirun ? by_mpirun : launched_count("SLURM_STEP_NUM_TASKS");
+    undo_default_binding();
+    if (by_mpirun == 1 && !session->options.has_threads)
+        session->options.threads = machine_cores();
+    if (launched <= 1)
+        return true;
+    if (!program->strategy->join) {
+        fail(&session->error,
+             "this is one of %zu processes, but the program has no cluster strategy; compile it "
+             "with train.strategy = @MultiWorker()",
+             launched);
+        if (!by_mpirun) /* srun may be starting a different experiment in each task */
+            say("warning: %s", session->error.text);
+        return !by_mpirun;
+    }
+    struct cluster *cluster = session->cluster = program->strategy->join(program);
+    session->options.threads =
+        session->options.has_threads ? session->options.threads : cluster->cores;
+    if (!check_same_as_rank_0(session, describe_program(session),
+                              "its program or command is not that of rank 0") ||
+        !ranks_agree(cluster, check_launch(session, launched, is_shared), &session->error))
+        return false;
+    char host[256] = "";
+    gethostname(host, sizeof host - 1);
+    size_t gpus = program->settings.num_gpus;
+    say("rank %zu of %zu: %zu %s on %s", cluster->rank, cluster->size,
+        gpus ? gpus : session->options.threads, gpus ? "of the GPUs" : "threads of the CPU", host);
+    if (is_follower(session))
+        fall_silent();
+    return true;
+}
+
+bool muster_ranks(struct session *session, bool ok, const struct examples *examples,
+                  const struct eval_sets *sets) {
+    struct cluster *cluster = session->cluster;
+    if (!cluster)
+        return ok;
+    char *hashes = ok ? list_data_hashes(session, examples, sets) : NULL;
+    ok = hashes && (!examples || cluster->ops->attach(cluster, session->device, &session->error));
+    if (!ranks_agree(cluster, ok, &session->error) || !ok) {
+        free(hashes);
+        return false;
+    }
+    ok = check_same_as_rank_0(session, hashes, "its data files are not those of rank 0");
+    session->shared_sets = ok ? sets : NULL;
+    return ok;
+}
+
+static void announce(struct session *session, struct order order) {
+    if (session->shared_sets && !is_follower(session))
+        session->cluster->ops->broadcast(&order, sizeof order, 0);
+}
+
+void call_step(struct session *session, size_t updates_done) {
+    announce(session, (struct order){STEP, updates_done});
+}
+
+void call_forward(struct session *session, const struct examples *examples, size_t first,
+                  size_t count) {
+    if (!session->cluster)
+        return;
+    announce(session, (struct order){FORWARD, (size_t)(examples - session->shared_sets->examples),
+                                     first, count});
+    session->cluster->ops->make_whole(session->cluster);
+}
+
+void send_weights(struct session *session) {
+    announce(session, (struct order){SEND_WEIGHTS});
+    if (session->cluster)
+        session->cluster->ops->broadcast(
+            session->device->ops->memory(session->device, GINC_WEIGHTS),
+            session->program->weight_bytes, 0);
+}
+
+void complete_weights(struct session *session) {
+    announce(session, (struct order){COMPLETE_WEIGHTS});
+    if (session->cluster)
+        session->cluster->ops->make_whole(session->cluster);
+}
+
+void gather_state(struct session *session, ginc_id id, float *whole) {
+    announce(session, (struct order){GATHER_STATE, id});
+    session->cluster->ops->collect_state(session->cluster, id, whole);
+}
+
+void send_state(struct session *session, ginc_id id, float *whole) {
+    announce(session, (struct order){SEND_STATE, id});
+    session->cluster->ops->deal_state(session->cluster, id, whole);
+}
+
+/* Whatever fails here fails on rank 0 too, which says so. */
+static void obey(struct session *session, struct trainer *trainer, struct order order) {
+    if (order.kind == STEP)
+        take_step(trainer, order.number, &session->error);
+    else if (order.kind == FORWARD)
+        run_forward(session, &session->shared_sets->examples[order.number], order.first,
+                    order.count);
+    else if (order.kind == SEND_WEIGHTS)
+        send_weights(session);
+    else if (order.kind == COMPLETE_WEIGHTS)
+        complete_weights(session);
+    else
+        (order.kind == GATHER_STATE ? gather_state : send_state)(session, (ginc_id)order.number,
+                                                                 NULL);
+}
+
+bool follow_rank_0(struct session *session, const struct examples *examples) {
+    struct trainer trainer = {0};
+    if (examples) {
+        trainer = trainer_create(session->device, examples, session->maker.tokenizer);
+        trainer.cluster = session->cluster;
+        catch_stop_signals();
+    }
+    session->options.profiles = false;
+    session->device->profile = NULL;
+    for (struct order order;; obey(session, &trainer, order)) {
+        session->cluster->ops->broadcast(&order, sizeof order, 0);
+        if (order.kind == LEAVE)
+            break;
+    }
+    if (examples)
+        trainer_destroy(&trainer);
+    return true;
+}
+
+int leave_ranks(struct session *session, int status) {
+    if (!session->cluster)
+        return status;
+    announce(session, (struct order){LEAVE});
+    session->cluster->ops->broadcast(&status, sizeof status, 0);
+    session->cluster->ops->leave(session->cluster);
+    return status;
+}

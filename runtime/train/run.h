@@ -1,0 +1,25 @@
+/* run.h: the state of the `train` command, shared by its files. */
+#pragma once
+
+#include "train/logs.h"
+#include "train/progress.h"
+#include "train/run_folder.h"
+#include "train/run_state.h"
+#include "train/step.h"
+
+struct run {
+    struct session *session;
+    struct eval_sets eval_sets;
+    struct run_folder folder;
+    struct logs logs;
+    struct trainer trainer;
+    struct progress progress;
+    struct run_state state;
+    bool is_saved;         /* this step has a checkpoint */
+    double earliest_check; /* on the steady clock; no evaluation but the last begins before it */
+};
+
+/* run_steps.c */
+/* Until the run ends, a signal comes, or --stop_after is reached. */
+bool train_until_stopped(struct run *run);
+bool has_run_ended(const struct run *run);

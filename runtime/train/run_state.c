@@ -1,0 +1,224 @@
+#include "train/run_state.h"
+
+#include "storage/checkpoints.h"
+#include "storage/fingerprint.h"
+#include "support/random.h"
+#include "train/ranks.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef ARRAY(struct named_tensor) tensor_list;
+
+uint64_t hash_rate(uint64_t hash, float learning_rate) {
+    uint32_t bits;
+    memcpy(&bits, &learning_rate, sizeof bits);
+    return derive_key(hash, bits);
+}
+
+void run_state_free(struct run_state *state) {
+    json_decref(state->best);
+    json_decref(state->latest);
+    json_decref(state->log_mark);
+}
+
+static tensor_list list_weights(const struct session *session) {
+    tensor_list list = {0};
+    for (size_t i = 0; i < session->program->weight_count; i++)
+        APPEND(list, stored_weight(session, &session->program->weights[i]));
+    return list;
+}
+
+static bool write_weights(const struct session *session, const char *folder, struct error *error) {
+    tensor_list list = list_weights(session);
+    bool ok = safetensors_write(folder, "model.safetensors", list.items, list.count, error);
+    free(list.items);
+    return ok;
+}
+
+static bool read_weights(const struct session *session, const char *folder, struct error *error) {
+    struct safetensors file;
+    if (!safetensors_open(&file, folder, "model.safetensors", error))
+        return false;
+    tensor_list list = list_weights(session);
+    bool ok = true;
+    for (size_t i = 0; ok && i < list.count; i++)
+        ok = safetensors_read(&file, &list.items[i], error);
+    safetensors_close(&file);
+    free(list.items);
+    return ok;
+}
+
+/* In a cluster the optimizer's state may be spread out, so it passes through one buffer, a tensor
+ * at a time. */
+struct optimizer_state {
+    struct session *session;
+    tensor_list tensors;
+    ARRAY(ginc_id) ids;
+    float *buffer;
+};
+
+static struct optimizer_state list_optimizer_state(struct session *session) {
+    const struct ginc_program *program = session->program;
+    struct optimizer_state state = {session};
+    size_t largest = 0;
+    for (ginc_id id = 1; id < program->tensor_count; id++) {
+        const struct ginc_tensor *tensor = &program->tensors[id];
+        if (tensor->place != GINC_STATE)
+            continue;
+        APPEND(state.ids, id);
+        APPEND(state.tensors,
+               (struct named_tensor){tensor->name, tensor->rows, tensor->cols,
+                                     .data = session->device->ops->locate(session->device, id, 0)});
+        largest = tensor->rows * tensor->cols > largest ? tensor->rows * tensor->cols : largest;
+    }
+    state.buffer = session->cluster ? allocate(largest, sizeof(float)) : NULL;
+    for (size_t i = 0; state.buffer && i < state.tensors.count; i++)
+        state.tensors.items[i].data = state.buffer;
+    return state;
+}
+
+static void free_optimizer_state(struct optimizer_state *state) {
+    free(state->tensors.items);
+    free(state->ids.items);
+    free(state->buffer);
+}
+
+static float *fetch_state(void *context, size_t index) {
+    const struct optimizer_state *state = context;
+    if (state->buffer)
+        gather_state(state->session, state->ids.items[index], state->buffer);
+    return state->tensors.items[index].data;
+}
+
+static bool write_optimizer_state(struct session *session, const char *folder) {
+    struct optimizer_state state = list_optimizer_state(session);
+    bool ok = safetensors_write_from(folder, "optimizer.safetensors", state.tensors.items,
+                                     state.tensors.count,
+                                     (struct tensor_source){fetch_state, &state}, &session->error);
+    free_optimizer_state(&state);
+    return ok;
+}
+
+static bool read_optimizer_state(struct session *session, const char *folder) {
+    struct safetensors file;
+    if (!safetensors_open(&file, folder, "optimizer.safetensors", &session->error))
+        return false;
+    struct optimizer_state state = list_optimizer_state(session);
+    bool ok = true;
+    for (size_t i = 0; ok && i < state.tensors.count; i++) {
+        ok = safetensors_read(&file, &state.tensors.items[i], &session->error);
+        if (ok && state.buffer)
+            send_state(session, state.ids.items[i], state.buffer);
+    }
+    safetensors_close(&file);
+    free_optimizer_state(&state);
+    return ok;
+}
+
+static json_t *mean_to_json(struct loss_mean mean) {
+    return json_pack("{sf sI}", "sum", mean.sum, "steps", (json_int_t)mean.steps);
+}
+
+static struct loss_mean mean_from_json(const json_t *json) {
+    return (struct loss_mean){json_number_value(json_object_get(json, "sum")),
+                              (size_t)json_integer_value(json_object_get(json, "steps"))};
+}
+
+static json_t *state_to_json(const struct run_state *state, size_t steps_per_epoch) {
+    return json_pack(
+        "{si sI s{sI sI} so so so sb s{sI sO? sI} sO sO}", "format_version", CHECKPOINT_FORMAT,
+        "step", (json_int_t)state->step, "data_position", "epoch",
+        (json_int_t)(state->step / steps_per_epoch), "batch",
+        (json_int_t)(state->step % steps_per_epoch), "learning_rates_hash",
+        json_sprintf("%016" PRIx64, state->rates_hash), "unlogged_loss",
+        mean_to_json(state->unlogged), "unsummarized_loss", mean_to_json(state->unsummarized),
+        "awaits_evaluation", state->awaits_evaluation, "best", "step", (json_int_t)state->best_step,
+        "metrics", state->best, "evaluations_since", (json_int_t)state->evaluations_since_best,
+        "latest_metrics", state->latest, "logs", state->log_mark);
+}
+
+static bool state_from_json(json_t *json, struct run_state *state) {
+    json_int_t step, best_step, since_best;
+    json_t *unlogged, *unsummarized, *best, *latest, *mark;
+    const char *hash;
+    int awaits;
+    if (json_unpack(json, "{sI ss so so sb s{sI so sI} so so}", "step", &step,
+                    "learning_rates_hash", &hash, "unlogged_loss", &unlogged, "unsummarized_loss",
+                    &unsummarized, "awaits_evaluation", &awaits, "best", "step", &best_step,
+                    "metrics", &best, "evaluations_since", &since_best, "latest_metrics", &latest,
+                    "logs", &mark) != 0)
+        return false;
+    run_state_free(state);
+    *state = (struct run_state){(size_t)step,
+                                strtoull(hash, NULL, 16),
+                                mean_from_json(unlogged),
+                                mean_from_json(unsummarized),
+                                awaits,
+                                (size_t)best_step,
+                                (size_t)since_best,
+                                json_is_object(best) ? json_incref(best) : NULL,
+                                json_incref(latest),
+                                json_incref(mark)};
+    return true;
+}
+
+struct saving {
+    struct session *session;
+    json_t *state;
+};
+
+bool write_tensors(struct session *session, const char *folder) {
+    complete_weights(session);
+    return write_weights(session, folder, &session->error) &&
+           write_optimizer_state(session, folder);
+}
+
+static bool write_files(void *context, const char *folder, struct digest *weights) {
+    const struct saving *saving = context;
+    struct session *session = saving->session;
+    struct error *error = &session->error;
+    if (!write_tensors(session, folder) ||
+        !hash_inside(folder, "model.safetensors", weights, error))
+        return false;
+    json_object_set_new(saving->state, "fingerprint", json_string(fingerprint_of(weights).text));
+    char *text = json_dumps(saving->state, JSON_INDENT(2)); /* with every digit of each double */
+    bool ok = write_model_files(session, folder, session->program->model_config) &&
+              write_text_file(folder, "checkpoint.json", text, error);
+    free(text);
+    return ok;
+}
+
+bool save_checkpoint(struct session *session, const struct run_state *state,
+                     size_t steps_per_epoch) {
+    struct saving saving = {session, state_to_json(state, steps_per_epoch)};
+    bool ok = write_checkpoint(session->options.model_dir, state->step, write_files, &saving,
+                               &session->error);
+    json_decref(saving.state);
+    return ok;
+}
+
+bool load_checkpoint(struct session *session, size_t step, struct run_state *state) {
+    struct error *error = &session->error;
+    char *folder = checkpoint_path(session->options.model_dir, step);
+    bool ok = check_same_model(session, folder) && read_weights(session, folder, error);
+    json_t *json = ok && state ? read_json_file(folder, "checkpoint.json", error) : NULL;
+    if (state)
+        ok = json &&
+             ((state_from_json(json, state) && state->step == step) ||
+              fail(error, "%s/checkpoint.json does not describe step %zu", folder, step)) &&
+             read_optimizer_state(session, folder);
+    json_decref(json);
+    free(folder);
+    return ok;
+}
+
+void rotate_checkpoints(const struct session *session, const struct run_state *state) {
+    size_t keep = session->program->settings.kept_checkpoints;
+    step_list steps = list_checkpoints(session->options.model_dir);
+    for (size_t i = 0; keep && i + keep < steps.count; i++)
+        if (!state->best || steps.items[i] != state->best_step)
+            remove_checkpoint(session->options.model_dir, steps.items[i]);
+    free(steps.items);
+}

@@ -1,0 +1,34 @@
+/* run_state.h: all that a run carries from step to step, and its way into and out of a checkpoint.
+ * The place in the data, and every random draw, follow from the step. */
+#pragma once
+
+#include "infer/session.h"
+
+struct loss_mean {
+    double sum;
+    size_t steps;
+};
+
+struct run_state {
+    size_t step;         /* updates done */
+    uint64_t rates_hash; /* of every learning rate that has been applied */
+    struct loss_mean unlogged, unsummarized;
+    bool awaits_evaluation;
+    size_t best_step, evaluations_since_best;
+    json_t *best;   /* the metrics at that step; null if there are none yet */
+    json_t *latest; /* the last value of each metric */
+    json_t *log_mark;
+};
+
+uint64_t hash_rate(uint64_t hash, float learning_rate);
+void run_state_free(struct run_state *state);
+
+/* A checkpoint's model.safetensors and optimizer.safetensors. */
+bool write_tensors(struct session *session, const char *folder);
+/* Refuses weights or optimizer state that are not finite. */
+bool save_checkpoint(struct session *session, const struct run_state *state,
+                     size_t steps_per_epoch);
+/* The checkpoint must have been found sound. With a null `state`, it loads only the weights. */
+bool load_checkpoint(struct session *session, size_t step, struct run_state *state);
+/* Removes all but the newest few, and the best. */
+void rotate_checkpoints(const struct session *session, const struct run_state *state);

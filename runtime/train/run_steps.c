@@ -1,0 +1,171 @@
+/* The training loop. After each update come its logs, its checkpoint and its evaluation, in that
+ * order, so a long evaluation never holds up a save. */
+#include "support/machine.h"
+#include "support/signals.h"
+#include "train/ranks.h"
+#include "train/run.h"
+
+#include <math.h>
+#include <string.h>
+
+static bool is_out_of_patience(const struct run *run) {
+    size_t patience = run->session->program->settings.patience;
+    return patience && run->state.evaluations_since_best >= patience;
+}
+
+static bool is_last_step(const struct run *run) {
+    return run->state.step >= run->trainer.total_steps;
+}
+
+bool has_run_ended(const struct run *run) {
+    return !run->state.awaits_evaluation && (is_last_step(run) || is_out_of_patience(run));
+}
+
+/* The loss is the mean since the last time. */
+static bool log_loss(struct run *run, enum log_kinds kind, size_t period, struct loss_mean *mean) {
+    mean->sum += run->trainer.loss;
+    mean->steps++;
+    if (run->state.step % period != 0 && !is_last_step(run))
+        return true;
+    double loss = mean->sum / (double)mean->steps;
+    *mean = (struct loss_mean){0};
+    json_t *values =
+        json_pack("{sf sf}", "loss", loss, "learning_rate", (double)run->trainer.learning_rate);
+    if (run->trainer.loss_scale)
+        json_object_set_new(values, "loss_scale", json_real(run->trainer.loss_scale));
+    if (kind == TO_LINES) {
+        json_object_update(run->state.latest, values);
+        progress_log(&run->progress, run->state.step, loss);
+    } else if (isfinite(run->trainer.gradient_norm)) {
+        json_object_set_new(values, "grad_norm", json_real(run->trainer.gradient_norm));
+    }
+    bool ok = logs_add(&run->logs, kind, run->state.step, values, &run->session->error);
+    json_decref(values);
+    return ok;
+}
+
+/* 0 if only the clock decides. */
+static size_t evaluation_period(const struct run *run) {
+    const struct ginc_settings *settings = &run->session->program->settings;
+    return settings->eval_steps || settings->throttle_secs > 0 ? settings->eval_steps
+                                                               : run->trainer.steps_per_epoch;
+}
+
+static bool is_evaluation_due(const struct run *run) {
+    size_t period = evaluation_period(run);
+    bool is_turn = period ? run->state.step % period == 0 : !is_device_ahead(&run->trainer);
+    return run->eval_sets.count &&
+           (is_last_step(run) || (is_turn && steady_seconds() >= run->earliest_check));
+}
+
+/* The next step that may need the weights, or whose time is logged. */
+static size_t next_pause(const struct run *run) {
+    const struct ginc_settings *settings = &run->session->program->settings;
+    const size_t periods[] = {settings->log_steps, settings->checkpoint_steps,
+                              run->eval_sets.count ? evaluation_period(run) : 0};
+    size_t stop = run->session->options.stop_after;
+    size_t pause = stop < run->trainer.total_steps ? stop : run->trainer.total_steps;
+    for (size_t i = 0; i < sizeof periods / sizeof *periods; i++) {
+        size_t next = periods[i] ? (run->state.step / periods[i] + 1) * periods[i] : pause;
+        pause = next < pause ? next : pause;
+    }
+    return pause;
+}
+
+static bool advance(struct run *run) {
+    const struct ginc_settings *settings = &run->session->program->settings;
+    struct run_state *state = &run->state;
+    run->trainer.horizon = next_pause(run);
+    call_step(run->session, state->step);
+    if (!take_step(&run->trainer, state->step, &run->session->error))
+        return false;
+    state->step++;
+    state->rates_hash = hash_rate(state->rates_hash, run->trainer.learning_rate);
+    state->awaits_evaluation = is_evaluation_due(run);
+    run->is_saved = false;
+    progress_step(&run->progress, state->step, run->trainer.batch->counts[GINC_TOKENS],
+                  run->trainer.loss);
+    return log_loss(run, TO_LINES, settings->log_steps, &state->unlogged) &&
+           log_loss(run, TO_EVENTS, settings->summary_steps, &state->unsummarized);
+}
+
+static bool save(struct run *run) {
+    struct error *error = &run->session->error;
+    if (!run->is_saved) {
+        json_decref(run->state.log_mark);
+        run->state.log_mark = logs_mark(&run->logs, error);
+        run->is_saved = run->state.log_mark &&
+                        save_checkpoint(run->session, &run->state, run->trainer.steps_per_epoch);
+    }
+    if (run->is_saved)
+        rotate_checkpoints(run->session, &run->state);
+    return run->is_saved || fail(error, "step %zu: %s", run->state.step, error->text);
+}
+
+static bool is_better(const struct ginc_settings *settings, const json_t *metrics,
+                      const json_t *best) {
+    double value = json_real_value(json_object_get(metrics, settings->best_metric));
+    double record = json_real_value(json_object_get(best, settings->best_metric));
+    return !best || (settings->lower_is_better ? value < record : value > record);
+}
+
+static bool judge_step(struct run *run, json_t *metrics) {
+    const struct ginc_settings *settings = &run->session->program->settings;
+    struct run_state *state = &run->state;
+    if (!settings->best_metric)
+        return true;
+    if (!is_better(settings, metrics, state->best)) {
+        state->evaluations_since_best++;
+        if (is_out_of_patience(run) && !is_last_step(run))
+            say("stopping early: %s has not improved since step %zu", settings->best_metric,
+                state->best_step);
+        return true;
+    }
+    json_decref(state->best);
+    state->best = json_incref(metrics);
+    state->best_step = state->step;
+    state->evaluations_since_best = 0;
+    return save(run);
+}
+
+/* A signal cuts it short, and leaves it for the next start. */
+static bool evaluate_now(struct run *run) {
+    struct session *session = run->session;
+    struct run_state *state = &run->state;
+    run->earliest_check = steady_seconds() + session->program->settings.throttle_secs;
+    json_t *metrics = evaluate(session, &run->eval_sets);
+    if (!metrics)
+        return stop_signal() ||
+               fail(&session->error, "step %zu: %s", state->step, session->error.text);
+    progress_metrics(&run->progress, state->step, metrics);
+    json_object_update(state->latest, metrics);
+    state->awaits_evaluation = false;
+    bool ok = logs_add(&run->logs, TO_BOTH, state->step, metrics, &session->error) &&
+              judge_step(run, metrics);
+    json_decref(metrics);
+    return ok;
+}
+
+static double first_delay(const struct ginc_settings *settings) {
+    return settings->start_delay_secs > 0 || settings->eval_steps ? settings->start_delay_secs
+                                                                  : settings->throttle_secs;
+}
+
+bool train_until_stopped(struct run *run) {
+    const struct ginc_settings *settings = &run->session->program->settings;
+    struct run_state *state = &run->state;
+    run->earliest_check = steady_seconds() + first_delay(settings);
+    state->awaits_evaluation |= run->trainer.total_steps == 0 && run->eval_sets.count;
+    for (;;) {
+        if (state->awaits_evaluation && !evaluate_now(run))
+            return false;
+        bool is_signalled = stop_signal() && !is_device_ahead(&run->trainer);
+        if (has_run_ended(run) || is_signalled || state->step >= run->session->options.stop_after)
+            return save(run);
+        if (!advance(run))
+            return false;
+        bool is_due = settings->checkpoint_steps && state->step % settings->checkpoint_steps == 0;
+        if ((is_due || is_last_step(run)) && !save(run))
+            return false;
+    }
+}
