@@ -11,16 +11,6 @@
 
 /* ---- Tensors: matrices in row order ---- */
 
-/* How many rows a tensor has: a constant, or a number that each batch brings, which may be zero. */
-enum ginc_count {
-    GINC_FIXED,
-    GINC_EXAMPLES,
-    GINC_TOKENS,
-    GINC_DISTINCT_TOKENS, /* the different token ids in the whole batch, in rising order */
-    GINC_SCORED,          /* the tokens that have a loss of their own */
-    GINC_COUNT_KINDS,
-};
-
 /* Only a GPU stores the last two. The CPU keeps such values as floats. */
 enum ginc_dtype { GINC_F32, GINC_I32, GINC_BF16, GINC_F16 };
 
@@ -30,12 +20,66 @@ static inline size_t ginc_dtype_bytes(enum ginc_dtype dtype) {
 
 /* What a tensor's offset counts from. */
 enum ginc_place {
-    GINC_SCRATCH,   /* the region for its count; unless that is GINC_FIXED, in bytes per row */
+    GINC_SCRATCH,   /* its dim's region; unless that is GINC_FIXED, in bytes per row */
     GINC_WEIGHTS,   /* bytes */
     GINC_GRADIENTS, /* bytes */
     GINC_STATE,     /* the optimizer's, in bytes */
-    GINC_INPUT,     /* an enum ginc_input */
+    GINC_INPUT,     /* an index into the program's inputs */
     GINC_KEY,       /* the offset is the value: a random key, as one GINC_I32 */
+};
+
+struct ginc_tensor {
+    const char *name;
+    enum ginc_place place;
+    size_t offset;
+    uint32_t count; /* an index into the program's dims */
+    size_t rows;    /* if that is GINC_FIXED */
+    size_t cols;
+    enum ginc_dtype dtype;
+};
+
+/* An index into the program's tensors. Index 0 stands for none. */
+typedef uint32_t ginc_id;
+
+/* ---- Dims, inputs, outputs and losses ----
+ *
+ * A program declares those that it uses, in any order. The runtime finds each by its name. */
+
+/* A number of rows that each batch brings, which may be zero. Dim 0, GINC_FIXED, is named "fixed"
+ * and stands for a constant. runtime/batch/batch.h lists the names that batches know. */
+struct ginc_dim {
+    const char *name;
+};
+
+/* An input or an output. It has one row if its dim is GINC_FIXED. */
+struct ginc_port {
+    const char *name;
+    uint32_t dim;
+    size_t cols;
+    enum ginc_dtype dtype;
+};
+
+/* The reported loss is the sum, in the table's order, of `weight` times each weighted mean. */
+struct ginc_loss {
+    const char *name;
+    uint32_t values;  /* an index into the outputs */
+    uint32_t weights; /* into the inputs: each value's share in the mean of the whole batch */
+    uint32_t head;    /* into the heads */
+    float weight;
+};
+
+enum { GINC_PADDING_BIT = 1 << 30 }; /* set in a padding token's segment id */
+enum { GINC_GUESS_COUNT = 5 };       /* the likeliest ids that "guesses" lists for a token */
+
+/* A program with no dims is from release 0.1, and indexes these three lists instead. They are
+ * closed: a new dim, input or output needs only a name. */
+enum ginc_count {
+    GINC_FIXED,
+    GINC_EXAMPLES,
+    GINC_TOKENS,
+    GINC_DISTINCT_TOKENS, /* the different token ids in the whole batch, in rising order */
+    GINC_SCORED,          /* the tokens that have a loss of their own */
+    GINC_COUNT_KINDS,
 };
 
 /* Each but GINC_TARGETS is one column. Indexes count from the start of the microbatch. */
@@ -66,8 +110,6 @@ enum ginc_input {
     GINC_INPUT_KINDS,
 };
 
-enum { GINC_PADDING_BIT = 1 << 30 };
-
 enum ginc_output {
     GINC_LOSSES, /* by example */
     GINC_SCORED_LOSSES,
@@ -77,21 +119,6 @@ enum ginc_output {
     GINC_LOSS_SCALE, /* that the gradient was multiplied by */
     GINC_OUTPUT_KINDS,
 };
-
-enum { GINC_GUESS_COUNT = 5 };
-
-struct ginc_tensor {
-    const char *name;
-    enum ginc_place place;
-    size_t offset;
-    enum ginc_count count;
-    size_t rows; /* if the count is GINC_FIXED */
-    size_t cols;
-    enum ginc_dtype dtype;
-};
-
-/* An index into the program's tensors. Index 0 stands for none. */
-typedef uint32_t ginc_id;
 
 /* ---- Calls ---- */
 
@@ -174,12 +201,32 @@ extern const struct ginc_kernel ginc_gpu_map, ginc_gpu_matmul, ginc_gpu_matmul_b
     ginc_gpu_row_squares, ginc_gpu_rotate, ginc_gpu_mix_rows, ginc_gpu_mix_rows_grad,
     ginc_gpu_fourier, ginc_gpu_hermite_basis;
 
+/* The scratch memory of one dim's tensors. */
+struct ginc_region {
+    size_t max_rows; /* of one microbatch; unused for GINC_FIXED */
+    size_t scratch;  /* its size, in the unit of its offsets */
+};
+
+/* The tensor that holds an output once its entry point has run. */
+struct ginc_result {
+    uint32_t output;
+    ginc_id tensor;
+};
+
 struct ginc_entry {
     const struct ginc_call *calls;
     size_t call_count;
+    /* Release 0.1 has these three in place of the rest. */
     size_t max_counts[GINC_COUNT_KINDS];
-    size_t scratch[GINC_COUNT_KINDS]; /* each region's size, in the unit of its offsets */
+    size_t scratch[GINC_COUNT_KINDS];
     ginc_id outputs[GINC_OUTPUT_KINDS];
+
+    const char *name;
+    const struct ginc_region *regions; /* one for each of the program's dims */
+    const uint32_t *reads;             /* the inputs that its calls name */
+    size_t read_count;
+    const struct ginc_result *writes;
+    size_t write_count;
 };
 
 struct ginc_weight {
@@ -260,6 +307,11 @@ struct ginc_task {
     bool has_sentence_task, swaps_sentences; /* otherwise it replaces the second */
 };
 
+struct ginc_head {
+    const char *name;
+    struct ginc_task task;
+};
+
 extern const struct ginc_strategy ginc_one_device, ginc_multi_worker,
     ginc_parameter_server, /* MPI */
     ginc_mirrored,         /* NCCL */
@@ -322,15 +374,12 @@ struct ginc_program {
     size_t weight_count;
     size_t weight_bytes, gradient_bytes, state_bytes;
 
-    struct ginc_entry init;     /* sets the weights; the optimizer starts from zeros */
-    struct ginc_entry forward;  /* without dropout */
-    struct ginc_entry gradient; /* of one microbatch */
-    struct ginc_entry update;
+    struct ginc_entry init, forward, gradient, update; /* release 0.1 has these for `entries` */
 
     const struct ginc_strategy *strategy;
     const struct ginc_device *device;
     struct ginc_settings settings;
-    struct ginc_task task;
+    struct ginc_task task; /* release 0.1 has this for `heads` */
     struct ginc_tokenizer tokenizer;
     struct ginc_pretrained pretrained, warm_start;
     struct ginc_dataset train_data; /* its path is null if there is none */
@@ -343,6 +392,21 @@ struct ginc_program {
     const char *encoder_config;            /* the same for the encoder alone */
     const char *encoder_prefix;            /* which that export drops from its names */
     const char *ginc_version, *c_compiler, *march;
+
+    const struct ginc_dim *dims;
+    size_t dim_count;
+    const struct ginc_port *inputs;
+    size_t input_count;
+    const struct ginc_port *outputs;
+    size_t output_count;
+    const struct ginc_loss *losses;
+    size_t loss_count;
+    const struct ginc_head *heads;
+    size_t head_count;
+    /* "init" sets the weights; the optimizer starts from zeros. "forward" runs without dropout.
+     * "gradient" is of one microbatch, and "update" applies the whole batch's. */
+    const struct ginc_entry *entries;
+    size_t entry_count;
 };
 
 int ginc_main(const struct ginc_program *program, int argc, char **argv);
