@@ -18,9 +18,9 @@ embed(embedded_presets "${CMAKE_CURRENT_SOURCE_DIR}/presets" *)
 embed(embedded_docs "${PROJECT_SOURCE_DIR}/docs" migrating.md)
 
 list(JOIN GINC_MARCH_LEVELS " " GINC_MARCH_LEVEL_WORDS)
-configure_file(driver/build_config.h.in driver/build_config.h)
+configure_file(support/build_config.h.in support/build_config.h)
 
-file(GLOB sources CONFIGURE_DEPENDS */*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "driver/main.c$")
 add_library(ginc_compiler STATIC ${sources} ${BISON_parser_OUTPUTS} ${FLEX_scanner_OUTPUTS}
     "${generated}/embedded_templates.c" "${generated}/embedded_presets.c"

@@ -1,7 +1,7 @@
 /* --jit: loads the runtime and LLVM into ginc itself, and calls the program's `main` there. */
 #include "driver/pipeline.h"
 #include "driver/toolchain.h"
-#include "jit/jit.h"
+#include "targets/llvm/jit.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 #include "config/print.h"
-#include "driver/build_config.h"
 #include "driver/pipeline.h"
 #include "driver/toolchain.h"
-#include "graph/passes.h"
 #include "library/describe.h"
+#include "passes/passes.h"
+#include "support/build_config.h"
 
 #include <errno.h>
 #include <fcntl.h>

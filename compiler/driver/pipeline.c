@@ -1,10 +1,10 @@
 #include "driver/pipeline.h"
 
-#include "driver/build_config.h"
 #include "driver/toolchain.h"
 #include "library/library.h"
-#include "printer/printer.h"
 #include "strategies/tree.h"
+#include "support/build_config.h"
+#include "targets/printer.h"
 
 #include <string.h>
 

@@ -2,8 +2,8 @@
 #include "batch/corpus.h"
 #include "config/repr.h"
 #include "driver/pipeline.h"
-#include "graph/passes.h"
 #include "library/library.h"
+#include "passes/passes.h"
 #include "support/machine.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "driver/toolchain.h"
 
-#include "driver/build_config.h"
+#include "support/build_config.h"
 #include "support/files.h"
 #include "support/machine.h"
 #include "support/text.h"

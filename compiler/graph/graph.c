@@ -1,6 +1,6 @@
 #include "graph/graph.h"
 
-#include "graph/ops.h"
+#include "ops/ops.h"
 #include "support/random.h"
 #include "support/text.h"
 
@@ -8,7 +8,7 @@
 
 const struct op op_leaf = {.name = "leaf", .kind = OP_LEAF};
 const struct op op_constant = {.name = "constant", .kind = OP_CONSTANT};
-const struct op op_extra = {.name = "extra", .kind = OP_EXTRA};
+const struct op op_result = {.name = "extra", .kind = OP_RESULT};
 
 static const struct shape single = {GINC_FIXED, 1, 1};
 
@@ -79,30 +79,40 @@ struct node *graph_add(struct graph *g, struct node node) {
     struct node *y = graph_append(g, &node);
     if (!y->name)
         named(g, y->op->name, y);
-    if (y->op->kind == OP_LIGHT)
+    if (y->op->kind == OP_ELEMENTWISE)
         broadcast(g, y);
     else if (y->op->kind == OP_KERNEL && !y->op->infer(g, y))
         y->shape = y->in[0]->shape; /* any will do: nothing is lowered after an error */
     return y;
 }
 
-struct node *graph_add_extra(struct graph *g, struct node *kernel, const char *name,
-                             struct shape shape) {
+struct node *graph_add_result(struct graph *g, struct node *kernel, const char *name,
+                              struct shape shape) {
     size_t index = 0;
-    while (kernel->extras[index])
+    while (kernel->results[index])
         index++;
-    return kernel->extras[index] =
-               named(g, name, graph_add(g, (struct node){&op_extra, {kernel}, .shape = shape}));
+    return kernel->results[index] =
+               named(g, name, graph_add(g, (struct node){&op_result, {kernel}, .shape = shape}));
+}
+
+bool mismatch(struct graph *g, const struct node *y, size_t first, size_t second) {
+    return diag_error(g->diag, y->span, "%s cannot take %s with %s", y->op->name,
+                      shape_text(g->arena, y->in[first]->shape),
+                      shape_text(g->arena, y->in[second]->shape));
+}
+
+double row_count(struct shape shape, const double *counts) {
+    return shape.count == GINC_FIXED ? (double)shape.rows : counts[shape.count];
 }
 
 bool is_stored(const struct node *node) {
     return node->home && node->op->kind != OP_LEAF;
 }
 
-struct node *room_of(const struct node *node) {
+struct node *workspace_of(const struct node *node) {
     struct node *last = NULL;
-    for (size_t i = 0; node->op->ends_with_room && i < MAX_EXTRAS && node->extras[i]; i++)
-        last = node->extras[i];
+    for (size_t i = 0; node->op->ends_with_workspace && i < MAX_RESULTS && node->results[i]; i++)
+        last = node->results[i];
     return last;
 }
 
@@ -127,8 +137,8 @@ bool *graph_live_nodes(const struct graph *g) {
         is_live[id] |= is_stored(node);
         for (size_t i = 0; is_live[id] && i < MAX_INPUTS && node->in[i]; i++)
             is_live[node->in[i]->id] = true;
-        for (size_t i = 0; is_live[id] && i < MAX_EXTRAS && node->extras[i]; i++)
-            is_live[node->extras[i]->id] = true; /* the kernel writes them anyway */
+        for (size_t i = 0; is_live[id] && i < MAX_RESULTS && node->results[i]; i++)
+            is_live[node->results[i]->id] = true; /* the kernel writes them anyway */
     }
     return is_live;
 }

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "ginc/program.h"
-#include "loops/scalar.h"
+#include "scalar/scalar.h"
 #include "support/diag.h"
 
 struct shape {
@@ -23,7 +23,7 @@ struct storage {
     bool holds_distinct_rows; /* a gradient kept only for the rows of the batch's distinct tokens */
 };
 
-enum { MAX_INPUTS = 9, MAX_EXTRAS = 4 };
+enum { MAX_INPUTS = 9, MAX_RESULTS = 4 };
 
 struct node {
     const struct op *op;
@@ -32,9 +32,9 @@ struct node {
     enum ginc_dtype dtype;
     struct ginc_options options;
     double constant;
-    struct node *extras[MAX_EXTRAS]; /* a kernel's further results */
-    struct storage *home;            /* what a leaf reads, or where any other node is stored */
-    struct node *twin;               /* has the same value, as a by-product of the gradient */
+    struct node *results[MAX_RESULTS]; /* a kernel's further results */
+    struct storage *home;              /* what a leaf reads, or where any other node is stored */
+    struct node *twin;                 /* has the same value, as a by-product of the gradient */
     bool needs_gradient;
     bool is_repeat; /* of a forward node, to save keeping that until the backward pass */
 
@@ -46,9 +46,9 @@ struct node {
 enum op_kind {
     OP_LEAF,
     OP_CONSTANT,
-    OP_LIGHT,  /* works element by element, and broadcasts single rows and columns */
-    OP_KERNEL, /* a call into the runtime */
-    OP_EXTRA,  /* a further result of the kernel that is its input */
+    OP_ELEMENTWISE, /* works element by element, and broadcasts single rows and columns */
+    OP_KERNEL,      /* a call into the runtime */
+    OP_RESULT,      /* a further result of the kernel that is its input */
 };
 
 struct graph;
@@ -57,11 +57,11 @@ struct op {
     const char *name;
     enum op_kind kind;
     /* Sets `dx[i]` for each input that has a gradient. Null if the op never lies on the way to a
-     * loss. A light op may leave undoing its broadcasts to the caller. */
+     * loss. An elementwise op may leave undoing its broadcasts to the caller. */
     void (*gradient)(struct graph *g, struct node *y, struct node *dy, struct node **dx);
     bool stops_gradient;
 
-    /* A light op's arithmetic. */
+    /* An elementwise op's arithmetic. */
     struct scalar *(*express)(struct body *b, const struct node *y, struct scalar *const *x);
     bool is_recomputed; /* cheaper to work out again than to store */
 
@@ -69,8 +69,8 @@ struct op {
     bool (*infer)(struct graph *g, struct node *y);
     unsigned row_inputs; /* bit i: row r of the result needs only row r of input i */
     bool takes_epilogue, splits_columns, calls_matmul;
-    bool takes_prologue; /* it runs the loop that makes its first input, row by row */
-    bool ends_with_room; /* its last extra is only room to work in */
+    bool takes_prologue;      /* it runs the loop that makes its first input, row by row */
+    bool ends_with_workspace; /* its last extra is only room to work in */
 
     /* Under mixed precision. Inputs that none of these name are float32. */
     unsigned narrow_inputs, inputs_like_result; /* bit i: input i */
@@ -103,15 +103,15 @@ struct graph {
     struct node *guard;    /* if set, a store happens only where this is finite */
 };
 
-extern const struct op op_leaf, op_constant, op_extra;
+extern const struct op op_leaf, op_constant, op_result;
 
 struct graph *graph_create(struct diag *diag, struct weights *weights, bool is_training);
 /* Appends a copy of `node`, with its shape worked out and its name and place filled in. */
 struct node *graph_add(struct graph *g, struct node node);
 /* For passes: appends a copy of `node` as it is. */
 struct node *graph_append(struct graph *g, const struct node *node);
-struct node *graph_add_extra(struct graph *g, struct node *kernel, const char *name,
-                             struct shape shape);
+struct node *graph_add_result(struct graph *g, struct node *kernel, const char *name,
+                              struct shape shape);
 /* Makes `value` the new contents of `home`. Nodes made earlier still read the old contents. */
 void graph_store(struct graph *g, struct storage *home, struct node *value);
 /* Which nodes an output or a store needs, by id. */
@@ -129,9 +129,13 @@ struct node *key(struct graph *g, const char *name, uint64_t seed);
 struct node *named(struct graph *g, const char *name, struct node *node);
 void set_scope(struct graph *g, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* Reports that two of the inputs of `y` do not fit together. Returns false. */
+bool mismatch(struct graph *g, const struct node *y, size_t first, size_t second);
+double row_count(struct shape shape, const double *counts);
+
 bool is_stored(const struct node *node);
 /* The extra that a kernel only works in, or null. */
-struct node *room_of(const struct node *node);
+struct node *workspace_of(const struct node *node);
 bool same_rows(struct shape a, struct shape b);
 bool same_shape(struct shape a, struct shape b);
 bool has_one_row(struct shape shape);

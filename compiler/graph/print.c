@@ -1,5 +1,5 @@
 /* --emit=graph and --emit=dot. Both leave out what nothing needs. */
-#include "graph/passes.h"
+#include "passes/passes.h"
 
 static bool is_listed(const struct node *node, const bool *is_live) {
     return is_live[node->id] && node->op->kind != OP_CONSTANT;

@@ -1,6 +1,6 @@
 #include "graph/weights.h"
 
-#include "graph/ops.h"
+#include "ops/ops.h"
 #include "support/random.h"
 
 struct weights *weights_create(struct arena *arena) {
@@ -60,10 +60,10 @@ struct graph *build_init_graph(struct diag *diag, struct weights *weights, uint6
         set_scope(g, "%s.init", spec.name);
         g->span = weight->span;
         struct node *value = spec.table ? spec.table(g, spec.rows) : constant(g, spec.mean);
-        if (spec.deviation) {
+        if (spec.init_stddev) {
             struct node *noise = random_normal(g, key(g, spec.name, seed_key(seed, FOR_WEIGHTS)),
                                                weight->value.shape);
-            value = multiply_add(g, noise, constant(g, spec.deviation), value);
+            value = multiply_add(g, noise, constant(g, spec.init_stddev), value);
         }
         graph_store(g, &weight->value, value);
     }

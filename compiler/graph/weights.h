@@ -7,7 +7,7 @@ struct weight_spec {
     const char *name;
     size_t rows, cols;
     bool is_vector; /* a bias or a norm's scale: one row, and never decayed */
-    double mean, deviation;
+    double mean, init_stddev;
     const char *joined_name; /* as in struct ginc_weight */
     uint32_t part, parts;
     /* Makes the first values, in place of the mean and deviation. May be null. */

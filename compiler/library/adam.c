@@ -204,7 +204,7 @@ static void update_lamb(const struct update *parts, size_t count) {
         if (uses_trust) {
             struct node *squares = row_squares(g, directions[i], parts[i].value);
             moves = add_rows_to(g, moves, squares);
-            sizes = add_rows_to(g, sizes, squares->extras[0]);
+            sizes = add_rows_to(g, sizes, squares->results[0]);
         }
     }
     if (uses_trust) {

@@ -134,7 +134,7 @@ static bool survey_layer(struct survey *survey, struct site site, double times) 
 bool prepare_composed(struct experiment *experiment, struct object *model) {
     struct transformer *settled = &experiment->model;
     *settled =
-        (struct transformer){&composed_architecture, .deviation = 0.02, .composition = model};
+        (struct transformer){&composed_architecture, .init_stddev = 0.02, .composition = model};
     struct survey survey = {experiment, json_object()};
     bool ok = survey_layer(&survey, whole_model(NULL, experiment), 1) &&
               (survey.has_embedding ||

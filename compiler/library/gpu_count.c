@@ -1,6 +1,6 @@
 #include "library/gpu_count.h"
 
-#include "driver/build_config.h"
+#include "support/build_config.h"
 
 #include <dlfcn.h>
 

@@ -1,7 +1,7 @@
 /* An experiment's four graphs. */
-#include "graph/passes.h"
 #include "library/layers.h"
 #include "library/optimizers.h"
+#include "passes/passes.h"
 #include "pretrained/pretrained.h"
 #include "support/json_text.h"
 

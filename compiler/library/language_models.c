@@ -25,7 +25,7 @@ static void score_tokens(struct graph *g, const struct transformer *model, struc
     struct node *losses =
         vocabulary_loss(g, layer.x, input(g, GINC_SCORED_LABELS), layer.matrix, layer.bias);
     g->outputs[GINC_SCORED_LOSSES] = losses;
-    g->outputs[GINC_GUESSES] = losses->extras[0];
+    g->outputs[GINC_GUESSES] = losses->results[0];
 }
 
 static void build_causal_lm(struct graph *g, const struct experiment *experiment,

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "config/object.h"
-#include "graph/ops.h"
 #include "graph/weights.h"
 #include "library/experiment.h"
+#include "ops/ops.h"
 #include "tasks/task.h"
 
 #include <jansson.h>

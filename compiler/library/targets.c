@@ -1,7 +1,7 @@
 /* Strategies and devices. */
-#include "driver/build_config.h"
 #include "library/gpu_count.h"
 #include "library/library.h"
+#include "support/build_config.h"
 
 static bool prepare_one_device(struct experiment *experiment, struct object *strategy) {
     struct object *device = arg_object(strategy, "device");

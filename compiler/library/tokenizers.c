@@ -1,6 +1,6 @@
-#include "driver/build_config.h"
 #include "library/library.h"
 #include "pretrained/tokenizer_files.h"
+#include "support/build_config.h"
 #include "support/files.h"
 #include "support/json_text.h"
 

@@ -12,7 +12,7 @@ struct fuser {
 };
 
 bool is_recomputed(const struct schedule *schedule, const struct node *node) {
-    return node->op->kind == OP_LIGHT && !schedule->group_of[node->id];
+    return node->op->kind == OP_ELEMENTWISE && !schedule->group_of[node->id];
 }
 
 bool is_needed_outside(const struct schedule *schedule, const struct node *node) {
@@ -48,7 +48,7 @@ static size_t count_arguments(struct fuser *fuser, const struct group *group) {
     }
     fuser->spare_list = (node_list){reads.items, 0, reads.capacity};
     for (size_t i = 0; i < reads.count; i++)
-        count += reads.items[i]->op->kind != OP_LIGHT ||
+        count += reads.items[i]->op->kind != OP_ELEMENTWISE ||
                  fuser->schedule.group_of[reads.items[i]->id] != group;
     return count;
 }
@@ -123,9 +123,9 @@ static void start_group(struct fuser *fuser, struct node *node) {
 static void place(struct fuser *fuser, struct node *node) {
     struct group **group_of = fuser->schedule.group_of;
     enum op_kind kind = node->op->kind;
-    if (kind == OP_EXTRA)
+    if (kind == OP_RESULT)
         group_of[node->id] = group_of[node->in[0]->id];
-    if ((kind != OP_LIGHT && kind != OP_KERNEL) ||
+    if ((kind != OP_ELEMENTWISE && kind != OP_KERNEL) ||
         (fuser->is_enabled && node->op->is_recomputed && !fuser->must_be_stored[node->id]))
         return;
     node_list reads = {0};
@@ -162,7 +162,7 @@ struct schedule fuse(const struct graph *g, bool is_enabled) {
         const struct node *node = g->nodes.items[id];
         if (is_stored(node))
             count_use(&fuser, node, true);
-        if (!is_live[id] || node->op->kind == OP_EXTRA)
+        if (!is_live[id] || node->op->kind == OP_RESULT)
             continue;
         for (size_t i = 0; i < MAX_INPUTS && node->in[i]; i++)
             count_use(&fuser, node->in[i], node->op->kind == OP_KERNEL || node->op->is_recomputed);

@@ -1,14 +1,14 @@
-/* fuse.h: cuts a graph into groups, each of which becomes one call: a kernel, light ops of one
- * shape, or a kernel with light ops as its epilogue or prologue. A light op joins the earliest
- * group that it can, so it meets its input while that is in cache. Fusion never changes a bit of
- * any result. */
+/* fuse.h: cuts a graph into groups, each of which becomes one call: a kernel, elementwise ops of
+ * one shape, or a kernel with elementwise ops as its epilogue or prologue. An elementwise op joins
+ * the earliest group that it can, so it meets its input while that is in cache. Fusion never
+ * changes a bit of any result. */
 #pragma once
 
 #include "graph/graph.h"
 
 struct group {
     struct node *kernel; /* may be null */
-    node_list members;   /* the light ops, in order */
+    node_list members;   /* the elementwise ops, in order */
     size_t index;
 };
 

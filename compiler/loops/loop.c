@@ -86,7 +86,8 @@ static struct scalar *value_of(struct builder *builder, struct node *node) {
             return builder->known.items[i].scalar;
     struct scalar *scalar;
     if (is_recomputed(builder->schedule, node) ||
-        (node->op->kind == OP_LIGHT && builder->schedule->group_of[node->id] == builder->group)) {
+        (node->op->kind == OP_ELEMENTWISE &&
+         builder->schedule->group_of[node->id] == builder->group)) {
         struct scalar *inputs[MAX_INPUTS] = {0};
         for (size_t i = 0; i < MAX_INPUTS && node->in[i]; i++)
             inputs[i] = value_of(builder, node->in[i]);

@@ -1,5 +1,5 @@
-/* loop.h: the light ops of one group, as a function of a block of elements. It names no tensor, so
- * equal groups, such as those of each layer, share one. */
+/* loop.h: the elementwise ops of one group, as a function of a block of elements. It names no
+ * tensor, so equal groups, such as those of each layer, share one. */
 #pragma once
 
 #include "loops/fuse.h"

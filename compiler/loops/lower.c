@@ -126,8 +126,8 @@ static void add_kernel(struct lowerer *lowerer, struct call *call, const struct 
     call->options = kernel->options;
     ginc_id *next = call->operands;
     *next++ = node_id(lowerer, target ? target : kernel);
-    for (size_t i = 0; i < MAX_EXTRAS && kernel->extras[i]; i++)
-        *next++ = node_id(lowerer, kernel->extras[i]);
+    for (size_t i = 0; i < MAX_RESULTS && kernel->results[i]; i++)
+        *next++ = node_id(lowerer, kernel->results[i]);
     call->result_count = (size_t)(next - call->operands);
     for (size_t i = 0; i < MAX_INPUTS && kernel->in[i]; i++)
         *next++ = node_id(lowerer, kernel->in[i]);

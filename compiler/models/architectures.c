@@ -1,5 +1,5 @@
-#include "graph/ops.h"
 #include "models/transformer.h"
+#include "ops/ops.h"
 #include "support/text.h"
 
 #define BERT_DEFAULTS                                                                              \

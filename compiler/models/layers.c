@@ -1,7 +1,7 @@
 #include "models/layers.h"
 
-#include "graph/ops.h"
 #include "graph/weights.h"
+#include "ops/ops.h"
 #include "support/text.h"
 
 #include <math.h>
@@ -13,7 +13,7 @@ static const char *join(struct graph *g, const char *path, const char *name) {
 struct node *matrix_weight(struct graph *g, const struct transformer *model, const char *path,
                            size_t rows, size_t cols) {
     return weight(g, (struct weight_spec){join(g, path, "weight"), rows, cols,
-                                          .deviation = model->deviation});
+                                          .init_stddev = model->init_stddev});
 }
 
 struct node *bias_weight(struct graph *g, const char *path, size_t cols) {
@@ -67,10 +67,10 @@ static struct node *adapt(struct graph *g, const struct adapter *adapter, struct
     bool flips = !layer.is_input_major;
     enum weight_role role = g->role;
     g->role = ROLE_ADAPTER;
-    /* The deviation is that of PEFT's uniform draw. The parts of a joined layer share A. */
+    /* The init_stddev is that of PEFT's uniform draw. The parts of a joined layer share A. */
     struct node *a =
         weight(g, (struct weight_spec){join(g, layer.path, "lora_A"), flips ? rank : in,
-                                       flips ? in : rank, .deviation = 1 / sqrt(3 * (double)in)});
+                                       flips ? in : rank, .init_stddev = 1 / sqrt(3 * (double)in)});
     struct node *b = part_weight(g, layer, "lora_B",
                                  (struct weight_spec){.rows = flips ? layer.width : rank,
                                                       .cols = flips ? rank : layer.width});
@@ -86,11 +86,12 @@ struct node *dense(struct graph *g, const struct transformer *model, struct node
                    struct dense layer) {
     size_t in = x->shape.cols;
     bool flips = !layer.is_input_major;
-    struct node *matrix = part_weight(
-        g, layer, "weight",
-        (struct weight_spec){.rows = flips ? layer.width : in,
-                             .cols = flips ? in : layer.width,
-                             .deviation = layer.deviation ? layer.deviation : model->deviation});
+    struct node *matrix =
+        part_weight(g, layer, "weight",
+                    (struct weight_spec){.rows = flips ? layer.width : in,
+                                         .cols = flips ? in : layer.width,
+                                         .init_stddev = layer.init_stddev ? layer.init_stddev
+                                                                          : model->init_stddev});
     struct node *change = is_targeted(g, model->adapter, layer.path)
                               ? adapt(g, model->adapter, x, layer, weight_of(g, matrix))
                               : NULL;

@@ -10,7 +10,7 @@ struct dense {
     bool has_no_bias;
     bool is_input_major;  /* stored as [in, out] */
     uint32_t part, parts; /* if the module joins several side by side */
-    double deviation;     /* 0 for the model's */
+    double init_stddev;   /* 0 for the model's */
 };
 
 struct node *matrix_weight(struct graph *g, const struct transformer *model, const char *path,

@@ -1,7 +1,7 @@
 #include "models/mixers.h"
 
-#include "graph/ops.h"
 #include "graph/weights.h"
+#include "ops/ops.h"
 #include "support/portable_log.h"
 
 #include <math.h>
@@ -63,7 +63,7 @@ static struct node *mixing_matrix(struct graph *g, struct mixer mixer, const cha
                                   const char *name, size_t size) {
     struct node *matrix =
         weight(g, (struct weight_spec){arena_printf(g->arena, "%s.%s", path, name), size, size,
-                                       .deviation = 1 / sqrt((double)size)});
+                                       .init_stddev = 1 / sqrt((double)size)});
     matrix->home->is_frozen |= mixer.kind == MIX_RANDOM;
     return matrix;
 }

@@ -1,7 +1,7 @@
 /* A transformer's sizes, from a config.json. Whatever would change the arithmetic in a way that
  * ginc does not follow is refused. */
-#include "graph/ops.h"
 #include "models/transformer.h"
+#include "ops/ops.h"
 #include "support/config_limits.h"
 #include "support/json_text.h"
 #include "support/text.h"
@@ -121,7 +121,7 @@ static void read_fields(const struct reader *reader, struct transformer *model) 
         model->first_position = 1 + (size_t)read_number(reader, "pad_token_id", 1, 0,
                                                         (double)model->positions - 2, true);
     model->epsilon = read_number(reader, keys->epsilon, 1e-12, 0, 1, false);
-    model->deviation = read_number(reader, "initializer_range", 0.02, 0, 100, false);
+    model->init_stddev = read_number(reader, "initializer_range", 0.02, 0, 100, false);
     model->dropout = read_rate(reader, keys->dropout, 0);
     model->attention_dropout = read_rate(reader, keys->attention_dropout, 0);
     model->embedding_dropout = read_rate(reader, keys->embedding_dropout, 0);

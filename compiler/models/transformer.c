@@ -1,6 +1,6 @@
 /* The encoder of every architecture, and the heads that differ between them. */
-#include "graph/ops.h"
 #include "models/layers.h"
+#include "ops/ops.h"
 #include "support/text.h"
 
 #include <math.h>
@@ -66,7 +66,7 @@ static struct node *add_residual(struct graph *g, struct layer layer, const char
     const struct transformer *model = layer.model;
     struct dense projection = in_layer(g, layer, name, model->width);
     if (layer.is_decoder) /* GPT-2 starts these smaller, since they all add up */
-        projection.deviation = model->deviation / sqrt(2 * (double)model->layers);
+        projection.init_stddev = model->init_stddev / sqrt(2 * (double)model->layers);
     y = named(g, "dense", dense(g, model, y, projection));
     return named(g, "sum", add(g, dropout(g, y, rate), x));
 }

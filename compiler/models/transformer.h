@@ -22,7 +22,7 @@ typedef struct node *activation_function(struct graph *g, struct node *x);
 struct transformer {
     const struct architecture *architecture;
     size_t layers, width, heads, ffn_width, positions, vocabulary, token_types, first_position;
-    double epsilon, deviation;
+    double epsilon, init_stddev;
     double dropout, attention_dropout, embedding_dropout, head_dropout, token_head_dropout,
         span_head_dropout;
     activation_function *activation;

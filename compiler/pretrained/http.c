@@ -1,6 +1,6 @@
 #include "pretrained/http.h"
 
-#include "driver/build_config.h"
+#include "support/build_config.h"
 #include "support/text.h"
 
 #if GINC_HAS_CURL

@@ -71,7 +71,7 @@ test_every_other_op_matches_the_cpu() {
     done >graphs
     while read -r op; do
         grep -qE " = $op(\(| |$)" graphs || fail "no experiment uses $op"
-    done < <(grep -oP '= \{"\K\w+(?=", OP_LIGHT)' "$SOURCE/compiler/graph/light_ops.c")
+    done < <(grep -oP '= \{"\K\w+(?=", OP_ELEMENTWISE)' "$SOURCE/compiler/ops/elementwise.c")
     cp composed.gin model.gin
     train_into cpu
     emulated train_into gpu "${ON_ONE[@]}"
@@ -226,7 +226,7 @@ test_tpus_and_missing_gpus_are_refused() {
     done
     ginc model.gin --check --no_cuda "${ON_TWO[@]}" >summary
     lacks summary GPUs
-    if grep -q 'GINC_HAS_CUDA 0' "$BUILD/compiler/driver/build_config.h"; then
+    if grep -q 'GINC_HAS_CUDA 0' "$BUILD/compiler/support/build_config.h"; then
         exits 1 "this ginc was built without CUDA" ginc model.gin "${ON_ONE[@]}"
     fi
 }

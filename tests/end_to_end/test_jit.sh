@@ -113,7 +113,7 @@ test_ginc_declares_llvms_functions_as_llvm_does() {
     [[ -e ${folders[0]} ]] || skip "LLVM's headers are not installed"
     printf '#include <llvm-c/%s.h>\n' Analysis Core IRReader LLJIT TargetMachine Transforms/PassBuilder >both.c
     cat >>both.c <<'C'
-#include "jit/llvm_api.h"
+#include "targets/llvm/llvm_api.h"
 #define DECLARE_AGAIN(result, name, ...) _Static_assert(sizeof &name, ""); result name(__VA_ARGS__);
 #define COMPARE(name, value) _Static_assert(name == value, #name);
 LLVM_FUNCTIONS(DECLARE_AGAIN)

@@ -2,8 +2,8 @@
  * takes. It is linked once with the emulator, and once with CUDA. */
 #include "../unit/samples.h"
 #include "devices/cuda/queue.h"
-#include "graph/passes.h"
 #include "kernels/kernel.h"
+#include "passes/passes.h"
 #include "support/text.h"
 
 #include "../unit/unit.h" /* last, since cmocka's `fail` is a macro */
@@ -121,7 +121,7 @@ static void check_close(const char *name, struct gpu_view found, struct matrix w
 }
 
 static const struct node *result_of(const struct node *node, size_t i) {
-    return i ? node->extras[i - 1] : node;
+    return i ? node->results[i - 1] : node;
 }
 
 static struct gpu_job make_job(const struct ginc_kernel *kernel, const struct node *node,
@@ -131,7 +131,7 @@ static struct gpu_job make_job(const struct ginc_kernel *kernel, const struct no
     for (; count < kernel->result_count; count++) {
         struct matrix m = values[result_of(node, count)->id];
         job.operands[count] =
-            result_of(node, count) == room_of(node)
+            result_of(node, count) == workspace_of(node)
                 ? place(NULL, ROWS_OF_ROOM, m.cols + 3, dtype)
                 : place(NULL, m.rows, m.cols, node->op->gives_narrow ? dtype : GINC_F32);
     }

@@ -71,7 +71,7 @@ static double light_value(const struct node *y, const double *x, size_t row, siz
 
 struct operands {
     const struct node *node;
-    struct matrix y, extra[MAX_EXTRAS], x[MAX_INPUTS];
+    struct matrix y, extra[MAX_RESULTS], x[MAX_INPUTS];
 };
 
 static void matmul(struct operands o) {
@@ -386,13 +386,13 @@ struct matrix *evaluate_reference(const struct world *world) {
         struct operands o = {g->nodes.items[id], values[id]};
         for (size_t i = 0; i < MAX_INPUTS && o.node->in[i]; i++)
             o.x[i] = values[o.node->in[i]->id];
-        for (size_t i = 0; i < MAX_EXTRAS && o.node->extras[i]; i++)
-            o.extra[i] = values[o.node->extras[i]->id];
+        for (size_t i = 0; i < MAX_RESULTS && o.node->results[i]; i++)
+            o.extra[i] = values[o.node->results[i]->id];
         if (o.node->op->kind == OP_CONSTANT)
             o.y.at[0] = o.node->constant;
         else if (o.node->op->kind == OP_KERNEL)
             run_kernel(o);
-        else if (o.node->op->kind == OP_LIGHT)
+        else if (o.node->op->kind == OP_ELEMENTWISE)
             run_light(o);
     }
     return values;

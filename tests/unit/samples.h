@@ -1,8 +1,8 @@
 /* samples.h: small random graphs that, between them and their gradients, use every op. */
 #pragma once
 
-#include "graph/ops.h"
 #include "graph/weights.h"
+#include "ops/ops.h"
 #include "reference.h"
 
 enum { LONGEST_EXAMPLE = 150 };

@@ -1,8 +1,8 @@
-/* The primitives that light ops expand to, run in float32 here, against libm in float64. */
-#include "graph/passes.h"
-#include "loops/rounding.h"
-#include "loops/routines.h"
+/* The primitives that elementwise ops expand to, run in float32 here, against libm in float64. */
+#include "passes/passes.h"
 #include "samples.h"
+#include "scalar/rounding.h"
+#include "scalar/routines.h"
 #include "unit.h"
 
 #include <math.h>
@@ -111,7 +111,7 @@ TEST(every_light_op_matches_the_reference) {
         differentiate(s->world.graph, &(struct seed){s->y, s->dy}, 1);
         const struct matrix *values = evaluate_reference(&s->world);
         for (size_t id = 0; id < s->world.graph->nodes.count; id++)
-            if (s->world.graph->nodes.items[id]->op->kind == OP_LIGHT)
+            if (s->world.graph->nodes.items[id]->op->kind == OP_ELEMENTWISE)
                 check_light_node(&m, s->world.graph->nodes.items[id], values);
     }
     arena_destroy(m.arena);

@@ -1,4 +1,4 @@
-#include "graph/passes.h"
+#include "passes/passes.h"
 #include "samples.h"
 #include "unit.h"
 
@@ -70,7 +70,7 @@ static void find_uses(const struct op *op, bool *is_used, bool *is_differentiate
 }
 
 TEST(the_samples_cover_every_op) {
-    const struct op *const *tables[] = {light_ops, kernel_ops, mixing_ops};
+    const struct op *const *tables[] = {elementwise_ops, kernel_ops, attention_ops, mixing_ops};
     for (size_t t = 0; t < COUNT_OF(tables); t++) {
         for (const struct op *const *op = tables[t]; *op; op++) {
             bool is_used = false, is_differentiated = false;

@@ -1,8 +1,8 @@
 /* Built once for each instruction set, which KERNEL_LEVEL names. */
-#include "driver/build_config.h"
-#include "graph/passes.h"
 #include "kernels/kernel.h"
+#include "passes/passes.h"
 #include "samples.h"
+#include "support/build_config.h"
 #include "support/machine.h"
 #include "unit.h"
 
@@ -79,7 +79,7 @@ static void run(struct job *job, const struct node *node, const struct matrix *v
     size_t count = 0;
     for (; count < kernel->result_count; count++)
         job->operands[count] =
-            make_view(values[(count ? node->extras[count - 1] : node)->id], GINC_F32, true);
+            make_view(values[(count ? node->results[count - 1] : node)->id], GINC_F32, true);
     for (size_t i = 0; i < MAX_INPUTS && node->in[i]; i++)
         job->operands[count++] = make_view(values[node->in[i]->id], node->in[i]->dtype, false);
     job->rows = job->operands[0].rows;
@@ -123,7 +123,7 @@ static void check_kernel(const struct ginc_kernel *kernel, const struct node *no
         run(&jobs[j], node, values);
         for (size_t i = 0; i + kernel->ends_with_room < kernel->result_count; i++) {
             struct view view = jobs[j].operands[i];
-            check_close(kernel->name, view, values[(i ? node->extras[i - 1] : node)->id]);
+            check_close(kernel->name, view, values[(i ? node->results[i - 1] : node)->id]);
             CHECK(!memcmp(view.data, jobs[0].operands[i].data, 4 * view.rows * view.cols),
                   "%s gives other bits on %zu threads", kernel->name, jobs[j].threads);
         }

@@ -1,5 +1,5 @@
 #include "driver/pipeline.h"
-#include "graph/passes.h"
+#include "passes/passes.h"
 #include "samples.h"
 #include "unit.h"
 

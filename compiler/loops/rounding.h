@@ -1,6 +1,0 @@
-/* rounding.h: the nearest value that a 16-bit type holds, ties to even, as a float. */
-#pragma once
-
-#include "loops/scalar.h"
-
-extern const struct routine bfloat16_routine, float16_routine;

@@ -1,0 +1,383 @@
+/* Ops that work element by element. Each has its arithmetic, its gradient, its descriptor and the
+ * function that adds it, in that order. */
+#include "ops/ops.h"
+#include "scalar/routines.h"
+
+#include <math.h>
+
+#define EXPRESS(name)                                                                              \
+    static struct scalar *name(struct body *b, __attribute__((unused)) const struct node *y,       \
+                               struct scalar *const *x)
+#define GRADIENT(name)                                                                             \
+    static void name(__attribute__((unused)) struct graph *g,                                      \
+                     __attribute__((unused)) struct node *y, struct node *dy, struct node **dx)
+
+static struct node *apply(struct graph *g, const struct op *op, struct node *a, struct node *b) {
+    return graph_add(g, (struct node){op, .in = {a, b}});
+}
+
+EXPRESS(express_copy) {
+    (void)b;
+    return x[0];
+}
+
+GRADIENT(copy_gradient) {
+    dx[0] = dy;
+}
+
+static const struct op op_copy = {"copy", OP_ELEMENTWISE, copy_gradient, .express = express_copy};
+
+struct node *copy(struct graph *g, struct node *x, struct shape shape) {
+    return graph_add(g, (struct node){&op_copy, {x}, .shape = shape});
+}
+
+EXPRESS(express_add) {
+    return S(b, ADD, x[0], x[1]);
+}
+
+GRADIENT(add_gradient) {
+    dx[0] = dx[1] = dy;
+}
+
+const struct op op_add = {"add", OP_ELEMENTWISE, add_gradient, .express = express_add};
+
+struct node *add(struct graph *g, struct node *a, struct node *b) {
+    return apply(g, &op_add, a, b);
+}
+
+EXPRESS(express_subtract) {
+    return S(b, SUBTRACT, x[0], x[1]);
+}
+
+GRADIENT(subtract_gradient) {
+    dx[0] = dy;
+    dx[1] = scale(g, dy, -1);
+}
+
+static const struct op op_subtract = {"subtract", OP_ELEMENTWISE, subtract_gradient,
+                                      .express = express_subtract};
+
+struct node *subtract(struct graph *g, struct node *a, struct node *b) {
+    return apply(g, &op_subtract, a, b);
+}
+
+EXPRESS(express_multiply) {
+    return S(b, MULTIPLY, x[0], x[1]);
+}
+
+GRADIENT(multiply_gradient) {
+    dx[0] = multiply(g, dy, y->in[1]);
+    dx[1] = multiply(g, dy, y->in[0]);
+}
+
+static const struct op op_multiply = {"multiply", OP_ELEMENTWISE, multiply_gradient,
+                                      .express = express_multiply};
+
+struct node *multiply(struct graph *g, struct node *a, struct node *b) {
+    return apply(g, &op_multiply, a, b);
+}
+
+struct node *scale(struct graph *g, struct node *x, double factor) {
+    return factor == 1 ? x : multiply(g, x, constant(g, factor));
+}
+
+EXPRESS(express_divide) {
+    return S(b, DIVIDE, x[0], x[1]);
+}
+
+GRADIENT(divide_gradient) {
+    dx[0] = divide(g, dy, y->in[1]);
+    dx[1] = scale(g, multiply(g, dx[0], y), -1);
+}
+
+static const struct op op_divide = {"divide", OP_ELEMENTWISE, divide_gradient,
+                                    .express = express_divide};
+
+struct node *divide(struct graph *g, struct node *a, struct node *b) {
+    return apply(g, &op_divide, a, b);
+}
+
+EXPRESS(express_multiply_add) {
+    return S(b, FMA, x[0], x[1], x[2]);
+}
+
+GRADIENT(multiply_add_gradient) {
+    multiply_gradient(g, y, dy, dx);
+    dx[2] = dy;
+}
+
+static const struct op op_multiply_add = {"multiply_add", OP_ELEMENTWISE, multiply_add_gradient,
+                                          .express = express_multiply_add};
+
+struct node *multiply_add(struct graph *g, struct node *a, struct node *b, struct node *c) {
+    return graph_add(g, (struct node){&op_multiply_add, .in = {a, b, c}});
+}
+
+EXPRESS(express_sqrt) {
+    return S(b, SQRT, x[0]);
+}
+
+GRADIENT(sqrt_gradient) {
+    dx[0] = scale(g, divide(g, dy, y), 0.5);
+}
+
+static const struct op op_sqrt = {"sqrt", OP_ELEMENTWISE, sqrt_gradient, .express = express_sqrt};
+
+struct node *square_root(struct graph *g, struct node *x) {
+    return apply(g, &op_sqrt, x, NULL);
+}
+
+EXPRESS(express_exp) {
+    return CALL(b, exp_routine, x[0]);
+}
+
+GRADIENT(exp_gradient) {
+    dx[0] = multiply(g, dy, y);
+}
+
+static const struct op op_exp = {"exp", OP_ELEMENTWISE, exp_gradient, .express = express_exp};
+
+struct node *exponential(struct graph *g, struct node *x) {
+    return apply(g, &op_exp, x, NULL);
+}
+
+EXPRESS(express_expm1) {
+    return CALL(b, expm1_routine, x[0]);
+}
+
+GRADIENT(expm1_gradient) {
+    dx[0] = multiply_add(g, dy, y, dy);
+}
+
+static const struct op op_expm1 = {"expm1", OP_ELEMENTWISE, expm1_gradient,
+                                   .express = express_expm1};
+
+struct node *exp_minus_one(struct graph *g, struct node *x) {
+    return apply(g, &op_expm1, x, NULL);
+}
+
+EXPRESS(express_log) {
+    return CALL(b, log_routine, x[0]);
+}
+
+GRADIENT(log_gradient) {
+    dx[0] = divide(g, dy, y->in[0]);
+}
+
+static const struct op op_log = {"log", OP_ELEMENTWISE, log_gradient, .express = express_log};
+
+struct node *logarithm(struct graph *g, struct node *x) {
+    return apply(g, &op_log, x, NULL);
+}
+
+EXPRESS(express_tanh) {
+    return CALL(b, tanh_routine, x[0]);
+}
+
+GRADIENT(tanh_gradient) {
+    dx[0] = subtract(g, dy, multiply(g, multiply(g, dy, y), y));
+}
+
+static const struct op op_tanh = {"tanh", OP_ELEMENTWISE, tanh_gradient, .express = express_tanh};
+
+struct node *hyperbolic_tangent(struct graph *g, struct node *x) {
+    return apply(g, &op_tanh, x, NULL);
+}
+
+EXPRESS(express_gelu_slope) {
+    return CALL(b, gelu_slope_routine, x[0]);
+}
+
+static const struct op op_gelu_slope = {"gelu_slope", OP_ELEMENTWISE, .express = express_gelu_slope,
+                                        .gives_narrow = true};
+
+EXPRESS(express_gelu) {
+    return CALL(b, gelu_routine, x[0]);
+}
+
+/* The slope needs only x, so fusion moves it beside the GELU, whose work it shares. */
+GRADIENT(gelu_gradient) {
+    dx[0] = multiply(g, dy, apply(g, &op_gelu_slope, y->in[0], NULL));
+}
+
+static const struct op op_gelu = {"gelu", OP_ELEMENTWISE, gelu_gradient, .express = express_gelu};
+
+struct node *gelu(struct graph *g, struct node *x) {
+    return apply(g, &op_gelu, x, NULL);
+}
+
+EXPRESS(express_gelu_tanh_slope) {
+    return CALL(b, gelu_tanh_slope_routine, x[0]);
+}
+
+static const struct op op_gelu_tanh_slope = {
+    "gelu_tanh_slope", OP_ELEMENTWISE, .express = express_gelu_tanh_slope, .gives_narrow = true};
+
+EXPRESS(express_gelu_tanh) {
+    return CALL(b, gelu_tanh_routine, x[0]);
+}
+
+GRADIENT(gelu_tanh_gradient) {
+    dx[0] = multiply(g, dy, apply(g, &op_gelu_tanh_slope, y->in[0], NULL));
+}
+
+static const struct op op_gelu_tanh = {"gelu_tanh", OP_ELEMENTWISE, gelu_tanh_gradient,
+                                       .express = express_gelu_tanh};
+
+struct node *gelu_tanh(struct graph *g, struct node *x) {
+    return apply(g, &op_gelu_tanh, x, NULL);
+}
+
+EXPRESS(express_where_less) {
+    return S(b, SELECT, S(b, LESS, x[0], x[1]), x[2], x[3]);
+}
+
+GRADIENT(where_less_gradient) {
+    struct node *zero = constant(g, 0);
+    dx[2] = where_less(g, y->in[0], y->in[1], dy, zero);
+    dx[3] = where_less(g, y->in[0], y->in[1], zero, dy);
+}
+
+static const struct op op_where_less = {"where_less", OP_ELEMENTWISE, where_less_gradient,
+                                        .express = express_where_less};
+
+struct node *where_less(struct graph *g, struct node *a, struct node *b, struct node *yes,
+                        struct node *no) {
+    return graph_add(g, (struct node){&op_where_less, .in = {a, b, yes, no}});
+}
+
+struct node *where_finite(struct graph *g, struct node *x, struct node *yes, struct node *no) {
+    return where_less(g, x, constant(g, INFINITY), yes, no);
+}
+
+struct node *maximum(struct graph *g, struct node *a, struct node *b) {
+    return where_less(g, a, b, b, a);
+}
+
+struct node *relu(struct graph *g, struct node *x) {
+    return maximum(g, x, constant(g, 0));
+}
+
+struct node *sigmoid(struct graph *g, struct node *x) {
+    struct node *half = constant(g, 0.5);
+    return multiply_add(g, hyperbolic_tangent(g, multiply(g, x, half)), half, half);
+}
+
+struct node *silu(struct graph *g, struct node *x) {
+    return multiply(g, x, sigmoid(g, x));
+}
+
+struct node *power(struct graph *g, struct node *x, double exponent) {
+    if (exponent == 1)
+        return x;
+    return exponential(g, scale(g, logarithm(g, maximum(g, x, constant(g, 1e-30))), exponent));
+}
+
+EXPRESS(express_wave) {
+    return CALL(b, wave_routine, x[0], x[1], x[2]);
+}
+
+GRADIENT(wave_gradient) {
+    struct node *slope = wave(g, y->in[0], y->in[1], add(g, y->in[2], constant(g, 0.25)));
+    dx[2] = multiply(g, dy, scale(g, slope, 2 * M_PI));
+    multiply_gradient(g, y, dx[2], dx);
+}
+
+static const struct op op_wave = {"wave", OP_ELEMENTWISE, wave_gradient, .express = express_wave};
+
+struct node *wave(struct graph *g, struct node *rate, struct node *t, struct node *phase) {
+    return graph_add(g, (struct node){&op_wave, .in = {rate, t, phase}});
+}
+
+static struct scalar *place_in_tensor(struct body *b, const struct node *y) {
+    struct scalar *row_start = S(b, MULTIPLY, S(b, ROW, NULL), s_bits(b, (uint32_t)y->shape.cols));
+    return S(b, ADD, row_start, S(b, COLUMN, NULL));
+}
+
+EXPRESS(express_count_up) {
+    (void)x;
+    return S(b, TO_FLOAT, place_in_tensor(b, y));
+}
+
+static const struct op op_count_up = {"count_up", OP_ELEMENTWISE, .express = express_count_up};
+
+struct node *count_up(struct graph *g, size_t rows, size_t cols) {
+    return graph_add(g, (struct node){&op_count_up, .shape = {GINC_FIXED, rows, cols}});
+}
+
+static const struct op op_stop_gradient = {"stop_gradient", OP_ELEMENTWISE, .stops_gradient = true,
+                                           .express = express_copy};
+
+struct node *stop_gradient(struct graph *g, struct node *x) {
+    return apply(g, &op_stop_gradient, x, NULL);
+}
+
+EXPRESS(express_flush_tiny) {
+    struct scalar *is_tiny = S(b, LESS, S(b, ABS, x[0]), s_real(b, (float)y->constant));
+    return S(b, SELECT, is_tiny, s_real(b, 0), x[0]);
+}
+
+static const struct op op_flush_tiny = {"flush_tiny", OP_ELEMENTWISE,
+                                        .express = express_flush_tiny};
+
+struct node *flush_tiny(struct graph *g, struct node *x, double tiny) {
+    return graph_add(g, (struct node){&op_flush_tiny, {x}, .constant = tiny});
+}
+
+static struct shape widened(const struct node *column, size_t cols) {
+    return (struct shape){column->shape.count, column->shape.rows, cols};
+}
+
+EXPRESS(express_one_hot) {
+    return S(b, SELECT, S(b, EQUAL, x[0], S(b, COLUMN, NULL)), s_real(b, 1), s_real(b, 0));
+}
+
+static const struct op op_one_hot = {"one_hot", OP_ELEMENTWISE, .express = express_one_hot,
+                                     .is_recomputed = true};
+
+struct node *one_hot(struct graph *g, struct node *labels, size_t cols) {
+    return graph_add(g, (struct node){&op_one_hot, {labels}, .shape = widened(labels, cols)});
+}
+
+EXPRESS(express_dropout_mask) {
+    struct scalar *bits = CALL(b, random_bits_routine, S(b, XOR, x[0], x[1]), S(b, COLUMN, NULL));
+    struct scalar *is_dropped =
+        S(b, LESS, s_named("draw", bits), s_bits(b, (uint32_t)(y->constant * 0x1p32)));
+    return S(b, SELECT, is_dropped, s_real(b, 0), s_real(b, (float)(1 / (1 - y->constant))));
+}
+
+static const struct op op_dropout_mask = {"dropout", OP_ELEMENTWISE,
+                                          .express = express_dropout_mask, .is_recomputed = true};
+
+struct node *dropout_mask(struct graph *g, struct node *row_keys, struct node *key, size_t cols,
+                          double rate) {
+    return graph_add(
+        g, (struct node){
+               &op_dropout_mask, {row_keys, key}, widened(row_keys, cols), .constant = rate});
+}
+
+EXPRESS(express_random_normal) {
+    return CALL(b, random_normal_routine, x[0], place_in_tensor(b, y));
+}
+
+static const struct op op_random_normal = {"random_normal", OP_ELEMENTWISE,
+                                           .express = express_random_normal};
+
+struct node *random_normal(struct graph *g, struct node *key, struct shape shape) {
+    return graph_add(g, (struct node){&op_random_normal, {key}, .shape = shape});
+}
+
+const struct op *const elementwise_ops[] = {
+    &op_gelu_tanh,     &op_gelu_tanh_slope,
+    &op_copy,          &op_add,
+    &op_subtract,      &op_multiply,
+    &op_divide,        &op_multiply_add,
+    &op_sqrt,          &op_exp,
+    &op_expm1,         &op_log,
+    &op_tanh,          &op_gelu,
+    &op_gelu_slope,    &op_where_less,
+    &op_flush_tiny,    &op_one_hot,
+    &op_dropout_mask,  &op_random_normal,
+    &op_wave,          &op_count_up,
+    &op_stop_gradient, NULL,
+};

@@ -1,0 +1,116 @@
+/* Ops that call the runtime, and depend on where in its example a token stands. */
+#include "ops/ops.h"
+
+static bool infer_rotate(struct graph *g, struct node *y) {
+    size_t head_size = y->in[2]->shape.cols;
+    y->shape = y->in[0]->shape;
+    return (head_size % 2 == 0 && y->shape.cols % head_size == 0) ||
+           diag_error(g->diag, y->span, "cannot rotate heads of %zu, an odd size", head_size);
+}
+
+static void rotate_gradient(struct graph *g, struct node *y, struct node *dy, struct node **dx) {
+    dx[0] = graph_add(g, (struct node){y->op,
+                                       {dy, y->in[1], y->in[2]},
+                                       .options.transpose_a = !y->options.transpose_a});
+}
+
+static const struct op op_rotate = {"rotate", OP_KERNEL, rotate_gradient, .infer = infer_rotate,
+                                    .row_inputs = 1 << 0 | 1 << 1};
+
+struct node *rotate(struct graph *g, struct node *x, struct node *angles) {
+    return graph_add(g,
+                     (struct node){&op_rotate, .in = {x, input(g, GINC_TOKEN_POSITIONS), angles}});
+}
+
+static bool infer_mixing(struct graph *g, struct node *y) {
+    y->shape = y->in[0]->shape;
+    return y->shape.count == GINC_TOKENS ||
+           diag_error(g->diag, y->span, "%s needs a row for each token, not %s", y->op->name,
+                      shape_text(g->arena, y->shape));
+}
+
+static bool keeps_shape(struct graph *g, struct node *y) {
+    (void)g, (void)y;
+    return true;
+}
+
+static double mix_rows_flops(const struct node *y, const double *counts) {
+    size_t length = y->shape.count == GINC_FIXED ? y->shape.rows : y->in[1]->shape.rows;
+    return 2 * counts[GINC_TOKENS] * (double)length * (double)y->in[0]->shape.cols;
+}
+
+static const struct op op_mix_rows_grad = {
+    "mix_rows_grad",         OP_KERNEL,
+    .infer = keeps_shape,    .calls_matmul = true,
+    .flops = mix_rows_flops, .narrow_inputs = 1 << 0 | 1 << 1};
+
+static void mix_rows_gradient(struct graph *g, struct node *y, struct node *dy, struct node **dx) {
+    struct node *x = y->in[0], *matrix = y->in[1];
+    bool flips = y->options.transpose_a;
+    dx[1] = graph_add(
+        g,
+        (struct node){&op_mix_rows_grad, {flips ? x : dy, flips ? dy : x}, .shape = matrix->shape});
+    dx[0] = mix_rows(g, matrix, !flips, dy);
+}
+
+static const struct op op_mix_rows = {"mix_rows",
+                                      OP_KERNEL,
+                                      mix_rows_gradient,
+                                      .infer = infer_mixing,
+                                      .calls_matmul = true,
+                                      .flops = mix_rows_flops,
+                                      .narrow_inputs = 1 << 0 | 1 << 1};
+
+struct node *mix_rows(struct graph *g, struct node *matrix, bool transpose, struct node *x) {
+    return graph_add(g, (struct node){&op_mix_rows, {x, matrix}, .options.transpose_a = transpose});
+}
+
+static uint8_t take_factors(size_t *size, size_t radix) {
+    uint8_t count = 0;
+    for (; *size % radix == 0; *size /= radix)
+        count++;
+    return count;
+}
+
+static struct ginc_fft_plan plan_fft(size_t size) {
+    struct ginc_fft_plan plan = {.fours = take_factors(&size, 4)};
+    plan.twos = take_factors(&size, 2);
+    plan.threes = take_factors(&size, 3);
+    plan.fives = take_factors(&size, 5);
+    return plan;
+}
+
+/* Row k is the cosine and sine of k / size turns. */
+static struct node *twiddles(struct graph *g, size_t size) {
+    const char *name = arena_printf(g->arena, "twiddles_%zu", size);
+    struct node *known = map_get(&g->tables, name);
+    if (known)
+        return known;
+    struct node *turns = count_up(g, size, 1), *phases = scale(g, count_up(g, 1, 2), -0.25);
+    turns = divide(g, turns, constant(g, (double)size));
+    return *map_slot(&g->tables, name) = named(g, name, wave(g, turns, constant(g, 1), phases));
+}
+
+/* The map is its own adjoint. */
+static void fourier_gradient(struct graph *g, struct node *y, struct node *dy, struct node **dx) {
+    dx[0] = graph_add(g, (struct node){y->op, {dy, y->in[1], y->in[2]}, .options = y->options});
+}
+
+static const struct op op_fourier = {"fourier", OP_KERNEL, fourier_gradient, .infer = infer_mixing,
+                                     .takes_epilogue = true};
+
+struct node *fourier(struct graph *g, struct node *x, size_t length) {
+    struct node *down = twiddles(g, length), *across = twiddles(g, x->shape.cols);
+    struct ginc_options options = {.down = plan_fft(length), .across = plan_fft(x->shape.cols)};
+    return graph_add(g, (struct node){&op_fourier, {x, down, across}, .options = options});
+}
+
+/* Not listed below: each vector's sign is arbitrary, so it has a test of its own. */
+static const struct op op_hermite_basis = {"hermite_basis", OP_KERNEL, .infer = keeps_shape};
+
+struct node *hermite_basis(struct graph *g, size_t size) {
+    return graph_add(g, (struct node){&op_hermite_basis, .shape = {GINC_FIXED, size, size}});
+}
+
+const struct op *const mixing_ops[] = {&op_rotate, &op_mix_rows, &op_mix_rows_grad, &op_fourier,
+                                       NULL};

@@ -1,0 +1,93 @@
+/* ops.h: the ops, and the functions that add them to a graph. */
+#pragma once
+
+#include "graph/graph.h"
+
+/* Each ends with null. */
+extern const struct op *const elementwise_ops[], *const kernel_ops[], *const attention_ops[],
+                                                                          *const mixing_ops[];
+
+/* elementwise.c */
+extern const struct op op_add;
+
+struct node *copy(struct graph *g, struct node *x, struct shape shape); /* broadcasts to `shape` */
+struct node *add(struct graph *g, struct node *a, struct node *b);
+struct node *subtract(struct graph *g, struct node *a, struct node *b);
+struct node *multiply(struct graph *g, struct node *a, struct node *b);
+struct node *divide(struct graph *g, struct node *a, struct node *b);
+struct node *multiply_add(struct graph *g, struct node *a, struct node *b, struct node *c);
+struct node *scale(struct graph *g, struct node *x, double factor);
+struct node *square_root(struct graph *g, struct node *x);
+struct node *exponential(struct graph *g, struct node *x);
+struct node *exp_minus_one(struct graph *g, struct node *x);
+struct node *logarithm(struct graph *g, struct node *x);
+struct node *hyperbolic_tangent(struct graph *g, struct node *x);
+struct node *gelu(struct graph *g, struct node *x);
+struct node *gelu_tanh(struct graph *g, struct node *x);
+struct node *relu(struct graph *g, struct node *x);
+struct node *sigmoid(struct graph *g, struct node *x);
+struct node *silu(struct graph *g, struct node *x);
+/* For x above zero. */
+struct node *power(struct graph *g, struct node *x, double exponent);
+/* cos(2 pi (rate t + phase)). The product is not rounded, so many turns lose no accuracy. */
+struct node *wave(struct graph *g, struct node *rate, struct node *t, struct node *phase);
+/* 0, 1, 2 and so on, in row order. */
+struct node *count_up(struct graph *g, size_t rows, size_t cols);
+struct node *stop_gradient(struct graph *g, struct node *x);
+/* a < b ? yes : no */
+struct node *where_less(struct graph *g, struct node *a, struct node *b, struct node *yes,
+                        struct node *no);
+/* For an `x` that is never negative. */
+struct node *where_finite(struct graph *g, struct node *x, struct node *yes, struct node *no);
+struct node *maximum(struct graph *g, struct node *a, struct node *b);
+/* Zero wherever |x| < `tiny`. */
+struct node *flush_tiny(struct graph *g, struct node *x, double tiny);
+struct node *one_hot(struct graph *g, struct node *labels, size_t cols);
+/* 0 with probability `rate`, else 1 / (1 - rate): a function of the two keys and the column. */
+struct node *dropout_mask(struct graph *g, struct node *row_keys, struct node *key, size_t cols,
+                          double rate);
+struct node *random_normal(struct graph *g, struct node *key, struct shape shape);
+
+/* kernels.c */
+extern const struct op op_matmul, op_gather, op_scatter;
+
+struct node *matmul(struct graph *g, struct node *a, bool transpose_a, struct node *b,
+                    bool transpose_b);
+struct node *gather(struct graph *g, struct node *table, struct node *indexes);
+/* With `first_row` added to each index. */
+struct node *gather_from(struct graph *g, struct node *table, struct node *indexes,
+                         size_t first_row);
+struct node *scatter(struct graph *g, struct node *rows, struct node *indexes, struct shape table);
+struct node *sum_rows(struct graph *g, struct node *x);
+struct node *row_max(struct graph *g, struct node *x);
+/* The sum of squares along each row of `a`. Its extra is the same for `b`. */
+struct node *row_squares(struct graph *g, struct node *a, struct node *b);
+/* `cols` wide, with x's columns `shift` places to the right, and zeros where x has none. */
+struct node *shift_columns(struct graph *g, struct node *x, ptrdiff_t shift, size_t cols);
+/* For each example: `logits` has a start and an end for each token, and `targets` the two
+ * positions. */
+struct node *span_loss(struct graph *g, struct node *logits, struct node *targets);
+struct node *sum_columns(struct graph *g, struct node *x);
+struct node *layer_norm(struct graph *g, struct node *x, struct node *scale, struct node *shift,
+                        double epsilon);
+struct node *rms_norm(struct graph *g, struct node *x, struct node *scale, double epsilon);
+/* Each token attends to those of its own example. `key` is for dropout. */
+struct node *attention(struct graph *g, struct node *q, struct node *k, struct node *v,
+                       struct node *key, struct ginc_options options);
+/* One loss for each row. */
+struct node *cross_entropy(struct graph *g, struct node *logits, struct node *labels);
+/* The same, of the logits x matrix^T + bias, which are never held whole. `bias` may be null. Its
+ * first extra is each row's guesses. */
+struct node *vocabulary_loss(struct graph *g, struct node *x, struct node *labels,
+                             struct node *matrix, struct node *bias);
+
+/* mixing.c */
+/* Turns each head's column i with its column i + half, by the angles of the token's position. Each
+ * row of `angles` has a head's cosines, then its sines. They get no gradient. */
+struct node *rotate(struct graph *g, struct node *x, struct node *angles);
+/* These two need every example padded to one length. The first is `matrix` times each example. */
+struct node *mix_rows(struct graph *g, struct node *matrix, bool transpose, struct node *x);
+/* The real part of each example's two-dimensional Fourier transform. */
+struct node *fourier(struct graph *g, struct node *x, size_t length);
+/* The Fourier matrix's eigenvectors as rows, by rising number of sign changes. */
+struct node *hermite_basis(struct graph *g, size_t size);

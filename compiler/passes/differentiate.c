@@ -1,0 +1,78 @@
+/* Reverse-mode differentiation. Each op gives its own gradient as more graph. */
+#include "graph/weights.h"
+#include "ops/ops.h"
+#include "passes/passes.h"
+
+static void mark_trainable(const struct graph *g) {
+    for (size_t id = 0; id < g->nodes.count; id++) {
+        struct node *node = g->nodes.items[id];
+        node->needs_gradient = node->op->kind == OP_LEAF && node->home->place == GINC_WEIGHTS &&
+                               !node->home->is_frozen;
+        for (size_t i = 0; !node->op->stops_gradient && i < MAX_INPUTS && node->in[i]; i++)
+            node->needs_gradient |= node->in[i]->needs_gradient;
+    }
+}
+
+static struct node *undo_broadcast(struct graph *g, struct node *gradient, struct shape shape) {
+    if (!same_rows(gradient->shape, shape))
+        gradient = sum_rows(g, gradient);
+    return gradient->shape.cols == shape.cols ? gradient : sum_columns(g, gradient);
+}
+
+struct node **differentiate(struct graph *g, const struct seed *seeds, size_t seed_count) {
+    mark_trainable(g);
+    struct node **gradients = NEW_ARRAY(g->arena, struct node *, g->nodes.count);
+    for (size_t i = 0; i < seed_count; i++)
+        gradients[seeds[i].y->id] = seeds[i].dy;
+    for (size_t id = g->nodes.count; id--;) {
+        struct node *node = g->nodes.items[id], *dx[MAX_INPUTS] = {0};
+        if (!gradients[id] || !node->needs_gradient || node->op->kind == OP_LEAF)
+            continue;
+        if (!node->op->gradient) {
+            diag_error(g->diag, node->span, "%s has no gradient", node->op->name);
+            continue;
+        }
+        size_t first_new = g->nodes.count;
+        g->scope = node->scope;
+        g->span = node->span;
+        node->op->gradient(g, node, gradients[id], dx);
+        for (size_t i = 0; i < MAX_INPUTS && node->in[i]; i++) {
+            const struct node *x = node->in[i];
+            if (!dx[i] || !x->needs_gradient)
+                continue;
+            struct node *part = undo_broadcast(g, dx[i], x->shape), **sum = &gradients[x->id];
+            *sum = *sum ? add(g, *sum, part) : part;
+            if ((*sum)->id >= first_new)
+                (*sum)->name = arena_printf(g->arena, "%s.grad", x->name);
+        }
+    }
+    for (size_t i = 0; i < GINC_OUTPUT_KINDS; i++)
+        if (g->outputs[i] && g->outputs[i]->twin)
+            g->outputs[i] = g->outputs[i]->twin;
+    return gradients;
+}
+
+static bool is_scatter_by_token(const struct node *gradient) {
+    const struct storage *indexes = gradient->op == &op_scatter ? gradient->in[1]->home : NULL;
+    return indexes && indexes->place == GINC_INPUT && indexes->offset == GINC_TOKEN_IDS;
+}
+
+void store_gradients(struct graph *g, struct node *const *gradients, bool allows_row_lists) {
+    for (size_t i = 0; i < g->weights->list.count; i++) {
+        struct weight *weight = g->weights->list.items[i];
+        if (weight->value.is_frozen)
+            continue;
+        const struct node *value = map_get(&g->leaves, weight->spec.name);
+        struct node *gradient = value ? gradients[value->id] : NULL;
+        g->scope = gradient ? gradient->scope : weight->gradient.name;
+        g->span = weight->span;
+        if (!gradient) {
+            gradient = constant(g, 0);
+        } else if (allows_row_lists && is_scatter_by_token(gradient)) {
+            gradient = scatter(g, gradient->in[0], input(g, GINC_TOKEN_SLOTS),
+                               (struct shape){GINC_DISTINCT_TOKENS, .cols = weight->spec.cols});
+            weight->gradient.holds_distinct_rows = true;
+        }
+        graph_store(g, &weight->gradient, gradient);
+    }
+}

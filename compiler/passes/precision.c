@@ -1,0 +1,129 @@
+/* Mixed precision. Products take 16-bit operands and add in float32, and what they give for each
+ * token is rounded too. Weights, their gradients, norms and losses stay in float32. */
+#include "ops/ops.h"
+#include "passes/passes.h"
+#include "scalar/rounding.h"
+
+static struct scalar *express_bfloat16(struct body *b, const struct node *y,
+                                       struct scalar *const *x) {
+    (void)y;
+    return CALL(b, bfloat16_routine, x[0]);
+}
+
+static struct scalar *express_float16(struct body *b, const struct node *y,
+                                      struct scalar *const *x) {
+    (void)y;
+    return CALL(b, float16_routine, x[0]);
+}
+
+static const struct op op_bfloat16 = {"bfloat16", OP_ELEMENTWISE, .express = express_bfloat16};
+static const struct op op_float16 = {"float16", OP_ELEMENTWISE, .express = express_float16};
+
+struct mixer {
+    struct graph *to;
+    struct precision precision;
+    struct version {
+        bool is_read_narrow, is_read_wide; /* by a kernel, or as an output */
+        struct node *plain, *narrow;
+    } * versions; /* by old id */
+};
+
+/* A product with a single column is a sum along rows, as in a loss, and gains nothing. */
+static bool runs_narrow(const struct node *node) {
+    bool is_sum = node->shape.cols == 1;
+    for (size_t i = 0; i < 2 && node->in[i]; i++)
+        is_sum |= node->in[i]->shape.cols == 1;
+    return node->op->narrow_inputs && !(is_sum && node->op->splits_columns);
+}
+
+static bool may_give_narrow(const struct mixer *mixer, const struct node *node) {
+    const struct node *maker = node->op->kind == OP_RESULT ? node->in[0] : node;
+    return maker->op->gives_narrow && (maker->op->kind == OP_ELEMENTWISE || runs_narrow(maker)) &&
+           node->shape.count != GINC_FIXED && !is_stored(node) &&
+           !mixer->versions[node->id].is_read_wide;
+}
+
+static void find_reads(struct mixer *mixer, const struct graph *g, const bool *is_live) {
+    for (size_t i = 0; i < GINC_OUTPUT_KINDS; i++)
+        if (g->outputs[i])
+            mixer->versions[g->outputs[i]->id].is_read_wide = true;
+    for (size_t id = 0; id < g->nodes.count; id++) {
+        const struct node *node = g->nodes.items[id];
+        if (!is_live[id] || node->op->kind != OP_KERNEL || node->op->takes_either)
+            continue;
+        for (size_t i = 0; i < MAX_INPUTS && node->in[i]; i++) {
+            bool is_narrow = runs_narrow(node) && (node->op->narrow_inputs >> i & 1);
+            mixer->versions[node->in[i]->id].is_read_narrow |= is_narrow;
+            mixer->versions[node->in[i]->id].is_read_wide |= !is_narrow;
+        }
+    }
+}
+
+static struct node *narrow_version(struct mixer *mixer, const struct node *old) {
+    struct version *version = &mixer->versions[old->id];
+    if (version->narrow)
+        return version->narrow;
+    const struct op *op = mixer->precision.dtype == GINC_BF16 ? &op_bfloat16 : &op_float16;
+    struct node rounded = {op,
+                           {version->plain},
+                           .dtype = mixer->precision.is_stored ? mixer->precision.dtype : GINC_F32,
+                           .name = arena_printf(mixer->to->arena, "%s.%s", old->name, op->name)};
+    return version->narrow = graph_add(mixer->to, rounded);
+}
+
+static bool reads_narrow(const struct mixer *mixer, const struct node *node, size_t i) {
+    if (node->op->takes_either)
+        return mixer->versions[node->in[i]->id].is_read_narrow;
+    if (node->op->inputs_like_result >> i & 1)
+        return may_give_narrow(mixer, node);
+    return runs_narrow(node) && (node->op->narrow_inputs >> i & 1);
+}
+
+/* A device that stores 16 bits has its kernels round as they write. */
+static void finish_result(struct mixer *mixer, const struct node *old) {
+    struct version *version = &mixer->versions[old->id];
+    if (!may_give_narrow(mixer, old))
+        return;
+    if (mixer->precision.is_stored && old->op->kind != OP_ELEMENTWISE) {
+        version->plain->dtype = mixer->precision.dtype;
+        version->narrow = version->plain;
+    } else {
+        version->plain = narrow_version(mixer, old);
+    }
+}
+
+static void copy_node(struct mixer *mixer, const struct node *old) {
+    struct node node = *old;
+    for (size_t i = 0; i < MAX_INPUTS && old->in[i]; i++)
+        node.in[i] = reads_narrow(mixer, old, i) ? narrow_version(mixer, old->in[i])
+                                                 : mixer->versions[old->in[i]->id].plain;
+    struct node *copy = mixer->versions[old->id].plain = graph_append(mixer->to, &node);
+    for (size_t i = 0; i < MAX_RESULTS && old->results[i]; i++) {
+        struct node extra = *old->results[i];
+        extra.in[0] = copy;
+        if (old->results[i] == workspace_of(old) && mixer->precision.is_stored)
+            extra.dtype = mixer->precision.dtype;
+        mixer->versions[extra.id].plain = copy->results[i] = graph_append(mixer->to, &extra);
+    }
+    finish_result(mixer, old);
+    for (size_t i = 0; i < MAX_RESULTS && old->results[i]; i++)
+        finish_result(mixer, old->results[i]);
+}
+
+struct graph *mix_precision(const struct graph *g, struct precision precision) {
+    struct mixer mixer = {graph_create(g->diag, g->weights, g->is_training), precision,
+                          NEW_ARRAY(g->arena, struct version, g->nodes.count)};
+    const bool *is_live = graph_live_nodes(g);
+    find_reads(&mixer, g, is_live);
+    for (size_t id = 0; id < g->nodes.count; id++) {
+        const struct node *old = g->nodes.items[id];
+        mixer.to->scope = old->scope;
+        mixer.to->span = old->span;
+        if (is_live[id] && old->op->kind != OP_RESULT)
+            copy_node(&mixer, old);
+    }
+    for (size_t i = 0; i < GINC_OUTPUT_KINDS; i++)
+        if (g->outputs[i])
+            mixer.to->outputs[i] = mixer.versions[g->outputs[i]->id].plain;
+    return mixer.to;
+}

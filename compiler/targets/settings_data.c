@@ -1,0 +1,176 @@
+/* The members of struct ginc_program that say how to train, and on what. */
+#include "config/print.h"
+#include "library/library.h"
+#include "pretrained/pretrained.h"
+#include "support/build_config.h"
+#include "targets/data.h"
+
+#include <string.h>
+
+static void put_strings(struct data_writer *w, struct member member, const char *name,
+                        const char *const *strings, size_t count) {
+    if (!strings || count == 0)
+        return;
+    w->begin(w, member, TABLE(name, char *const, NULL));
+    for (size_t i = 0; i < count; i++)
+        put_string(w, NEXT_ROW, strings[i]);
+    w->end(w);
+}
+
+static void put_long_string(struct data_writer *w, struct member member, const char *name,
+                            const char *text) {
+    put_long_text(w, member, name, text, strlen(text));
+}
+
+static void write_dataset(struct data_writer *w, struct member member,
+                          const struct ginc_dataset *data) {
+    w->begin(w, member, (struct aggregate){0});
+    PUT(w, data, name);
+    PUT(w, data, path);
+    put_strings(w, MEMBER(data, more_paths), "more_paths", data->more_paths, data->more_path_count);
+    PUT(w, data, more_path_count);
+    PUT(w, data, format);
+    PUT(w, data, encoding);
+    PUT(w, data, validation_fraction);
+    PUT(w, data, is_held_out);
+    PUT(w, data, text[0].name);
+    PUT(w, data, text[0].number);
+    PUT(w, data, text[1].name);
+    PUT(w, data, text[1].number);
+    PUT(w, data, label.name);
+    PUT(w, data, label.number);
+    put_spelled(w, MEMBER(data, header), data->header,
+                data->header == GINC_HAS_HEADER ? "GINC_HAS_HEADER" : "GINC_NO_HEADER");
+    PUT(w, data, shuffle);
+    w->end(w);
+}
+
+static void write_training(struct data_writer *w, const struct ginc_settings *settings,
+                           bool checks_results) {
+    w->begin(w, PROGRAM(settings), (struct aggregate){0});
+    PUT(w, settings, model_dir);
+    PUT(w, settings, export_dir);
+    PUT(w, settings, sub_model_export_name);
+    PUT(w, settings, batch_size);
+    PUT(w, settings, eval_batch_size);
+    PUT(w, settings, num_microbatches);
+    PUT(w, settings, max_length);
+    PUT(w, settings, has_num_steps);
+    PUT(w, settings, num_steps);
+    PUT(w, settings, num_epochs);
+    PUT(w, settings, warmup_steps);
+    PUT(w, settings, warmup_ratio);
+    PUT(w, settings, seed);
+    PUT(w, settings, log_steps);
+    PUT(w, settings, is_endless);
+    PUT(w, settings, summary_steps);
+    PUT(w, settings, checkpoint_steps);
+    PUT(w, settings, kept_checkpoints);
+    PUT(w, settings, eval_steps);
+    PUT(w, settings, max_eval_batches);
+    PUT(w, settings, start_delay_secs);
+    PUT(w, settings, throttle_secs);
+    PUT(w, settings, best_metric);
+    PUT(w, settings, lower_is_better);
+    PUT(w, settings, patience);
+    PUT(w, settings, scales_dynamically);
+    PUT(w, settings, steps_per_loop);
+    PUT(w, settings, num_gpus);
+    PUT(w, settings, first_gpu);
+    PUT(w, settings, debug);
+    PUT(w, settings, bytes_per_pack);
+    PUT(w, settings, uses_mpi_sum);
+    PUT(w, settings, sums_rank_means);
+    PUT(w, settings, pads_rows);
+    PUT(w, settings, padding_id);
+    PUT(w, settings, exports_config);
+    put_flag(w, MEMBER(settings, check_every_result), checks_results);
+    w->end(w);
+}
+
+static void write_task(struct data_writer *w, const struct ginc_task *task) {
+    w->begin(w, PROGRAM(task), (struct aggregate){0});
+    put_runtime(w, MEMBER(task, kind), task->kind->name);
+    put_strings(w, MEMBER(task, labels), "label_names", task->labels, task->label_count);
+    if (task->class_weights) {
+        w->begin(w, MEMBER(task, class_weights), TABLE("class_weights", double, NULL));
+        for (size_t i = 0; i < task->label_count; i++)
+            put_real(w, NEXT_ROW, task->class_weights[i]);
+        w->end(w);
+    }
+    PUT(w, task, is_multi_label);
+    PUT(w, task, predicts_logarithms);
+    PUT(w, task, doc_stride);
+    PUT(w, task, may_abstain);
+    PUT(w, task, mask_rate);
+    PUT(w, task, has_sentence_task);
+    PUT(w, task, swaps_sentences);
+    PUT(w, task, label_count);
+    PUT(w, task, text_count);
+    w->end(w);
+}
+
+static void write_tokenizer(struct data_writer *w, const struct ginc_tokenizer *tokenizer) {
+    w->begin(w, PROGRAM(tokenizer), (struct aggregate){0});
+    put_long_string(w, MEMBER(tokenizer, config), "tokenizer_config", tokenizer->config);
+    put_long_string(w, MEMBER(tokenizer, json), "tokenizer_json", tokenizer->json);
+    if (tokenizer->library) {
+        put_runtime(w, MEMBER(tokenizer, library), "sentencepiece");
+        put_long_text(w, MEMBER(tokenizer, model), "tokenizer_model", tokenizer->model,
+                      tokenizer->model_bytes);
+    }
+    PUT(w, tokenizer, model_bytes);
+    w->end(w);
+}
+
+static void write_pretrained(struct data_writer *w, struct member member,
+                             const struct ginc_pretrained *pretrained) {
+    const char *name = arena_printf(w->arena, "%s_files", member.name);
+    w->begin(w, member, (struct aggregate){0});
+    PUT(w, pretrained, path);
+    PUT(w, pretrained, commit);
+    w->begin(w, MEMBER(pretrained, files), TABLE(name, struct ginc_file, NULL));
+    for (size_t i = 0; i < pretrained->file_count; i++) {
+        w->begin(w, NEXT_ROW, (struct aggregate){.is_row = true});
+        PUT(w, &pretrained->files[i], name);
+        PUT(w, &pretrained->files[i], sha256);
+        w->end(w);
+    }
+    end_table(w, MEMBER(pretrained, file_count));
+    w->end(w);
+}
+
+static void write_sources(struct data_writer *w, const struct experiment *experiment) {
+    if (experiment->pretrained)
+        write_pretrained(w, PROGRAM(pretrained), &experiment->pretrained->settings);
+    if (experiment->warm_start.path)
+        write_pretrained(w, PROGRAM(warm_start), &experiment->warm_start);
+    if (experiment->train_data.settings.path)
+        write_dataset(w, PROGRAM(train_data), &experiment->train_data.settings);
+    if (experiment->eval_data.count == 0)
+        return;
+    w->begin(w, PROGRAM(eval_data), TABLE("eval_sets", struct ginc_dataset, NULL));
+    for (size_t i = 0; i < experiment->eval_data.count; i++)
+        write_dataset(w, NEXT_ROW, &experiment->eval_data.items[i].settings);
+    end_table(w, PROGRAM(eval_data_count));
+}
+
+void write_settings(struct data_writer *w, const struct printed_program *program) {
+    const struct experiment *experiment = program->experiment;
+    struct text config = {.arena = w->arena};
+    print_operative(&config, experiment->evaluator, experiment->train, false);
+    put_runtime(w, PROGRAM(strategy), experiment->strategy_name);
+    put_runtime(w, PROGRAM(device), experiment->device_name);
+    write_training(w, &experiment->settings, program->options.checks_results);
+    write_task(w, &experiment->task);
+    write_sources(w, experiment);
+    write_arguments(w, experiment->train);
+    put_long_string(w, PROGRAM(config), "config", config.data);
+    put_long_string(w, PROGRAM(model_config), "model_config", describe_model(experiment, false));
+    put_long_string(w, PROGRAM(encoder_config), "encoder_config", describe_model(experiment, true));
+    put_string(w, PROGRAM(encoder_prefix), experiment->model.architecture->prefix);
+    write_tokenizer(w, &experiment->tokenizer);
+    put_string(w, PROGRAM(ginc_version), GINC_VERSION);
+    w->put(w, PROGRAM(c_compiler), (struct datum){DATUM_COMPILER});
+    put_string(w, PROGRAM(march), program->options.march);
+}
