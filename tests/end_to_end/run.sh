@@ -43,6 +43,21 @@ needs_llvm() {
     [[ -z ${1:-} ]] || export GINC_LLVM=${name% }
 }
 
+needs_emulator() {
+    [[ -x $BUILD/tests/gpu/compile ]] || skip "built without CUDA and NCCL"
+}
+
+needs_mpi() {
+    needs mpirun
+    [[ -e $BUILD/lib/ginc/libginc_jit_mpi.so ]] || skip "built without MPI"
+    allow_ranks
+}
+
+# emulated COMMAND...: ginc builds GPU programs for the emulator.
+emulated() {
+    CUDACXX=$BUILD/tests/gpu/compile CC=$BUILD/tests/gpu/compile "$@"
+}
+
 # contains FILE TEXT...
 contains() {
     local file=$1 text

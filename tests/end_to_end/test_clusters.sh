@@ -3,12 +3,10 @@
 
 # The last batch of an epoch has one example, so most ranks have none.
 make_job() {
-    needs mpirun
+    needs_mpi
     make_experiment
     printf '%s\n' "train.num_microbatches = 4" "train.num_steps = 40" "train.log_steps = 5" >>model.gin
     sed -i '147,$d' train.csv
-    ginc model.gin --gin.train.strategy=multi_worker --check >/dev/null || skip "built without MPI"
-    allow_ranks
 }
 
 # Weights, the optimizer's state, every logged figure and the final metrics.

@@ -2,17 +2,13 @@
 # GPU programs, on the emulator unless a test says otherwise. The CPU is their oracle.
 
 needs_cuda() {
-    [[ -x $BUILD/tests/gpu/compile ]] || skip "built without CUDA and NCCL"
+    needs_emulator
     make_experiment
     cp "$SOURCE"/tests/gpu/experiments/*.gin .
 }
 
 ON_ONE=(--gin.OneDevice.device=@Gpu\(\))
 ON_TWO=(--gin.train.strategy=mirrored --gin.Mirrored.num_gpus=2)
-
-emulated() {
-    CUDACXX=$BUILD/tests/gpu/compile CC=$BUILD/tests/gpu/compile "$@"
-}
 
 difference() {
     "$BUILD/tests/compare_weights" "$1/export/model.safetensors" "$2/export/model.safetensors"
@@ -173,8 +169,7 @@ test_unoptimized_programs_name_the_op_that_fails() {
 
 test_ranks_with_gpus_match_the_cpu() {
     needs_cuda
-    needs mpirun
-    allow_ranks
+    needs_mpi
     cp bert.gin model.gin
     train_into cpu
     emulated ginc model.gin --gin.train.strategy=multi_worker --gin.MultiWorker.device=@Mirrored\(\) \
