@@ -36,22 +36,22 @@ void tokenize_row(struct example_maker *maker, const struct row *row) {
     }
 }
 
-size_t room_for_texts(const struct example_maker *maker, size_t text_count) {
+size_t text_capacity(const struct example_maker *maker, size_t text_count) {
     return maker->program->settings.max_length + text_count -
            maker->tokenizer->templates[text_count - 1].count;
 }
 
-/* Hugging Face's "longest first": the shorter text keeps all it has, up to half of the room. */
+/* Hugging Face's "longest first": the shorter text keeps all it has, up to half of the capacity. */
 bool truncate_texts(struct example_maker *maker, size_t text_count) {
     token_list *texts = maker->texts;
-    size_t room = room_for_texts(maker, text_count);
-    if (texts[0].count + texts[1].count <= room)
+    size_t capacity = text_capacity(maker, text_count);
+    if (texts[0].count + texts[1].count <= capacity)
         return false;
     token_list *shorter = &texts[texts[0].count > texts[1].count];
     token_list *longer = &texts[texts[0].count <= texts[1].count];
-    if (shorter->count > room / 2)
-        shorter->count = room / 2;
-    longer->count = room - shorter->count;
+    if (shorter->count > capacity / 2)
+        shorter->count = capacity / 2;
+    longer->count = capacity - shorter->count;
     return true;
 }
 

@@ -47,7 +47,7 @@ void example_maker_free_buffers(struct example_maker *maker);
 /* Fills in the maker's `texts`. */
 void tokenize_row(struct example_maker *maker, const struct row *row);
 /* How many tokens of text fit beside the special ones. */
-size_t room_for_texts(const struct example_maker *maker, size_t text_count);
+size_t text_capacity(const struct example_maker *maker, size_t text_count);
 /* Cuts the maker's texts to fit, the longer first. Returns whether it had to. */
 bool truncate_texts(struct example_maker *maker, size_t text_count);
 /* Sets the maker's `ids` to these tokens, with the special ones around them. */

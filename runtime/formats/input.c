@@ -16,11 +16,11 @@ static void read_more(struct input *input) {
     input->raw_end -= input->raw_at;
     memmove(input->raw, input->raw + input->raw_at, input->raw_end);
     input->raw_at = 0;
-    unsigned room = (unsigned)(RAW_BYTES - input->raw_end);
+    unsigned capacity = (unsigned)(RAW_BYTES - input->raw_end);
     ssize_t count;
     do
-        count = input->gzip ? gzread(input->gzip, input->raw + input->raw_end, room)
-                            : read(input->descriptor, input->raw + input->raw_end, room);
+        count = input->gzip ? gzread(input->gzip, input->raw + input->raw_end, capacity)
+                            : read(input->descriptor, input->raw + input->raw_end, capacity);
     while (count < 0 && errno == EINTR && !input->gzip);
     int status = Z_OK;
     if (input->gzip)

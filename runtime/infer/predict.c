@@ -11,12 +11,12 @@ static bool flush_output(struct session *session) {
 }
 
 static bool print_predictions(struct session *session, struct examples *pending,
-                              struct judge *judge) {
-    bool ok =
-        judge_examples(session, pending, pending->starts.count, judge, &(struct loss_sums){0});
-    for (size_t i = 0; ok && i < json_array_size(judge->predictions); i++)
-        ok = print_json(session, json_incref(json_array_get(judge->predictions, i)));
-    json_array_clear(judge->predictions);
+                              struct evaluator *evaluator) {
+    bool ok = evaluate_examples(session, pending, pending->starts.count, evaluator,
+                                &(struct loss_sums){0});
+    for (size_t i = 0; ok && i < json_array_size(evaluator->predictions); i++)
+        ok = print_json(session, json_incref(json_array_get(evaluator->predictions, i)));
+    json_array_clear(evaluator->predictions);
     examples_clear(pending);
     return ok && flush_output(session);
 }
@@ -24,7 +24,8 @@ static bool print_predictions(struct session *session, struct examples *pending,
 static bool predict_rows(struct session *session, struct row_reader *reader) {
     const struct ginc_program *program = session->program;
     const struct ginc_task *task = &program->task;
-    struct judge judge = {task, session->maker.tokenizer, json_array(), task->kind->begin(task)};
+    struct evaluator evaluator = {task, session->maker.tokenizer, json_array(),
+                                  task->kind->begin(task)};
     struct examples pending = {0};
     struct row row;
     enum read_result result = READ_OK;
@@ -36,13 +37,13 @@ static bool predict_rows(struct session *session, struct row_reader *reader) {
         /* Whoever is typing, or waiting on a pipe, gets an answer now. */
         if (ok && (result != READ_OK || pending.starts.count >= program->settings.eval_batch_size ||
                    rows_would_wait(reader)))
-            ok = print_predictions(session, &pending, &judge);
+            ok = print_predictions(session, &pending, &evaluator);
     }
     if (pending.totals.truncated)
         say("%zu of %zu rows cut to %zu tokens", pending.totals.truncated, pending.totals.rows,
             program->settings.max_length);
-    task->kind->end(&judge, NULL);
-    json_decref(judge.predictions);
+    task->kind->end(&evaluator, NULL);
+    json_decref(evaluator.predictions);
     examples_free(&pending);
     return ok && result == READ_ENDED;
 }

@@ -61,9 +61,9 @@ json_t *evaluate(struct session *session, const struct eval_sets *sets);
  */
 bool run_forward(struct session *session, const struct examples *examples, size_t first,
                  size_t count);
-/* Runs the first `count` examples, and shows the judge each one's answer. */
-bool judge_examples(struct session *session, const struct examples *examples, size_t count,
-                    struct judge *judge, struct loss_sums *sums);
+/* Runs the first `count` examples, and shows the evaluator each one's answer. */
+bool evaluate_examples(struct session *session, const struct examples *examples, size_t count,
+                       struct evaluator *evaluator, struct loss_sums *sums);
 /* How to read a file named on the command line. */
 struct ginc_dataset dataset_for_file(const struct ginc_program *program, const char *path);
 bool eval_command(struct session *session);

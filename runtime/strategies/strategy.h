@@ -28,10 +28,10 @@ struct cluster_ops {
     /* Leaves the owned rows of the whole batch's gradient in slot 0. An update must follow. */
     void (*gradient)(struct cluster *cluster, const struct feed *microbatches);
     /* Brings every weight up to date on every rank. */
-    void (*make_whole)(struct cluster *cluster);
+    void (*gather_weights)(struct cluster *cluster);
     /* These move one tensor of the optimizer's state into, or out of, `whole` on rank 0. */
-    void (*collect_state)(struct cluster *cluster, ginc_id id, float *whole);
-    void (*deal_state)(struct cluster *cluster, ginc_id id, const float *whole);
+    void (*gather_state)(struct cluster *cluster, ginc_id id, float *whole);
+    void (*scatter_state)(struct cluster *cluster, ginc_id id, const float *whole);
 };
 
 struct ginc_strategy {

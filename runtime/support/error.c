@@ -35,7 +35,7 @@ bool fail_errno(struct error *error, const char *verb, const char *path) {
 
 static bool is_silent;
 
-void fall_silent(void) {
+void silence_messages(void) {
     is_silent = true;
 }
 

@@ -15,4 +15,4 @@ bool fail_errno(struct error *error, const char *verb, const char *path);
 /* Prints a line on standard error, cleaned in the same way. */
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* For a rank that would only repeat what rank 0 says. */
-void fall_silent(void);
+void silence_messages(void);

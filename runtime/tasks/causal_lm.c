@@ -47,8 +47,8 @@ static void *begin(const struct ginc_task *task) {
     return allocate(1, sizeof(struct scores));
 }
 
-static json_t *prediction(const struct judge *judge, const struct batch *batch, size_t place,
-                          size_t scored) {
+static json_t *prediction(const struct evaluator *evaluator, const struct batch *batch,
+                          size_t place, size_t scored) {
     const float *losses = batch_output(batch, GINC_SCORED_LOSSES, place);
     double sum = 0;
     for (size_t i = 0; i < scored; i++)
@@ -61,8 +61,8 @@ static json_t *prediction(const struct judge *judge, const struct batch *batch, 
         size_t best = 0;
         for (size_t id = 1; id < count; id++)
             best = probabilities[id] > probabilities[best] ? id : best;
-        json_array_append_new(next,
-                              describe_guess(judge->tokenizer, (int32_t)best, probabilities[best]));
+        json_array_append_new(
+            next, describe_guess(evaluator->tokenizer, (int32_t)best, probabilities[best]));
         probabilities[best] = -1;
     }
     free(probabilities);
@@ -70,19 +70,19 @@ static json_t *prediction(const struct judge *judge, const struct batch *batch, 
                      "next", next);
 }
 
-static void observe(struct judge *judge, struct example example, const struct batch *batch,
+static void observe(struct evaluator *evaluator, struct example example, const struct batch *batch,
                     size_t place) {
-    struct scores *scores = judge->state;
+    struct scores *scores = evaluator->state;
     const float *guesses = batch_output(batch, GINC_GUESSES, place);
     for (size_t i = 0; i + 1 < example.length; i++, scores->total++)
         scores->right += guesses[i * 2 * GINC_GUESS_COUNT] == (float)example.tokens[i + 1];
-    if (judge->predictions)
-        json_array_append_new(judge->predictions,
-                              prediction(judge, batch, place, example.length - 1));
+    if (evaluator->predictions)
+        json_array_append_new(evaluator->predictions,
+                              prediction(evaluator, batch, place, example.length - 1));
 }
 
-static void end(struct judge *judge, json_t *metrics) {
-    struct scores *scores = judge->state;
+static void end(struct evaluator *evaluator, json_t *metrics) {
+    struct scores *scores = evaluator->state;
     double loss = json_real_value(json_object_get(metrics, "eval_loss"));
     if (metrics)
         json_object_update_new(metrics,

@@ -85,10 +85,10 @@ static json_t *prediction(const struct ginc_task *task, const float *logits, siz
     return json_pack("{ss so}", "label", task->labels[best], "scores", scores);
 }
 
-static void observe(struct judge *judge, struct example example, const struct batch *batch,
+static void observe(struct evaluator *evaluator, struct example example, const struct batch *batch,
                     size_t place) {
-    const struct ginc_task *task = judge->task;
-    struct scores *scores = judge->state;
+    const struct ginc_task *task = evaluator->task;
+    struct scores *scores = evaluator->state;
     const float *logits = batch_output(batch, GINC_LOGITS, place);
     const float *targets = (const float *)batch->columns[GINC_TARGETS] + place * task->label_count;
     size_t best = index_of_largest(logits, task->label_count);
@@ -104,8 +104,8 @@ static void observe(struct judge *judge, struct example example, const struct ba
     scores->right += is_right;
     if (scores->confusion && example.extra_count)
         scores->confusion[(size_t)example.extras[0] * task->label_count + best]++;
-    if (judge->predictions)
-        json_array_append_new(judge->predictions, prediction(task, logits, best));
+    if (evaluator->predictions)
+        json_array_append_new(evaluator->predictions, prediction(task, logits, best));
 }
 
 static double matthews(const struct scores *scores, size_t count) {
@@ -154,10 +154,10 @@ static void add_metrics(const struct ginc_task *task, const struct scores *score
     json_decref(table);
 }
 
-static void end(struct judge *judge, json_t *metrics) {
-    struct scores *scores = judge->state;
+static void end(struct evaluator *evaluator, json_t *metrics) {
+    struct scores *scores = evaluator->state;
     if (metrics)
-        add_metrics(judge->task, scores, metrics);
+        add_metrics(evaluator->task, scores, metrics);
     free(scores->confusion);
     free(scores);
 }

@@ -72,7 +72,7 @@ static bool add_text(struct example_maker *maker, const struct row *row, struct 
 static void pack(struct example_maker *maker, const struct example *piece,
                  struct examples *examples) {
     size_t texts = 1 + maker->program->task.has_sentence_task;
-    pack_pieces(maker, piece, room_for_texts(maker, texts), texts, examples);
+    pack_pieces(maker, piece, text_capacity(maker, texts), texts, examples);
 }
 
 static uint64_t draw(uint64_t *key, uint64_t bound) {
@@ -182,10 +182,10 @@ static void *begin(const struct ginc_task *task) {
     return allocate(1, sizeof(struct scores));
 }
 
-static void observe(struct judge *judge, struct example example, const struct batch *batch,
+static void observe(struct evaluator *evaluator, struct example example, const struct batch *batch,
                     size_t place) {
     (void)example;
-    struct scores *scores = judge->state;
+    struct scores *scores = evaluator->state;
     size_t first = batch->starts[place][GINC_SCORED], end = batch->starts[place + 1][GINC_SCORED];
     json_t *masks = json_array();
     for (size_t s = first; s < end; s++, scores->total++) {
@@ -194,21 +194,21 @@ static void observe(struct judge *judge, struct example example, const struct ba
             guesses[0] == (float)((const int32_t *)batch->columns[GINC_SCORED_LABELS])[s];
         scores->loss += batch->outputs[GINC_SCORED_LOSSES][s];
         json_t *list = json_array();
-        for (size_t k = 0; judge->predictions && k < GINC_GUESS_COUNT; k++)
-            json_array_append_new(list, describe_guess(judge->tokenizer, (int32_t)guesses[k],
+        for (size_t k = 0; evaluator->predictions && k < GINC_GUESS_COUNT; k++)
+            json_array_append_new(list, describe_guess(evaluator->tokenizer, (int32_t)guesses[k],
                                                        guesses[GINC_GUESS_COUNT + k]));
         json_array_append_new(masks, list);
     }
-    json_array_append_new(judge->predictions, json_pack("{so}", "masks", masks));
-    if (judge->task->has_sentence_task) {
+    json_array_append_new(evaluator->predictions, json_pack("{so}", "masks", masks));
+    if (evaluator->task->has_sentence_task) {
         scores->sentences++;
         scores->sentences_right += index_of_largest(batch_output(batch, GINC_LOGITS, place), 2) ==
                                    ((const uint32_t *)batch->columns[GINC_LABELS])[place];
     }
 }
 
-static void end(struct judge *judge, json_t *metrics) {
-    struct scores *scores = judge->state;
+static void end(struct evaluator *evaluator, json_t *metrics) {
+    struct scores *scores = evaluator->state;
     double total = fmax(scores->total, 1);
     json_object_update_new(metrics, json_pack("{sf sf}", "eval_perplexity",
                                               exp(fmin(scores->loss / total, 700)), "eval_accuracy",

@@ -13,7 +13,7 @@ void add_piece(struct example_maker *maker, const struct row *row, struct exampl
     commit_example(maker, examples);
 }
 
-void pack_pieces(struct example_maker *maker, const struct example *piece, size_t room,
+void pack_pieces(struct example_maker *maker, const struct example *piece, size_t capacity,
                  size_t least, struct examples *examples) {
     maker->second_type_from = UINT32_MAX;
     if (!piece) {
@@ -27,7 +27,7 @@ void pack_pieces(struct example_maker *maker, const struct example *piece, size_
             if (maker->ids.count == 0 || i == 0)
                 APPEND(maker->extras, maker->ids.count ? (int32_t)maker->ids.count : TO_PACK);
             APPEND(maker->ids, piece->tokens[i]);
-            if (maker->ids.count == room)
+            if (maker->ids.count == capacity)
                 commit_example(maker, examples);
         }
     }

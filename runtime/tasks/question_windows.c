@@ -7,7 +7,7 @@ enum { LONGEST_QUESTION = 64 };
 
 struct question {
     const struct row *row;
-    size_t room, step;               /* of the windows, in the context's tokens */
+    size_t capacity, step;           /* of the windows, in the context's tokens */
     size_t answer_begin, answer_end; /* in bytes; equal if there is none */
 };
 
@@ -35,15 +35,15 @@ static bool locate_answer(struct question *question, struct examples *examples,
 }
 
 static size_t window_length(const struct question *question, size_t first, size_t total) {
-    return total - first < question->room ? total - first : question->room;
+    return total - first < question->capacity ? total - first : question->capacity;
 }
 
 /* A token belongs to the window that gives it the most context on its poorer side. */
 static size_t best_window(const struct question *question, size_t token, size_t total) {
     size_t best = 0, best_score = 0;
-    size_t first = token < question->room
+    size_t first = token < question->capacity
                        ? 0
-                       : ((token - question->room) / question->step + 1) * question->step;
+                       : ((token - question->capacity) / question->step + 1) * question->step;
     for (; first <= token; first += question->step) {
         size_t length = window_length(question, first, total), left = token - first,
                right = length - 1 - left;
@@ -113,14 +113,14 @@ bool add_question(struct example_maker *maker, const struct row *row, struct exa
     if (!locate_answer(&question, examples, error))
         return false;
     tokenize_row(maker, row);
-    size_t room = room_for_texts(maker, 2),
-           longest = room / 2 < LONGEST_QUESTION ? room / 2 : LONGEST_QUESTION;
+    size_t capacity = text_capacity(maker, 2),
+           longest = capacity / 2 < LONGEST_QUESTION ? capacity / 2 : LONGEST_QUESTION;
     examples->totals.truncated += maker->texts[0].count > longest;
     maker->texts[0].count = maker->texts[0].count > longest ? longest : maker->texts[0].count;
-    question.room = room - maker->texts[0].count;
+    question.capacity = capacity - maker->texts[0].count;
     size_t stride = maker->program->task.doc_stride, first = 0;
-    question.step = stride < question.room ? stride : question.room;
-    for (; first + question.room < maker->texts[1].count; first += question.step)
+    question.step = stride < question.capacity ? stride : question.capacity;
+    for (; first + question.capacity < maker->texts[1].count; first += question.step)
         add_window(maker, &question, first, examples);
     add_window(maker, &question, first, examples);
     return true;

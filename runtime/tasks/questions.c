@@ -56,15 +56,15 @@ static json_int_t count_characters(const char *text, size_t bytes) {
     return count;
 }
 
-static void observe(struct judge *judge, struct example example, const struct batch *batch,
+static void observe(struct evaluator *evaluator, struct example example, const struct batch *batch,
                     size_t place) {
-    struct scores *scores = judge->state;
+    struct scores *scores = evaluator->state;
     search_window(&scores->search, example, batch_output(batch, GINC_LOGITS, place));
     if (!example.extras[IS_LAST_WINDOW])
         return;
     struct search found = scores->search;
     scores->search = new_search;
-    if (judge->task->may_abstain && found.lowest_none > found.best)
+    if (evaluator->task->may_abstain && found.lowest_none > found.best)
         found = (struct search){found.lowest_none};
     const int32_t *texts =
         example.extras + CONTEXT_TOKENS + 3 * (size_t)example.extras[CONTEXT_LENGTH];
@@ -76,9 +76,9 @@ static void observe(struct judge *judge, struct example example, const struct ba
     scores->exact += own.exact;
     scores->f1 += own.f1;
     scores->questions++;
-    if (judge->predictions)
+    if (evaluator->predictions)
         json_array_append_new(
-            judge->predictions,
+            evaluator->predictions,
             json_pack("{ss* so sI sI so}", "id", *id ? id : NULL, "answer",
                       json_lossy_string(context + found.begin, length), "start",
                       count_characters(context, found.begin), "end",
@@ -86,8 +86,8 @@ static void observe(struct judge *judge, struct example example, const struct ba
                       isfinite(found.best) ? json_real(found.best) : json_null()));
 }
 
-static void end(struct judge *judge, json_t *metrics) {
-    struct scores *scores = judge->state;
+static void end(struct evaluator *evaluator, json_t *metrics) {
+    struct scores *scores = evaluator->state;
     double count = fmax(scores->questions, 1);
     json_object_update_new(metrics,
                            json_pack("{sI sf sf}", "eval_examples", (json_int_t)scores->questions,

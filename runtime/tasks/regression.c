@@ -37,19 +37,19 @@ static void *begin(const struct ginc_task *task) {
     return allocate(task->label_count, sizeof(point_list));
 }
 
-static void observe(struct judge *judge, struct example example, const struct batch *batch,
+static void observe(struct evaluator *evaluator, struct example example, const struct batch *batch,
                     size_t place) {
-    point_list *outputs = judge->state;
+    point_list *outputs = evaluator->state;
     json_t *values = json_array();
     for (size_t i = 0; i < example.extra_count; i++) {
         double value = batch_output(batch, GINC_LOGITS, place)[i];
-        value = judge->task->predicts_logarithms ? exp(fmin(value, 88)) : value;
+        value = evaluator->task->predicts_logarithms ? exp(fmin(value, 88)) : value;
         json_array_append_new(values, json_real(value));
-        if (!judge->predictions)
+        if (!evaluator->predictions)
             APPEND(outputs[i], (struct point){{extra_float(&example.extras[i]), value}});
     }
     json_array_append_new(
-        judge->predictions,
+        evaluator->predictions,
         json_pack("{sO}", "value", example.extra_count == 1 ? json_array_get(values, 0) : values));
     json_decref(values);
 }
@@ -86,10 +86,10 @@ static void rank_and_swap(point_list *points) {
 }
 
 /* With several outputs, each metric is their mean. */
-static void end(struct judge *judge, json_t *metrics) {
-    point_list *outputs = judge->state;
-    double count = (double)judge->task->label_count, pearson = 0, spearman = 0, squared = 0;
-    for (point_list *points = outputs; points < outputs + judge->task->label_count; points++) {
+static void end(struct evaluator *evaluator, json_t *metrics) {
+    point_list *outputs = evaluator->state;
+    double count = (double)evaluator->task->label_count, pearson = 0, spearman = 0, squared = 0;
+    for (point_list *points = outputs; points < outputs + evaluator->task->label_count; points++) {
         for (size_t i = 0; i < points->count; i++)
             squared +=
                 pow(points->items[i].side[0] - points->items[i].side[1], 2) / (double)points->count;

@@ -47,19 +47,19 @@ static bool add_sentence(struct example_maker *maker, const struct row *row,
         return fail(error, "%s: TokenClassification takes words, not TFRecord files", row->path);
     id_list tags = {0};
     struct window window = {0};
-    size_t room = room_for_texts(maker, 1), count = 0;
+    size_t capacity = text_capacity(maker, 1), count = 0;
     bool ok = !row->label || read_labels(&maker->program->task, row, " \t", &tags, error),
          is_cut = false;
     for (struct item word = first_item(row->text[0]); ok && next_item(&word, " \t\n"); count++) {
         const token_list *pieces = &maker->texts[0];
         tokenize_word(maker, word);
-        if (window.tokens.count && window.tokens.count + pieces->count > room)
+        if (window.tokens.count && window.tokens.count + pieces->count > capacity)
             close_window(maker, &window, false, examples);
         APPEND(window.words, (int32_t)window.tokens.count);
         APPEND(window.words, count < tags.count ? tags.items[count] : 0);
-        for (size_t i = 0; i < pieces->count && i < room; i++)
+        for (size_t i = 0; i < pieces->count && i < capacity; i++)
             APPEND(window.tokens, pieces->items[i]);
-        is_cut |= pieces->count > room;
+        is_cut |= pieces->count > capacity;
         append_bytes(&window.texts, word.text, word.length);
         append_bytes(&window.texts, "", 1);
     }
@@ -136,10 +136,10 @@ static void count_entities(const struct ginc_task *task, struct scores *scores) 
     }
 }
 
-static void observe(struct judge *judge, struct example example, const struct batch *batch,
+static void observe(struct evaluator *evaluator, struct example example, const struct batch *batch,
                     size_t place) {
-    const struct ginc_task *task = judge->task;
-    struct scores *scores = judge->state;
+    const struct ginc_task *task = evaluator->task;
+    struct scores *scores = evaluator->state;
     size_t count = (size_t)example.extras[WORD_COUNT];
     const int32_t *texts = example.extras + WORDS + 2 * count;
     for (size_t i = 0; i < count; i++, scores->total++) {
@@ -149,16 +149,16 @@ static void observe(struct judge *judge, struct example example, const struct ba
         APPEND(scores->tags[0], actual);
         APPEND(scores->tags[1], predicted);
         scores->right += actual == predicted;
-        if (judge->predictions)
+        if (evaluator->predictions)
             json_array_append_new(scores->words, json_string(read_extra_text(&texts)));
     }
     if (!example.extras[IS_LAST])
         return;
     count_entities(task, scores);
     json_t *tags = json_array();
-    for (size_t i = 0; judge->predictions && i < scores->tags[1].count; i++)
+    for (size_t i = 0; evaluator->predictions && i < scores->tags[1].count; i++)
         json_array_append_new(tags, json_string(task->labels[scores->tags[1].items[i]]));
-    json_array_append_new(judge->predictions,
+    json_array_append_new(evaluator->predictions,
                           json_pack("{so so}", "words", scores->words, "tags", tags));
     scores->words = json_array();
     scores->sentences++;
@@ -169,8 +169,8 @@ static double share(double part, double whole) {
     return whole ? part / whole : 0;
 }
 
-static void end(struct judge *judge, json_t *metrics) {
-    struct scores *scores = judge->state;
+static void end(struct evaluator *evaluator, json_t *metrics) {
+    struct scores *scores = evaluator->state;
     struct tally entities = scores->entities;
     json_object_update_new(
         metrics, json_pack("{sI sf sf sf sf}", "eval_examples", (json_int_t)scores->sentences,

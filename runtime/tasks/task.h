@@ -7,7 +7,7 @@
 #include <jansson.h>
 
 /* Goes through the answers to a set of examples, in order. */
-struct judge {
+struct evaluator {
     const struct ginc_task *task;
     const struct tokenizer *tokenizer;
     json_t *predictions; /* to append to, one for each row; null when scoring */
@@ -30,18 +30,18 @@ struct ginc_task_kind {
 
     void *(*begin)(const struct ginc_task *task);
     /* `example` is number `place` of the batch. */
-    void (*observe)(struct judge *judge, struct example example, const struct batch *batch,
+    void (*observe)(struct evaluator *evaluator, struct example example, const struct batch *batch,
                     size_t place);
     /* Adds to `metrics`, which has eval_loss already, unless that is null. Frees the state. */
-    void (*end)(struct judge *judge, json_t *metrics);
+    void (*end)(struct evaluator *evaluator, json_t *metrics);
 };
 
 /* packing.c: for language models, whose rows are only pieces of one stream of tokens. A piece's
  * first extra says whether it is an example already. */
 enum { TO_PACK, READY };
 void add_piece(struct example_maker *maker, const struct row *row, struct examples *examples);
-/* Fills examples of `room` tokens. Their extras are TO_PACK, then where each piece began. */
-void pack_pieces(struct example_maker *maker, const struct example *piece, size_t room,
+/* Fills examples of `capacity` tokens. Their extras are TO_PACK, then where each piece began. */
+void pack_pieces(struct example_maker *maker, const struct example *piece, size_t capacity,
                  size_t least, struct examples *examples);
 
 /* labels.c */

@@ -26,7 +26,7 @@ bool run_forward(struct session *session, const struct examples *examples, size_
     struct batch *batch = session->eval_batch;
     struct device *device = session->device;
     struct cluster *cluster = session->cluster;
-    call_forward(session, examples, first, count);
+    announce_forward(session, examples, first, count);
     for (size_t i = 0; i < count; i++)
         batch->chosen[i] = first + i;
     batch_fill(batch, examples, count, 0);
@@ -43,8 +43,8 @@ bool run_forward(struct session *session, const struct examples *examples, size_
            fail(&session->error, "the model's output is not finite");
 }
 
-bool judge_examples(struct session *session, const struct examples *examples, size_t count,
-                    struct judge *judge, struct loss_sums *sums) {
+bool evaluate_examples(struct session *session, const struct examples *examples, size_t count,
+                       struct evaluator *evaluator, struct loss_sums *sums) {
     size_t size = session->program->settings.eval_batch_size;
     for (size_t first = 0; first < count; first += size) {
         size_t taken = count - first < size ? count - first : size;
@@ -52,8 +52,8 @@ bool judge_examples(struct session *session, const struct examples *examples, si
             return false;
         add_losses(sums, session->eval_batch);
         for (size_t i = 0; i < taken; i++)
-            judge->task->kind->observe(judge, example_at(examples, first + i), session->eval_batch,
-                                       i);
+            evaluator->task->kind->observe(evaluator, example_at(examples, first + i),
+                                           session->eval_batch, i);
     }
     return true;
 }
@@ -65,13 +65,13 @@ static json_t *evaluate_set(struct session *session, const struct examples *exam
            most = settings->max_eval_batches * settings->eval_batch_size;
     count = most && most < count ? most : count;
 
-    struct judge judge = {task, session->maker.tokenizer, .state = task->kind->begin(task)};
+    struct evaluator evaluator = {task, session->maker.tokenizer, .state = task->kind->begin(task)};
     struct loss_sums sums = {0};
     json_t *metrics = NULL;
-    if (judge_examples(session, examples, count, &judge, &sums))
+    if (evaluate_examples(session, examples, count, &evaluator, &sums))
         metrics =
             json_pack("{sf sI}", "eval_loss", mean_loss(&sums), "eval_examples", (json_int_t)count);
-    task->kind->end(&judge, metrics);
+    task->kind->end(&evaluator, metrics);
     return metrics;
 }
 
@@ -107,7 +107,7 @@ struct ginc_dataset dataset_for_file(const struct ginc_program *program, const c
 static bool print_metrics(struct session *session, const struct eval_sets *sets) {
     send_weights(session);
     json_t *metrics = evaluate(session, sets);
-    if (metrics && is_watched())
+    if (metrics && stderr_is_terminal())
         print_metrics_table(&session->program->task, metrics);
     return metrics && print_json(session, metrics);
 }
@@ -123,7 +123,7 @@ bool eval_command(struct session *session) {
     bool ok = session_open(session, false) &&
               (session->options.watches || is_follower(session) || load_trained(session)) &&
               load_eval_sets(session, &sets);
-    ok = muster_ranks(session, ok, NULL, &sets) && ok &&
+    ok = check_ranks_ready(session, ok, NULL, &sets) && ok &&
          (is_follower(session)       ? follow_rank_0(session, NULL)
           : session->options.watches ? watch_run(session, &sets)
                                      : print_metrics(session, &sets));

@@ -111,10 +111,10 @@ static bool arguments_differ(const struct ginc_program *program, json_t *old, co
     for (const struct ginc_argument *row = program->arguments; row->path; row++) {
         const char *before = json_string_value(json_object_get(old, row->path));
         /* A parameter that is newer than the run changes nothing while it has its default. */
-        bool is_excused = (!before && row->is_default) ||
+        bool is_allowed = (!before && row->is_default) ||
                           (row->on_resume == GINC_SETS_LENGTH && may_change_length) ||
                           (row->on_resume == GINC_FOLLOWS_LENGTH && is_longer);
-        is_other |= !is_excused && !has_other_owner(old, new, row->path) &&
+        is_other |= !is_allowed && !has_other_owner(old, new, row->path) &&
                     differs(row->path, before, row->value);
     }
     const char *path;
@@ -141,7 +141,7 @@ static bool inputs_differ(json_t *old, json_t *new) {
     return !json_equal(old, new);
 }
 
-enum kinship compare_manifests(struct session *session, const json_t *stored, const json_t *own) {
+enum run_match compare_manifests(struct session *session, const json_t *stored, const json_t *own) {
     json_int_t before = json_integer_value(json_object_get(stored, "total_steps"));
     json_int_t after = json_integer_value(json_object_get(own, "total_steps"));
     json_t *old_inputs = json_object_get(stored, "inputs_sha256");

@@ -11,9 +11,9 @@ json_t *make_manifest(struct session *session, size_t total_steps);
  * Null after an error. */
 char *list_data_hashes(struct session *session, bool wants_training, const struct eval_sets *sets);
 
-enum kinship { SAME_RUN, LONGER_RUN, OTHER_RUN };
+enum run_match { SAME_RUN, LONGER_RUN, OTHER_RUN };
 
 /* For another run, it prints the differences and sets the session's error. */
-enum kinship compare_manifests(struct session *session, const json_t *stored, const json_t *own);
+enum run_match compare_manifests(struct session *session, const json_t *stored, const json_t *own);
 /* The stored value of a string argument, or null. The caller frees it. */
 char *stored_string(const json_t *manifest, const char *path);

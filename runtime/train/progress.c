@@ -13,7 +13,7 @@ enum { LINE_BYTES = 160, WIDEST_BAR = 30 };
 
 struct progress progress_begin(size_t first_step, size_t total_steps) {
     return (struct progress){
-        .is_terminal = is_watched(),
+        .is_terminal = stderr_is_terminal(),
         .first_step = first_step,
         .total_steps = total_steps,
         .started = steady_seconds(),

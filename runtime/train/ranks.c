@@ -130,12 +130,12 @@ bool join_ranks(struct session *session, bool is_shared) {
     say("rank %zu of %zu: %zu %s on %s", cluster->rank, cluster->size,
         gpus ? gpus : session->options.threads, gpus ? "of the GPUs" : "threads of the CPU", host);
     if (is_follower(session))
-        fall_silent();
+        silence_messages();
     return true;
 }
 
-bool muster_ranks(struct session *session, bool ok, const struct examples *examples,
-                  const struct eval_sets *sets) {
+bool check_ranks_ready(struct session *session, bool ok, const struct examples *examples,
+                       const struct eval_sets *sets) {
     struct cluster *cluster = session->cluster;
     if (!cluster)
         return ok;
@@ -155,17 +155,17 @@ static void announce(struct session *session, struct order order) {
         session->cluster->ops->broadcast(&order, sizeof order, 0);
 }
 
-void call_step(struct session *session, size_t updates_done) {
+void announce_step(struct session *session, size_t updates_done) {
     announce(session, (struct order){STEP, updates_done});
 }
 
-void call_forward(struct session *session, const struct examples *examples, size_t first,
-                  size_t count) {
+void announce_forward(struct session *session, const struct examples *examples, size_t first,
+                      size_t count) {
     if (!session->cluster)
         return;
     announce(session, (struct order){FORWARD, (size_t)(examples - session->shared_sets->examples),
                                      first, count});
-    session->cluster->ops->make_whole(session->cluster);
+    session->cluster->ops->gather_weights(session->cluster);
 }
 
 void send_weights(struct session *session) {
@@ -179,21 +179,21 @@ void send_weights(struct session *session) {
 void complete_weights(struct session *session) {
     announce(session, (struct order){COMPLETE_WEIGHTS});
     if (session->cluster)
-        session->cluster->ops->make_whole(session->cluster);
+        session->cluster->ops->gather_weights(session->cluster);
 }
 
 void gather_state(struct session *session, ginc_id id, float *whole) {
     announce(session, (struct order){GATHER_STATE, id});
-    session->cluster->ops->collect_state(session->cluster, id, whole);
+    session->cluster->ops->gather_state(session->cluster, id, whole);
 }
 
 void send_state(struct session *session, ginc_id id, float *whole) {
     announce(session, (struct order){SEND_STATE, id});
-    session->cluster->ops->deal_state(session->cluster, id, whole);
+    session->cluster->ops->scatter_state(session->cluster, id, whole);
 }
 
 /* Whatever fails here fails on rank 0 too, which says so. */
-static void obey(struct session *session, struct trainer *trainer, struct order order) {
+static void run_order(struct session *session, struct trainer *trainer, struct order order) {
     if (order.kind == STEP)
         take_step(trainer, order.number, &session->error);
     else if (order.kind == FORWARD)
@@ -217,7 +217,7 @@ bool follow_rank_0(struct session *session, const struct examples *examples) {
     }
     session->options.profiles = false;
     session->device->profile = NULL;
-    for (struct order order;; obey(session, &trainer, order)) {
+    for (struct order order;; run_order(session, &trainer, order)) {
         session->cluster->ops->broadcast(&order, sizeof order, 0);
         if (order.kind == LEAVE)
             break;

@@ -14,8 +14,8 @@ bool is_follower(const struct session *session);
 
 /* Once each rank has its device and its data, or has failed to. `examples` is null unless they are
  * to train. False if any has failed, or if their data differ. */
-bool muster_ranks(struct session *session, bool ok, const struct examples *examples,
-                  const struct eval_sets *sets);
+bool check_ranks_ready(struct session *session, bool ok, const struct examples *examples,
+                       const struct eval_sets *sets);
 /* What the other ranks do then, until rank 0 leaves. */
 bool follow_rank_0(struct session *session, const struct examples *examples);
 
@@ -23,9 +23,9 @@ bool follow_rank_0(struct session *session, const struct examples *examples);
 bool ranks_agree(struct cluster *cluster, bool ok, struct error *error);
 
 /* Rank 0 calls these two just before it takes a step or runs a batch itself. */
-void call_step(struct session *session, size_t updates_done);
-void call_forward(struct session *session, const struct examples *examples, size_t first,
-                  size_t count);
+void announce_step(struct session *session, size_t updates_done);
+void announce_forward(struct session *session, const struct examples *examples, size_t first,
+                      size_t count);
 /* Gives the others rank 0's weights. */
 void send_weights(struct session *session);
 /* Brings the weights up to date, wherever they are owned. */

@@ -9,7 +9,7 @@
 
 enum { CURVE_WIDTH = 60, CURVE_HEIGHT = 8, MOST_LABELS_SHOWN = 8 };
 
-bool is_watched(void) {
+bool stderr_is_terminal(void) {
     const char *terminal = getenv("TERM");
     return isatty(STDERR_FILENO) && !(terminal && !strcmp(terminal, "dumb"));
 }
@@ -54,10 +54,10 @@ static void print_confusion(const struct ginc_task *task, const char *name, cons
     for (size_t row = 0; row <= task->label_count; row++) {
         int used = snprintf(line, sizeof line, "  %-12.12s", row ? task->labels[row - 1] : "");
         for (size_t col = 0; col < task->label_count; col++) {
-            size_t room = sizeof line - (size_t)used;
+            size_t capacity = sizeof line - (size_t)used;
             json_t *count = json_array_get(json_array_get(table, row - 1), col);
-            used += row ? snprintf(line + used, room, " %7lld", json_integer_value(count))
-                        : snprintf(line + used, room, " %7.7s", task->labels[col]);
+            used += row ? snprintf(line + used, capacity, " %7lld", json_integer_value(count))
+                        : snprintf(line + used, capacity, " %7.7s", task->labels[col]);
         }
         say("%s", line);
     }

@@ -14,7 +14,7 @@ struct loss_curve {
 };
 
 /* Whether standard error is a terminal that takes escape codes. */
-bool is_watched(void);
+bool stderr_is_terminal(void);
 void loss_curve_add(struct loss_curve *curve, double loss);
 void draw_loss_curve(const struct loss_curve *curve);
 void print_metrics_table(const struct ginc_task *task, json_t *metrics);

@@ -121,12 +121,12 @@ static bool examine(struct run_folder *folder, struct session *session) {
     if (!path_exists(folder->path, "manifest.json"))
         return true;
     json_t *stored = read_json_file(folder->path, "manifest.json", error);
-    enum kinship kinship =
+    enum run_match match =
         stored ? compare_manifests(session, stored, folder->manifest) : OTHER_RUN;
     json_decref(stored);
-    folder->is_lengthened = kinship == LONGER_RUN;
-    if (kinship == OTHER_RUN || (kinship == SAME_RUN && is_run_finished(folder->path)))
-        return kinship == SAME_RUN;
+    folder->is_lengthened = match == LONGER_RUN;
+    if (match == OTHER_RUN || (match == SAME_RUN && is_run_finished(folder->path)))
+        return match == SAME_RUN;
     return (!is_run_finished(folder->path) || check_best_kept(folder->path, error)) &&
            find_sound_checkpoint(folder->path, &folder->has_checkpoint, &folder->newest_step,
                                  error) &&

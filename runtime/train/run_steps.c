@@ -76,7 +76,7 @@ static bool advance(struct run *run) {
     const struct ginc_settings *settings = &run->session->program->settings;
     struct run_state *state = &run->state;
     run->trainer.horizon = next_pause(run);
-    call_step(run->session, state->step);
+    announce_step(run->session, state->step);
     if (!take_step(&run->trainer, state->step, &run->session->error))
         return false;
     state->step++;
@@ -109,7 +109,7 @@ static bool is_better(const struct ginc_settings *settings, const json_t *metric
     return !best || (settings->lower_is_better ? value < record : value > record);
 }
 
-static bool judge_step(struct run *run, json_t *metrics) {
+static bool track_best(struct run *run, json_t *metrics) {
     const struct ginc_settings *settings = &run->session->program->settings;
     struct run_state *state = &run->state;
     if (!settings->best_metric)
@@ -141,7 +141,7 @@ static bool evaluate_now(struct run *run) {
     json_object_update(state->latest, metrics);
     state->awaits_evaluation = false;
     bool ok = logs_add(&run->logs, TO_BOTH, state->step, metrics, &session->error) &&
-              judge_step(run, metrics);
+              track_best(run, metrics);
     json_decref(metrics);
     return ok;
 }

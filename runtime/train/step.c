@@ -116,9 +116,9 @@ bool take_step(struct trainer *trainer, size_t updates_done, struct error *error
     trainer->gradient_norm = step->gradient_norm / (step->loss_scale ? step->loss_scale : 1);
 
     bool is_dynamic = trainer->device->program->settings.scales_dynamically;
-    bool is_excused = is_dynamic && step->loss_scale > 1;
+    bool is_allowed = is_dynamic && step->loss_scale > 1;
     bool may_be_scale = isfinite(trainer->loss) && step->loss_scale && !is_dynamic;
-    return (isfinite(trainer->loss) && (isfinite(step->gradient_norm) || is_excused)) ||
+    return (isfinite(trainer->loss) && (isfinite(step->gradient_norm) || is_allowed)) ||
            fail(error,
                 "step %zu: the %s is not finite; lower %strain.learning_rate, or compile with "
                 "-O0 to find the op",

@@ -118,7 +118,7 @@ static bool train_on(struct run *run, const struct examples *examples) {
     run->trainer.cluster = session->cluster;
     run->state.latest = json_object();
     json_t *results = run_in_folder(run);
-    if (results && is_watched()) {
+    if (results && stderr_is_terminal()) {
         draw_loss_curve(&run->progress.curve);
         print_metrics_table(&session->program->task, results);
     }
@@ -146,7 +146,7 @@ bool train(struct session *session) {
                program->task.kind->check_training_set(&program->task, &examples, data->path,
                                                       &session->error)) &&
               load_eval_sets(session, &run.eval_sets);
-    ok = muster_ranks(session, ok, &examples, &run.eval_sets) &&
+    ok = check_ranks_ready(session, ok, &examples, &run.eval_sets) &&
          (is_follower(session) ? follow_rank_0(session, &examples) : train_on(&run, &examples));
     eval_sets_free(&run.eval_sets);
     examples_free(&examples);

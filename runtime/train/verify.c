@@ -29,12 +29,12 @@ static bool check_same_run(struct replay *replay) {
         return true;
     replay->manifest = read_json_file(run, "manifest.json", &session->error);
     json_t *own = replay->manifest ? make_manifest(session, replay->trainer.total_steps) : NULL;
-    enum kinship kinship = own ? compare_manifests(session, replay->manifest, own) : OTHER_RUN;
+    enum run_match match = own ? compare_manifests(session, replay->manifest, own) : OTHER_RUN;
     json_decref(own);
-    if (kinship == LONGER_RUN)
+    if (match == LONGER_RUN)
         fail(&session->error,
              "'%s' holds a shorter run than this program's; compile its config.gin", run);
-    return kinship == SAME_RUN;
+    return match == SAME_RUN;
 }
 
 static bool restore(struct replay *replay) {
@@ -56,7 +56,7 @@ static bool advance_to(struct replay *replay, size_t step) {
     while (replay->step < step) {
         if (stop_signal())
             return fail(&session->error, "stopped at step %zu, before the end", replay->step);
-        call_step(session, replay->step);
+        announce_step(session, replay->step);
         if (!take_step(trainer, replay->step++, &session->error))
             return false;
         progress_step(&replay->progress, replay->step, trainer->batch->counts[GINC_TOKENS],
@@ -175,7 +175,7 @@ bool verify_command(struct session *session) {
     struct examples examples = {0};
     static const struct eval_sets no_sets; /* evaluation changes no weight */
     bool ok = session_open(session, true) && load_examples(session, data, &examples);
-    ok = muster_ranks(session, ok, &examples, &no_sets) &&
+    ok = check_ranks_ready(session, ok, &examples, &no_sets) &&
          (is_follower(session) ? follow_rank_0 : lead_replay)(session, &examples);
     examples_free(&examples);
     return ok;

@@ -104,5 +104,5 @@ void cpu_gradient_norm(struct cpu *cpu, struct worker *worker, const struct requ
     share_tasks(worker, pass.tasks, square_share, &pass);
     if (worker->index == 0)
         add_squares(&pass);
-    meet(worker);
+    barrier(worker);
 }

@@ -61,7 +61,7 @@ static double run_job(struct worker *worker, struct job *job, void *workspace, b
     struct ginc_call call;
     for (size_t i = 0; kernel->phase(job, i, &part, &call); i++) {
         if (i && !part.is_independent)
-            meet(worker);
+            barrier(worker);
         flops += run_job(worker, &part, workspace, counts);
     }
     return flops;
@@ -125,7 +125,7 @@ static void merge_results(struct walk *walk, struct worker *worker) {
             memset(row_of(view, end), 0, (view.rows - end) * view.cols * sizeof(float));
             walk->shard.merge(view.data, view.rows * view.cols);
         }
-        meet(worker);
+        barrier(worker);
     }
 }
 
@@ -192,13 +192,13 @@ void cpu_walk_part(struct cpu *cpu, struct worker *worker, const struct ginc_ent
                              feed->counts[GINC_DISTINCT_TOKENS]);
         /* The hazards count calls, so they hold only as far back as each call was one round. */
         if (!hazards || !call->kernel->run)
-            meet(worker);
+            barrier(worker);
         merge_results(&walk, worker);
         cpu_record(cpu, worker, op, began);
         if (i < checked)
             share_tasks(worker, 1, check_results, &walk);
     }
-    meet(worker);
+    barrier(worker);
     if (request->end == entry->call_count)
         share_tasks(worker, GINC_OUTPUT_KINDS, copy_output, &walk);
 }

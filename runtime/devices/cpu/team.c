@@ -20,7 +20,7 @@ struct team {
     size_t threads;
     struct counter *taken; /* of each worker's stretches */
     char padding[128];
-    struct counter arrivals; /* at all meetings so far */
+    struct counter arrivals; /* at all barriers so far */
     struct counter done[OPEN_ROUNDS];
 };
 
@@ -96,12 +96,12 @@ void offer_tasks(struct worker *worker, size_t task_count, task_function *run, v
         atomic_fetch_add_explicit(&worker->team->done[slot].value, finished, memory_order_release);
 }
 
-void meet(struct worker *worker) {
+void barrier(struct worker *worker) {
     atomic_fetch_add_explicit(&worker->team->arrivals.value, 1, memory_order_release);
-    await_count(&worker->team->arrivals, ++worker->meetings * worker->count);
+    await_count(&worker->team->arrivals, ++worker->barriers * worker->count);
 }
 
 void share_tasks(struct worker *worker, size_t task_count, task_function *run, void *context) {
     offer_tasks(worker, task_count, run, context);
-    meet(worker);
+    barrier(worker);
 }

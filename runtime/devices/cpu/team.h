@@ -14,7 +14,7 @@ struct team;
 struct worker {
     struct team *team;
     size_t index, count;
-    size_t meetings, rounds;
+    size_t barriers, rounds;
     size_t due[OPEN_ROUNDS];        /* tasks offered so far, by round modulo OPEN_ROUNDS */
     size_t passed[STRETCHES_TRIED]; /* tasks of past rounds, in its stretch and its neighbours' */
 };
@@ -31,6 +31,6 @@ void offer_tasks(struct worker *worker, size_t task_count, task_function *run, v
  * Those too old to have a bit are done already. */
 void await_rounds(struct worker *worker, uint32_t rounds);
 /* Waits until every worker is here, and so until every task is done. */
-void meet(struct worker *worker);
-/* A round, and then a meeting. */
+void barrier(struct worker *worker);
+/* A round, and then a barrier. */
 void share_tasks(struct worker *worker, size_t task_count, task_function *run, void *context);

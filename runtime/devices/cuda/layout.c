@@ -88,7 +88,7 @@ static struct sizes plan_entries(struct replica *replica, bool trains) {
         most = (struct sizes){max_size(most.scratch, frame.scratch_bytes),
                               max_size(most.inputs, frame.input_bytes),
                               max_size(most.transfers, transfers)};
-        gpu_rehearse(replica, entries[i]);
+        gpu_dry_run(replica, entries[i]);
     }
     launch_norm(&replica->queue, NULL, NULL, program->gradient_bytes / sizeof(float));
     replica->queue.is_planning = false;

@@ -37,18 +37,18 @@ static void link_gpus(struct gpus *gpus, const struct cluster *cluster) {
     struct {
         ncclUniqueId id;
         bool is_made;
-    } meeting = {0};
-    meeting.is_made = rank == 0 && NCCL(first, ncclGetUniqueId, &meeting.id);
+    } unique = {0};
+    unique.is_made = rank == 0 && NCCL(first, ncclGetUniqueId, &unique.id);
     if (cluster)
-        cluster->ops->broadcast(&meeting, sizeof meeting, 0);
-    if (!meeting.is_made || !check(first, ncclGroupStart(), "ncclGroupStart")) {
+        cluster->ops->broadcast(&unique, sizeof unique, 0);
+    if (!unique.is_made || !check(first, ncclGroupStart(), "ncclGroupStart")) {
         gpu_fail(first, "NCCL could not start");
         return;
     }
     for (size_t i = 0; i < gpus->count; i++)
         if (gpu_queue_use(&gpus->replicas[i].queue))
             NCCL(&gpus->replicas[i].queue, ncclCommInitRank, &gpus->links[i].communicator,
-                 (int)(ranks * gpus->count), meeting.id, (int)(rank * gpus->count + i));
+                 (int)(ranks * gpus->count), unique.id, (int)(rank * gpus->count + i));
     check(first, ncclGroupEnd(), "ncclGroupEnd");
 }
 

@@ -52,19 +52,23 @@ static uint32_t alignment_of(struct gpu_view view) {
 }
 
 /* A product that is split along its depth must add its parts in float32, and in a fixed order. */
-static bool describe_wishes(struct gpu_queue *queue, cublasLtMatmulPreference_t wishes,
-                            const struct gpu_product *p, struct gpu_view start) {
+static bool describe_preference(struct gpu_queue *queue, cublasLtMatmulPreference_t preference,
+                                const struct gpu_product *p, struct gpu_view start) {
     uint64_t bytes = BLAS_WORKSPACE_BYTES;
     uint32_t schemes = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
     uint32_t aligned[] = {alignment_of(p->b), alignment_of(p->a), alignment_of(start),
                           alignment_of(p->c)};
-    return BLAS(cublasLtMatmulPreferenceInit, wishes) &&
-           SET(MatmulPreference, wishes, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, bytes) &&
-           SET(MatmulPreference, wishes, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, schemes) &&
-           SET(MatmulPreference, wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, aligned[0]) &&
-           SET(MatmulPreference, wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, aligned[1]) &&
-           SET(MatmulPreference, wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, aligned[2]) &&
-           SET(MatmulPreference, wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, aligned[3]);
+    return BLAS(cublasLtMatmulPreferenceInit, preference) &&
+           SET(MatmulPreference, preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, bytes) &&
+           SET(MatmulPreference, preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, schemes) &&
+           SET(MatmulPreference, preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES,
+               aligned[0]) &&
+           SET(MatmulPreference, preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+               aligned[1]) &&
+           SET(MatmulPreference, preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
+               aligned[2]) &&
+           SET(MatmulPreference, preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES,
+               aligned[3]);
 }
 
 /* The choice is the library's heuristic, never a timing, so it is the same in every run. False if
@@ -78,7 +82,7 @@ static bool try_product(struct gpu_queue *queue, const struct gpu_product *p) {
         !describe_matrix(queue, &d.first, p->b, p->repeats, true) ||
         !describe_matrix(queue, &d.second, p->a, p->repeats, false) ||
         !describe_matrix(queue, &d.result, p->c, p->repeats, true) ||
-        !describe_wishes(queue, &d.preference, p, start))
+        !describe_preference(queue, &d.preference, p, start))
         return true;
     cublasLtMatmulHeuristicResult_t best;
     int found = 0;

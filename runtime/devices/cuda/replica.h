@@ -61,4 +61,4 @@ bool copy_now(struct replica *replica, void *to, const void *from, size_t bytes,
 void gpu_walk(struct replica *replica, const struct ginc_entry *entry, size_t call_count,
               const struct feed *feed, size_t slot);
 /* While the queue is planning: goes through a batch of the largest size. */
-void gpu_rehearse(struct replica *replica, const struct ginc_entry *entry);
+void gpu_dry_run(struct replica *replica, const struct ginc_entry *entry);

@@ -32,7 +32,7 @@ static void queue_call(struct gpu_job *job, const struct gpu_frame *frame,
         queue_loop(job->queue, frame, call);
 }
 
-void gpu_rehearse(struct replica *replica, const struct ginc_entry *entry) {
+void gpu_dry_run(struct replica *replica, const struct ginc_entry *entry) {
     struct gpu_frame frame = gpu_frame(replica, entry, entry->max_counts, 0);
     struct gpu_job job = {&replica->queue, .examples = entry->max_counts[GINC_EXAMPLES],
                           .longest = replica->program->settings.max_length};

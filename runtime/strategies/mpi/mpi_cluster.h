@@ -42,7 +42,7 @@ struct mpi_cluster {
 
     struct feed *reweighted; /* for sums_rank_means */
     float *loss_weights[2];
-    bool is_whole; /* no update has come since `make_whole` */
+    bool is_whole; /* no update has come since `gather_weights` */
 };
 
 static inline struct mpi_cluster *as_mpi(struct cluster *cluster) {
@@ -73,6 +73,6 @@ void exchange_gradient(struct mpi_cluster *mpi, const struct feed *own);
 /* shards.c */
 /* Fetches from their owners the weights that a step on this feed reads. */
 void fetch_weights(struct mpi_cluster *mpi, const struct feed *feed);
-void make_whole(struct cluster *cluster);
-void collect_state(struct cluster *cluster, ginc_id id, float *whole);
-void deal_state(struct cluster *cluster, ginc_id id, const float *whole);
+void mpi_gather_weights(struct cluster *cluster);
+void mpi_gather_state(struct cluster *cluster, ginc_id id, float *whole);
+void mpi_scatter_state(struct cluster *cluster, ginc_id id, const float *whole);

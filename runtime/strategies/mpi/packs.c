@@ -119,7 +119,8 @@ static int compare_packs(const void *left, const void *right) {
 }
 
 /* One owner's rows may be all of a list. Pages that are never received into cost nothing. */
-static bool equip(const struct mpi_cluster *mpi, struct pack *pack, struct error *error) {
+static bool allocate_buffers(const struct mpi_cluster *mpi, struct pack *pack,
+                             struct error *error) {
     const struct ginc_tensor *tensor =
         &mpi->program->tensors[pack->weight ? pack->weight->value : 0];
     size_t ranks = mpi->cluster.size, stretch = divide_up(pack->size, ranks) + FLOATS_IN_A_LINE;
@@ -160,7 +161,7 @@ bool plan_packs(struct mpi_cluster *mpi, struct error *error) {
     qsort(mpi->packs.items, mpi->packs.count, sizeof(struct pack), compare_packs);
     bool ok = true;
     for (size_t i = 0; ok && i < mpi->packs.count; i++)
-        ok = equip(mpi, &mpi->packs.items[i], error);
+        ok = allocate_buffers(mpi, &mpi->packs.items[i], error);
     return ok;
 }
 

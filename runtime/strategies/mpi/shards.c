@@ -22,7 +22,7 @@ static void copy_listed_rows(const struct mpi_cluster *mpi, const struct pack *p
 }
 
 /* With no feed, every row. */
-static void gather_weights(struct mpi_cluster *mpi, const struct feed *feed) {
+static void gather_rows(struct mpi_cluster *mpi, const struct feed *feed) {
     const struct ginc_program *program = mpi->program;
     struct pack *packs = mpi->packs.items, *end = packs + mpi->packs.count;
     size_t listed = feed ? feed->counts[GINC_DISTINCT_TOKENS] : 0;
@@ -56,16 +56,16 @@ void fetch_weights(struct mpi_cluster *mpi, const struct feed *feed) {
     if (mpi->cluster.shard.count > 1 && !mpi->is_whole) {
         mpi->device->ops->catch_up(mpi->device, feed);
         mpi->device->ops->finish(mpi->device, &ignored);
-        gather_weights(mpi, feed);
+        gather_rows(mpi, feed);
     }
     mpi->is_whole = false;
 }
 
-void make_whole(struct cluster *cluster) {
+void mpi_gather_weights(struct cluster *cluster) {
     struct mpi_cluster *mpi = as_mpi(cluster);
     if (cluster->shard.count > 1 && !mpi->is_whole) {
         mpi->device->ops->memory(mpi->device, GINC_WEIGHTS);
-        gather_weights(mpi, NULL);
+        gather_rows(mpi, NULL);
     }
     mpi->is_whole = true;
 }
@@ -81,7 +81,7 @@ static size_t bytes_of(const struct ginc_tensor *tensor) {
     return tensor->rows * tensor->cols * sizeof(float);
 }
 
-void collect_state(struct cluster *cluster, ginc_id id, float *whole) {
+void mpi_gather_state(struct cluster *cluster, ginc_id id, float *whole) {
     struct mpi_cluster *mpi = as_mpi(cluster);
     const struct ginc_tensor *tensor = &mpi->program->tensors[id];
     const struct pack *cut;
@@ -94,7 +94,7 @@ void collect_state(struct cluster *cluster, ginc_id id, float *whole) {
     }
 }
 
-void deal_state(struct cluster *cluster, ginc_id id, const float *whole) {
+void mpi_scatter_state(struct cluster *cluster, ginc_id id, const float *whole) {
     struct mpi_cluster *mpi = as_mpi(cluster);
     const struct ginc_tensor *tensor = &mpi->program->tensors[id];
     const struct pack *cut;

@@ -104,8 +104,17 @@ static void gradient(struct cluster *cluster, const struct feed *microbatches) {
     share_outputs(cluster, &mpi->program->gradient, microbatches);
 }
 
-static const struct cluster_ops ops = {leave,    broadcast,  largest,       share_outputs, attach,
-                                       gradient, make_whole, collect_state, deal_state};
+static const struct cluster_ops ops = {
+    .leave = leave,
+    .broadcast = broadcast,
+    .largest = largest,
+    .share_outputs = share_outputs,
+    .attach = attach,
+    .gradient = gradient,
+    .gather_weights = mpi_gather_weights,
+    .gather_state = mpi_gather_state,
+    .scatter_state = mpi_scatter_state,
+};
 
 static struct cluster *join(const struct ginc_program *program) {
     int provided, rank, size;
