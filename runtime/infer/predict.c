@@ -11,7 +11,7 @@ static bool flush_output(struct session *session) {
 }
 
 static bool print_predictions(struct session *session, struct examples *pending,
-                              struct evaluator *evaluator) {
+                              struct task_evaluator *evaluator) {
     bool ok = evaluate_examples(session, pending, pending->starts.count, evaluator,
                                 &(struct loss_sums){0});
     for (size_t i = 0; ok && i < json_array_size(evaluator->predictions); i++)
@@ -24,8 +24,8 @@ static bool print_predictions(struct session *session, struct examples *pending,
 static bool predict_rows(struct session *session, struct row_reader *reader) {
     const struct ginc_program *program = session->program;
     const struct ginc_task *task = &program->task;
-    struct evaluator evaluator = {task, session->maker.tokenizer, json_array(),
-                                  task->kind->begin(task)};
+    struct task_evaluator evaluator = {task, session->maker.tokenizer, json_array(),
+                                       task->kind->begin(task)};
     struct examples pending = {0};
     struct row row;
     enum read_result result = READ_OK;

@@ -63,7 +63,7 @@ bool run_forward(struct session *session, const struct examples *examples, size_
                  size_t count);
 /* Runs the first `count` examples, and shows the evaluator each one's answer. */
 bool evaluate_examples(struct session *session, const struct examples *examples, size_t count,
-                       struct evaluator *evaluator, struct loss_sums *sums);
+                       struct task_evaluator *evaluator, struct loss_sums *sums);
 /* How to read a file named on the command line. */
 struct ginc_dataset dataset_for_file(const struct ginc_program *program, const char *path);
 bool eval_command(struct session *session);

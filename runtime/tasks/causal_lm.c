@@ -47,7 +47,7 @@ static void *begin(const struct ginc_task *task) {
     return allocate(1, sizeof(struct scores));
 }
 
-static json_t *prediction(const struct evaluator *evaluator, const struct batch *batch,
+static json_t *prediction(const struct task_evaluator *evaluator, const struct batch *batch,
                           size_t place, size_t scored) {
     const float *losses = batch_output(batch, GINC_SCORED_LOSSES, place);
     double sum = 0;
@@ -70,8 +70,8 @@ static json_t *prediction(const struct evaluator *evaluator, const struct batch 
                      "next", next);
 }
 
-static void observe(struct evaluator *evaluator, struct example example, const struct batch *batch,
-                    size_t place) {
+static void observe(struct task_evaluator *evaluator, struct example example,
+                    const struct batch *batch, size_t place) {
     struct scores *scores = evaluator->state;
     const float *guesses = batch_output(batch, GINC_GUESSES, place);
     for (size_t i = 0; i + 1 < example.length; i++, scores->total++)
@@ -81,7 +81,7 @@ static void observe(struct evaluator *evaluator, struct example example, const s
                               prediction(evaluator, batch, place, example.length - 1));
 }
 
-static void end(struct evaluator *evaluator, json_t *metrics) {
+static void end(struct task_evaluator *evaluator, json_t *metrics) {
     struct scores *scores = evaluator->state;
     double loss = json_real_value(json_object_get(metrics, "eval_loss"));
     if (metrics)

@@ -85,8 +85,8 @@ static json_t *prediction(const struct ginc_task *task, const float *logits, siz
     return json_pack("{ss so}", "label", task->labels[best], "scores", scores);
 }
 
-static void observe(struct evaluator *evaluator, struct example example, const struct batch *batch,
-                    size_t place) {
+static void observe(struct task_evaluator *evaluator, struct example example,
+                    const struct batch *batch, size_t place) {
     const struct ginc_task *task = evaluator->task;
     struct scores *scores = evaluator->state;
     const float *logits = batch_output(batch, GINC_LOGITS, place);
@@ -154,7 +154,7 @@ static void add_metrics(const struct ginc_task *task, const struct scores *score
     json_decref(table);
 }
 
-static void end(struct evaluator *evaluator, json_t *metrics) {
+static void end(struct task_evaluator *evaluator, json_t *metrics) {
     struct scores *scores = evaluator->state;
     if (metrics)
         add_metrics(evaluator->task, scores, metrics);

@@ -182,8 +182,8 @@ static void *begin(const struct ginc_task *task) {
     return allocate(1, sizeof(struct scores));
 }
 
-static void observe(struct evaluator *evaluator, struct example example, const struct batch *batch,
-                    size_t place) {
+static void observe(struct task_evaluator *evaluator, struct example example,
+                    const struct batch *batch, size_t place) {
     (void)example;
     struct scores *scores = evaluator->state;
     size_t first = batch->starts[place][GINC_SCORED], end = batch->starts[place + 1][GINC_SCORED];
@@ -207,7 +207,7 @@ static void observe(struct evaluator *evaluator, struct example example, const s
     }
 }
 
-static void end(struct evaluator *evaluator, json_t *metrics) {
+static void end(struct task_evaluator *evaluator, json_t *metrics) {
     struct scores *scores = evaluator->state;
     double total = fmax(scores->total, 1);
     json_object_update_new(metrics, json_pack("{sf sf}", "eval_perplexity",

@@ -56,8 +56,8 @@ static json_int_t count_characters(const char *text, size_t bytes) {
     return count;
 }
 
-static void observe(struct evaluator *evaluator, struct example example, const struct batch *batch,
-                    size_t place) {
+static void observe(struct task_evaluator *evaluator, struct example example,
+                    const struct batch *batch, size_t place) {
     struct scores *scores = evaluator->state;
     search_window(&scores->search, example, batch_output(batch, GINC_LOGITS, place));
     if (!example.extras[IS_LAST_WINDOW])
@@ -86,7 +86,7 @@ static void observe(struct evaluator *evaluator, struct example example, const s
                       isfinite(found.best) ? json_real(found.best) : json_null()));
 }
 
-static void end(struct evaluator *evaluator, json_t *metrics) {
+static void end(struct task_evaluator *evaluator, json_t *metrics) {
     struct scores *scores = evaluator->state;
     double count = fmax(scores->questions, 1);
     json_object_update_new(metrics,

@@ -37,8 +37,8 @@ static void *begin(const struct ginc_task *task) {
     return allocate(task->label_count, sizeof(point_list));
 }
 
-static void observe(struct evaluator *evaluator, struct example example, const struct batch *batch,
-                    size_t place) {
+static void observe(struct task_evaluator *evaluator, struct example example,
+                    const struct batch *batch, size_t place) {
     point_list *outputs = evaluator->state;
     json_t *values = json_array();
     for (size_t i = 0; i < example.extra_count; i++) {
@@ -86,7 +86,7 @@ static void rank_and_swap(point_list *points) {
 }
 
 /* With several outputs, each metric is their mean. */
-static void end(struct evaluator *evaluator, json_t *metrics) {
+static void end(struct task_evaluator *evaluator, json_t *metrics) {
     point_list *outputs = evaluator->state;
     double count = (double)evaluator->task->label_count, pearson = 0, spearman = 0, squared = 0;
     for (point_list *points = outputs; points < outputs + evaluator->task->label_count; points++) {

@@ -136,8 +136,8 @@ static void count_entities(const struct ginc_task *task, struct scores *scores) 
     }
 }
 
-static void observe(struct evaluator *evaluator, struct example example, const struct batch *batch,
-                    size_t place) {
+static void observe(struct task_evaluator *evaluator, struct example example,
+                    const struct batch *batch, size_t place) {
     const struct ginc_task *task = evaluator->task;
     struct scores *scores = evaluator->state;
     size_t count = (size_t)example.extras[WORD_COUNT];
@@ -169,7 +169,7 @@ static double share(double part, double whole) {
     return whole ? part / whole : 0;
 }
 
-static void end(struct evaluator *evaluator, json_t *metrics) {
+static void end(struct task_evaluator *evaluator, json_t *metrics) {
     struct scores *scores = evaluator->state;
     struct tally entities = scores->entities;
     json_object_update_new(

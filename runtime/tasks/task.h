@@ -7,7 +7,7 @@
 #include <jansson.h>
 
 /* Goes through the answers to a set of examples, in order. */
-struct evaluator {
+struct task_evaluator {
     const struct ginc_task *task;
     const struct tokenizer *tokenizer;
     json_t *predictions; /* to append to, one for each row; null when scoring */
@@ -30,10 +30,10 @@ struct ginc_task_kind {
 
     void *(*begin)(const struct ginc_task *task);
     /* `example` is number `place` of the batch. */
-    void (*observe)(struct evaluator *evaluator, struct example example, const struct batch *batch,
-                    size_t place);
+    void (*observe)(struct task_evaluator *evaluator, struct example example,
+                    const struct batch *batch, size_t place);
     /* Adds to `metrics`, which has eval_loss already, unless that is null. Frees the state. */
-    void (*end)(struct evaluator *evaluator, json_t *metrics);
+    void (*end)(struct task_evaluator *evaluator, json_t *metrics);
 };
 
 /* packing.c: for language models, whose rows are only pieces of one stream of tokens. A piece's

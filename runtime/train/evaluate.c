@@ -44,7 +44,7 @@ bool run_forward(struct session *session, const struct examples *examples, size_
 }
 
 bool evaluate_examples(struct session *session, const struct examples *examples, size_t count,
-                       struct evaluator *evaluator, struct loss_sums *sums) {
+                       struct task_evaluator *evaluator, struct loss_sums *sums) {
     size_t size = session->program->settings.eval_batch_size;
     for (size_t first = 0; first < count; first += size) {
         size_t taken = count - first < size ? count - first : size;
@@ -65,7 +65,8 @@ static json_t *evaluate_set(struct session *session, const struct examples *exam
            most = settings->max_eval_batches * settings->eval_batch_size;
     count = most && most < count ? most : count;
 
-    struct evaluator evaluator = {task, session->maker.tokenizer, .state = task->kind->begin(task)};
+    struct task_evaluator evaluator = {task, session->maker.tokenizer,
+                                       .state = task->kind->begin(task)};
     struct loss_sums sums = {0};
     json_t *metrics = NULL;
     if (evaluate_examples(session, examples, count, &evaluator, &sums))
