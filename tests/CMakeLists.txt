@@ -11,6 +11,7 @@ foreach(source IN LISTS unit_tests)
     target_link_libraries(${name} PRIVATE test_support)
     add_test(NAME unit/${name} COMMAND ${name})
 endforeach()
+target_link_libraries(test_declared_tables PRIVATE ginc_runtime ginc_kernels_generic)
 
 # AVX-512's width in plain C, so that every machine tests it.
 add_kernels(ginc_kernels_16_lanes -DGINC_PLAIN_LANES=16 -Wno-psabi)

@@ -26,12 +26,12 @@ static bool print_data(struct text *out, const struct experiment *experiment, co
     if (!path || !is_source_here(experiment, source))
         return true;
     struct ginc_program program = {.settings = experiment->settings,
-                                   .task = experiment->task,
+
                                    .tokenizer = experiment->tokenizer};
     struct error error;
     struct example_maker maker;
     struct examples examples = {0};
-    bool ok = example_maker_open(&maker, &program, &error) &&
+    bool ok = example_maker_open(&maker, &program, &experiment->task, &error) &&
               read_examples(&maker, &source->settings, experiment->data_dir, machine_cores(),
                             &examples, &error);
     if (ok) {

@@ -1,230 +1,168 @@
 #include "batch/batch.h"
 
+#include "batch/stream.h"
+#include "batch/task_kind.h"
 #include "support/random.h"
-#include "tasks/task.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
-/* GINC_FIXED for those that are no part of a batch. */
-static const enum ginc_count input_counts[GINC_INPUT_KINDS] = {
-    [GINC_TOKEN_IDS] = GINC_TOKENS,      [GINC_TOKEN_SLOTS] = GINC_TOKENS,
-    [GINC_TOKEN_TYPES] = GINC_TOKENS,    [GINC_TOKEN_POSITIONS] = GINC_TOKENS,
-    [GINC_TOKEN_EXAMPLES] = GINC_TOKENS, [GINC_TOKEN_KEYS] = GINC_TOKENS,
-    [GINC_FIRST_TOKENS] = GINC_EXAMPLES, [GINC_LAST_TOKENS] = GINC_EXAMPLES,
-    [GINC_EXAMPLE_KEYS] = GINC_EXAMPLES, [GINC_LABELS] = GINC_EXAMPLES,
-    [GINC_LOSS_WEIGHTS] = GINC_EXAMPLES, [GINC_TARGETS] = GINC_EXAMPLES,
-    [GINC_SCORED_TOKENS] = GINC_SCORED,  [GINC_SCORED_LABELS] = GINC_SCORED,
-    [GINC_SCORED_WEIGHTS] = GINC_SCORED, [GINC_TOKEN_OWNERS] = GINC_TOKENS,
-    [GINC_TOKEN_MASK] = GINC_TOKENS,
-};
-
-static const struct {
-    enum ginc_output losses;
-    enum ginc_input weights;
-} loss_kinds[2] = {{GINC_LOSSES, GINC_LOSS_WEIGHTS}, {GINC_SCORED_LOSSES, GINC_SCORED_WEIGHTS}};
-
-static size_t input_cols(const struct batch *batch, enum ginc_input input) {
-    return input == GINC_TARGETS ? batch->program->task.label_count : 1;
-}
-
-static const struct ginc_tensor *output_tensor(const struct batch *batch, enum ginc_output kind) {
-    return &batch->program->tensors[batch->entry->outputs[kind]];
-}
-
-struct batch *batch_create(const struct ginc_program *program, const struct ginc_entry *entry,
-                           const struct tokenizer *tokenizer, size_t capacity) {
+struct batch *batch_create(const struct ginc_program *program, const struct tokenizer *tokenizer,
+                           bool is_training, struct error *error) {
+    const struct ginc_settings *settings = &program->settings;
+    struct entry_points entries = find_entry_points(program);
+    size_t size = is_training ? settings->batch_size : settings->eval_batch_size;
     struct batch *batch = allocate(1, sizeof *batch);
-    size_t parts = program->settings.num_microbatches, ids = tokenizer->vocabulary_size;
     *batch = (struct batch){
-        program,
-        entry,
-        tokenizer,
-        .microbatch_size = entry->max_counts[GINC_EXAMPLES],
-        .microbatch_count = parts,
-        .microbatches = allocate(parts, sizeof(struct feed)),
-        .chosen = allocate(capacity, sizeof(size_t)),
-        .starts = allocate(capacity + 1, sizeof *batch->starts),
-        .distinct_tokens = allocate(ids, sizeof(int32_t)),
-        .slot_by_token = allocate(ids, sizeof(int32_t)),
-        .seen_tokens = allocate(ids / 64 + 1, sizeof(uint64_t)),
+        .program = program,
+        .entry = is_training ? entries.gradient : entries.forward,
+        .task = program_task(program),
+        .tokenizer = tokenizer,
+        .is_training = is_training,
+        .microbatch_size = microbatch_size(settings, size),
+        .microbatch_count = settings->num_microbatches,
+        .microbatches = allocate(settings->num_microbatches, sizeof(struct feed)),
+        .chosen = allocate(size, sizeof(size_t)),
+        .losses = allocate(program->loss_count, sizeof(struct batch_loss)),
+        .streams = token_streams_create(tokenizer->vocabulary_size),
+        .error = error,
     };
-    for (enum ginc_input i = 0; i < GINC_INPUT_KINDS; i++)
-        if (input_counts[i] != GINC_FIXED)
-            batch->columns[i] =
-                allocate(parts * entry->max_counts[input_counts[i]] * input_cols(batch, i), 4);
-    for (enum ginc_output i = 0; i < GINC_OUTPUT_KINDS; i++) {
-        const struct ginc_tensor *tensor = output_tensor(batch, i);
-        if (entry->outputs[i])
-            batch->outputs[i] =
-                allocate(parts * entry->max_counts[tensor->count] * tensor->cols, 4);
+    for (size_t i = 0; i < batch->microbatch_count; i++)
+        batch->microbatches[i] = feed_create(program);
+    batch->examples = batch_dim(batch, "examples", 1);
+    batch->example_keys = batch_input(batch, "example_keys", batch->examples, 1, GINC_I32);
+    batch->task_ports = batch->task->kind->find_ports(batch);
+    batch_bind_entry(batch);
+    if (batch->error) {
+        batch->error = NULL;
+        return batch;
     }
-    return batch;
+
+    batch_destroy(batch);
+    return NULL;
+}
+
+static void free_columns(column_list *columns) {
+    for (size_t i = 0; i < columns->count; i++) {
+        free(columns->items[i]->name);
+        free(columns->items[i]->floats);
+        free(columns->items[i]);
+    }
+    free(columns->items);
 }
 
 void batch_destroy(struct batch *batch) {
-    for (size_t i = 0; i < GINC_INPUT_KINDS; i++)
-        free(batch->columns[i]);
-    for (size_t i = 0; i < GINC_OUTPUT_KINDS; i++)
-        free(batch->outputs[i]);
+    free_columns(&batch->inputs);
+    free_columns(&batch->outputs);
+    for (size_t i = 0; i < batch->dims.count; i++) {
+        free(batch->dims.items[i]->name);
+        free(batch->dims.items[i]->starts);
+        free(batch->dims.items[i]);
+    }
+    for (size_t i = 0; i < batch->microbatch_count; i++)
+        feed_destroy(&batch->microbatches[i]);
+    token_streams_destroy(batch->streams);
+    free(batch->dims.items);
     free(batch->microbatches);
     free(batch->chosen);
-    free(batch->starts);
-    free(batch->distinct_tokens);
-    free(batch->slot_by_token);
-    free(batch->seen_tokens);
+    free(batch->losses);
+    free(batch->task_ports);
     free(batch);
 }
 
-static uint32_t *column(const struct batch *batch, enum ginc_input input) {
-    return batch->columns[input];
-}
-
-/* Returns the new row's place in the whole batch. */
-static size_t add_one(struct batch *batch, enum ginc_count kind) {
-    batch->open_feed->counts[kind]++;
-    return batch->counts[kind]++;
-}
-
-int32_t *batch_add_tokens(struct batch *batch, struct example example) {
-    const size_t *own = batch->open_feed->counts;
-    size_t e = add_one(batch, GINC_EXAMPLES), first = batch->counts[GINC_TOKENS];
-    column(batch, GINC_FIRST_TOKENS)[e] = (uint32_t)own[GINC_TOKENS];
-    column(batch, GINC_LAST_TOKENS)[e] = (uint32_t)own[GINC_TOKENS] + example.length - 1;
-    column(batch, GINC_EXAMPLE_KEYS)[e] = (uint32_t)batch->example_key;
-    batch_set_label(batch, 0, 0);
-    const struct ginc_settings *settings = &batch->program->settings;
-    size_t length = settings->pads_rows ? settings->max_length : example.length;
-    uint32_t owner = (uint32_t)own[GINC_EXAMPLES] - 1;
-    for (uint32_t position = 0; position < length; position++) {
-        size_t t = add_one(batch, GINC_TOKENS);
-        bool is_real = position < example.length;
-        column(batch, GINC_TOKEN_IDS)[t] =
-            is_real ? (uint32_t)example.tokens[position] : (uint32_t)settings->padding_id;
-        column(batch, GINC_TOKEN_TYPES)[t] = is_real && position >= example.second_type_from;
-        column(batch, GINC_TOKEN_OWNERS)[t] = is_real ? owner : owner | GINC_PADDING_BIT;
-        ((float *)batch->columns[GINC_TOKEN_MASK])[t] = is_real;
-        column(batch, GINC_TOKEN_POSITIONS)[t] = position;
-        column(batch, GINC_TOKEN_EXAMPLES)[t] = owner;
-        column(batch, GINC_TOKEN_KEYS)[t] = (uint32_t)derive_key(batch->example_key, position);
-    }
-    return (int32_t *)batch->columns[GINC_TOKEN_IDS] + first;
-}
-
-void batch_set_label(struct batch *batch, int32_t label, float weight) {
-    size_t e = batch->counts[GINC_EXAMPLES] - 1;
-    column(batch, GINC_LABELS)[e] = (uint32_t)label;
-    ((float *)batch->columns[GINC_LOSS_WEIGHTS])[e] = weight;
-}
-
-float *batch_targets(struct batch *batch) {
-    return (float *)batch->columns[GINC_TARGETS] +
-           (batch->counts[GINC_EXAMPLES] - 1) * input_cols(batch, GINC_TARGETS);
-}
-
-void batch_score_token(struct batch *batch, size_t position, int32_t label, float weight) {
-    size_t s = add_one(batch, GINC_SCORED), e = batch->counts[GINC_EXAMPLES] - 1;
-    column(batch, GINC_SCORED_TOKENS)[s] = column(batch, GINC_FIRST_TOKENS)[e] + (uint32_t)position;
-    column(batch, GINC_SCORED_LABELS)[s] = (uint32_t)label;
-    ((float *)batch->columns[GINC_SCORED_WEIGHTS])[s] = weight;
+static float *next_row(const struct batch_column *column) {
+    return column->floats + column->dim->count * column->cols;
 }
 
 static void open_microbatch(struct batch *batch, struct feed *feed) {
-    *feed = (struct feed){.distinct_tokens = batch->distinct_tokens};
-    for (enum ginc_input i = 0; i < GINC_INPUT_KINDS; i++)
-        if (batch->columns[i])
-            feed->inputs[i] =
-                column(batch, i) + batch->counts[input_counts[i]] * input_cols(batch, i);
-    for (enum ginc_output i = 0; i < GINC_OUTPUT_KINDS; i++)
-        if (batch->outputs[i])
-            feed->outputs[i] = batch->outputs[i] + batch->counts[output_tensor(batch, i)->count] *
-                                                       output_tensor(batch, i)->cols;
+    for (size_t i = 0; i < batch->dims.count; i++)
+        batch->dims.items[i]->microbatch_start = batch->dims.items[i]->count;
+    for (size_t i = 0; i < batch->inputs.count; i++)
+        if (batch->inputs.items[i]->index != NOT_DECLARED)
+            feed->inputs[batch->inputs.items[i]->index] = next_row(batch->inputs.items[i]);
+    for (size_t i = 0; i < batch->outputs.count; i++)
+        feed->outputs[batch->outputs.items[i]->index] = next_row(batch->outputs.items[i]);
+    feed->examples = feed->longest = 0;
     batch->open_feed = feed;
 }
 
-/* Slots are those of the whole batch, so the microbatches' embedding gradients line up row for row.
- */
-static void assign_slots(struct batch *batch) {
-    const uint32_t *ids = column(batch, GINC_TOKEN_IDS);
-    for (size_t t = 0; t < batch->counts[GINC_TOKENS]; t++)
-        batch->seen_tokens[ids[t] / 64] |= (uint64_t)1 << ids[t] % 64;
-    size_t count = 0;
-    for (size_t word = 0; word <= batch->tokenizer->vocabulary_size / 64; word++) {
-        for (uint64_t *bits = &batch->seen_tokens[word]; *bits; *bits &= *bits - 1) {
-            size_t id = 64 * word + (size_t)__builtin_ctzll(*bits);
-            batch->slot_by_token[id] = (int32_t)count;
-            batch->distinct_tokens[count++] = (int32_t)id;
-        }
+static void close_microbatch(const struct batch *batch) {
+    for (size_t i = 0; i < batch->dims.count; i++) {
+        const struct batch_dim *dim = batch->dims.items[i];
+        if (dim->index != NOT_DECLARED)
+            batch->open_feed->counts[dim->index] = dim->count - dim->microbatch_start;
     }
-    for (size_t t = 0; t < batch->counts[GINC_TOKENS]; t++)
-        column(batch, GINC_TOKEN_SLOTS)[t] = (uint32_t)batch->slot_by_token[ids[t]];
-    for (size_t i = 0; i < batch->microbatch_count; i++)
-        batch->microbatches[i].counts[GINC_DISTINCT_TOKENS] = count;
 }
 
-/* Makes each kind's weights add up to 1 over the whole batch. */
-static void share_out_weights(struct batch *batch) {
-    for (size_t kind = 0; kind < 2; kind++) {
-        float *weights = batch->columns[loss_kinds[kind].weights];
-        size_t count = batch->counts[input_counts[loss_kinds[kind].weights]];
-        double total = 0;
-        for (size_t i = 0; i < count; i++)
-            total += weights[i];
-        for (size_t i = 0; total > 0 && i < count; i++)
-            weights[i] = (float)(weights[i] / total);
-        batch->total_weights[kind] = total;
-    }
+static void add_example(struct batch *batch, const struct examples *examples, uint64_t key) {
+    size_t row = batch->examples->count++, index = batch->chosen[row];
+    batch->open_feed->examples++;
+    batch->example_key = derive_key(key, batch->is_training ? row : index);
+    batch->example_keys->ints[row] = (int32_t)batch->example_key;
+    batch->task->kind->lay_out(batch, examples, index);
+    for (size_t i = 0; i < batch->dims.count; i++)
+        batch->dims.items[i]->starts[row + 1] = batch->dims.items[i]->count;
+}
+
+/* Each weight becomes its share of the whole batch's, so microbatches' gradients need only adding.
+ */
+static void normalize_weights(struct batch_column *weights) {
+    double total = 0;
+    for (size_t i = 0; i < weights->dim->count; i++)
+        total += weights->floats[i];
+    for (size_t i = 0; total > 0 && i < weights->dim->count; i++)
+        weights->floats[i] = (float)(weights->floats[i] / total);
+    weights->total = total;
 }
 
 void batch_fill(struct batch *batch, const struct examples *examples, size_t count, uint64_t key) {
-    bool is_training = batch->entry == &batch->program->gradient;
-    memset(batch->counts, 0, sizeof batch->counts);
-    size_t e = 0;
+    for (size_t i = 0; i < batch->dims.count; i++)
+        batch->dims.items[i]->count = 0;
     for (size_t i = 0; i < batch->microbatch_count; i++) {
         open_microbatch(batch, &batch->microbatches[i]);
-        for (; e < count && batch->open_feed->counts[GINC_EXAMPLES] < batch->microbatch_size; e++) {
-            batch->example_key = derive_key(key, is_training ? e : batch->chosen[e]);
-            batch->program->task.kind->lay_out(batch, examples, batch->chosen[e]);
-            memcpy(batch->starts[e + 1], batch->counts, sizeof batch->counts);
-        }
+        while (batch->examples->count < count &&
+               batch->open_feed->examples < batch->microbatch_size)
+            add_example(batch, examples, key);
+        close_microbatch(batch);
     }
-    share_out_weights(batch);
-    assign_slots(batch);
-}
-
-const float *batch_output(const struct batch *batch, enum ginc_output kind, size_t example) {
-    const struct ginc_tensor *tensor = output_tensor(batch, kind);
-    return batch->outputs[kind] + batch->starts[example][tensor->count] * tensor->cols;
+    for (size_t i = 0; i < batch->inputs.count; i++)
+        if (batch->inputs.items[i]->is_loss_weights)
+            normalize_weights(batch->inputs.items[i]);
+    list_distinct_tokens(batch);
 }
 
 bool batch_outputs_are_finite(const struct batch *batch) {
     bool are_finite = true;
-    for (enum ginc_output kind = 0; kind < GINC_OUTPUT_KINDS; kind++) {
-        const struct ginc_tensor *tensor = output_tensor(batch, kind);
-        for (size_t i = 0; batch->outputs[kind] && i < batch->counts[tensor->count] * tensor->cols;
-             i++)
-            are_finite &= isfinite(batch->outputs[kind][i]) != 0;
+    for (size_t i = 0; i < batch->outputs.count; i++) {
+        const struct batch_column *output = batch->outputs.items[i];
+        for (const float *x = output->floats, *end = next_row(output); x < end; x++)
+            are_finite &= isfinite(*x) != 0;
     }
     return are_finite;
 }
 
-void add_losses(struct loss_sums *sums, const struct batch *batch) {
-    for (size_t kind = 0; kind < 2; kind++) {
-        const float *losses = batch->outputs[loss_kinds[kind].losses];
-        const float *shares = batch->columns[loss_kinds[kind].weights];
-        for (size_t i = 0; losses && i < batch->counts[input_counts[loss_kinds[kind].weights]];
-             i++) {
-            double weight = shares[i] * batch->total_weights[kind];
-            sums->weighted[kind] += weight * losses[i];
-            sums->weights[kind] += weight;
+void batch_reset_loss(struct batch *batch) {
+    for (size_t i = 0; i < batch->program->loss_count; i++)
+        batch->losses[i].weighted_sum = batch->losses[i].weight_sum = 0;
+}
+
+void batch_add_loss(struct batch *batch) {
+    for (size_t i = 0; i < batch->program->loss_count; i++) {
+        struct batch_loss *loss = &batch->losses[i];
+        for (size_t row = 0; loss->values && row < loss->values->dim->count; row++) {
+            double weight = loss->weights->floats[row] * loss->weights->total;
+            loss->weighted_sum += weight * loss->values->floats[row];
+            loss->weight_sum += weight;
         }
     }
 }
 
-double mean_loss(const struct loss_sums *sums) {
-    double loss = 0;
-    for (size_t kind = 0; kind < 2; kind++)
-        loss += sums->weighted[kind] / (sums->weights[kind] > 0 ? sums->weights[kind] : 1);
-    return loss;
+double batch_mean_loss(const struct batch *batch) {
+    double total = 0;
+    for (size_t i = 0; i < batch->program->loss_count; i++) {
+        const struct batch_loss *loss = &batch->losses[i];
+        double mean = loss->weighted_sum / (loss->weight_sum > 0 ? loss->weight_sum : 1);
+        total += batch->program->losses[i].weight * mean;
+    }
+    return total;
 }

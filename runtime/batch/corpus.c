@@ -1,6 +1,6 @@
 #include "batch/corpus.h"
 
-#include "tasks/task.h"
+#include "batch/task_kind.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -60,7 +60,7 @@ static void work_through(struct share *share) {
 }
 
 static void merge(struct example_maker *maker, struct examples *from, struct examples *into) {
-    const struct ginc_task_kind *task = maker->program->task.kind;
+    const struct ginc_task_kind *task = maker->task->kind;
     for (size_t i = 0; i < from->starts.count; i++) {
         struct example example = example_at(from, i);
         if (task->pack)
@@ -82,8 +82,11 @@ static bool read_all(struct example_maker *maker, struct row_reader *reader, siz
     size_t most = threads * SHARES_PER_THREAD;
     struct share *shares = allocate(most, sizeof *shares);
     for (size_t i = 0; i < most; i++)
-        shares[i].maker = (struct example_maker){maker->program, maker->tokenizer,
-                                                 encoder_create(maker->tokenizer), maker->purpose};
+        shares[i].maker = (struct example_maker){.program = maker->program,
+                                                 .task = maker->task,
+                                                 .tokenizer = maker->tokenizer,
+                                                 .encoder = encoder_create(maker->tokenizer),
+                                                 .purpose = maker->purpose};
     bool ok = true;
     for (enum read_result result = READ_OK; ok && result == READ_OK;) {
         size_t count = 0;
@@ -96,8 +99,8 @@ static bool read_all(struct example_maker *maker, struct row_reader *reader, siz
             ok = !shares[i].has_failed || fail(error, "%s", shares[i].error.text);
             merge(maker, &shares[i].examples, examples);
         }
-        if (ok && result == READ_ENDED && maker->program->task.kind->pack)
-            maker->program->task.kind->pack(maker, NULL, examples);
+        if (ok && result == READ_ENDED && maker->task->kind->pack)
+            maker->task->kind->pack(maker, NULL, examples);
         if (cache->path)
             cache_writer_take(cache, examples);
     }
@@ -118,7 +121,7 @@ bool read_examples(struct example_maker *maker, const struct ginc_dataset *datas
     bool ok = find_cache_path(maker, dataset, data_dir, &cache.path, error);
     if (ok && !(cache.path && map_cached_examples(cache.path, examples))) {
         struct row_reader *reader =
-            rows_open(dataset, data_dir, rows_wanted(&maker->program->task, true), error);
+            rows_open(dataset, data_dir, rows_wanted(maker->task, true), error);
         bool is_cached = reader && cache.path;
         ok = reader && (!is_cached || cache_writer_open(&cache, error)) &&
              read_all(maker, reader, threads, &cache, examples, error);

@@ -1,10 +1,10 @@
 /* A cache file is the examples' numbers, their starts, and a trailer. It has no name until it is
  * whole, so a crash leaves nothing, and two runs at once only do the work twice. */
 #include "batch/corpus.h"
+#include "batch/task_kind.h"
 #include "storage/hub_cache.h"
 #include "support/files.h"
 #include "support/hashes.h"
-#include "tasks/task.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -28,7 +28,7 @@ static void add_key(byte_array *key, const char *text) {
 static void describe_settings(byte_array *key, const struct example_maker *maker,
                               const struct ginc_dataset *data) {
     const struct ginc_program *program = maker->program;
-    const struct ginc_task *task = &program->task;
+    const struct ginc_task *task = maker->task;
     char *numbers = format_string(
         "%d %d %zu %zu %zu %zu %d %d %zu %zu %zu %d %a %d", LAYOUT_VERSION, (int)maker->purpose,
         program->settings.max_length, task->text_count, task->label_count, task->doc_stride,

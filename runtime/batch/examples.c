@@ -1,14 +1,15 @@
 #include "batch/examples.h"
 
-#include "tasks/task.h"
+#include "batch/task_kind.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
 bool example_maker_open(struct example_maker *maker, const struct ginc_program *program,
-                        struct error *error) {
-    *maker = (struct example_maker){program, tokenizer_open(&program->tokenizer, error)};
+                        const struct ginc_task *task, struct error *error) {
+    *maker = (struct example_maker){
+        .program = program, .task = task, .tokenizer = tokenizer_open(&program->tokenizer, error)};
     maker->encoder = maker->tokenizer ? encoder_create(maker->tokenizer) : NULL;
     return maker->tokenizer;
 }
@@ -85,8 +86,8 @@ bool frame_row(struct example_maker *maker, const struct row *row, struct exampl
                struct error *error) {
     if (!row->numbers) {
         tokenize_row(maker, row);
-        examples->totals.truncated += truncate_texts(maker, maker->program->task.text_count);
-        frame_texts(maker, maker->texts, maker->program->task.text_count);
+        examples->totals.truncated += truncate_texts(maker, maker->task->text_count);
+        frame_texts(maker, maker->texts, maker->task->text_count);
         return true;
     }
     if (row->id_count > maker->program->settings.max_length)
@@ -166,7 +167,7 @@ bool check_text_count(const struct ginc_task *task, const struct row *row, struc
 
 bool add_row(struct example_maker *maker, const struct row *row, struct examples *examples,
              struct error *error) {
-    const struct ginc_task *task = &maker->program->task;
+    const struct ginc_task *task = maker->task;
     if (!check_text_count(task, row, error))
         return false;
     examples->totals.rows++;

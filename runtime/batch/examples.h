@@ -30,6 +30,7 @@ typedef ARRAY(int32_t) id_list;
 
 struct example_maker {
     const struct ginc_program *program;
+    const struct ginc_task *task;
     struct tokenizer *tokenizer;
     struct encoder *encoder;
     enum purpose purpose;
@@ -39,7 +40,7 @@ struct example_maker {
 };
 
 bool example_maker_open(struct example_maker *maker, const struct ginc_program *program,
-                        struct error *error);
+                        const struct ginc_task *task, struct error *error);
 void example_maker_close(struct example_maker *maker);
 /* Leaves the tokenizer, which makers may share. */
 void example_maker_free_buffers(struct example_maker *maker);

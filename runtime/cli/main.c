@@ -198,7 +198,7 @@ static const struct command *parse_command_line(struct session *session, int arg
     return NULL;
 }
 
-int ginc_main(const struct ginc_program *program, int argc, char **argv) {
+static int run_program(const struct ginc_program *program, int argc, char **argv) {
     struct session session = {
         .program = program,
         .options = {argv[0], .model_dir = program->settings.model_dir, .stop_after = SIZE_MAX,
@@ -224,4 +224,16 @@ int ginc_main(const struct ginc_program *program, int argc, char **argv) {
     return leave_ranks(&session, !ok             ? EXIT_FAILURE
                                  : stop_signal() ? 128 + stop_signal()
                                                  : EXIT_SUCCESS);
+}
+
+int ginc_main(const struct ginc_program *program, int argc, char **argv) {
+    struct error error;
+    struct ginc_program *opened = program_open(program, &error);
+    if (!opened) {
+        say("%s: error: %s", argv[0], error.text);
+        return EXIT_FAILURE;
+    }
+    int status = run_program(opened, argc, argv);
+    free(opened);
+    return status;
 }

@@ -2,21 +2,8 @@
 
 #include "kernels/kernel.h"
 
-const char *phase_of(const struct ginc_program *program, const struct ginc_entry *entry) {
-    return entry == &program->init       ? "init"
-           : entry == &program->forward  ? "forward"
-           : entry == &program->gradient ? "gradient"
-                                         : "update";
-}
-
-size_t count_schedule_calls(const struct ginc_entry *update) {
-    for (size_t count = 1;; count++)
-        for (size_t i = 0; i < GINC_MAX_LOOP_ARGS; i++)
-            if (update->calls[count - 1].loop_args[i] == update->outputs[GINC_LEARNING_RATE])
-                return count;
-}
-
-/* A dynamic loss scale is meant to overflow now and then. It is the first state that is read. */
+/* Under a dynamic loss scale, overflows are expected. So checks stop at the first call that reads
+ * the optimizer's state, which is where that scale enters. */
 size_t count_checked_calls(const struct ginc_program *program, const struct ginc_entry *entry) {
     if (!program->settings.check_every_result)
         return 0;

@@ -5,63 +5,83 @@
  * request points to must stay as it is. */
 #pragma once
 
+#include "core/feed.h"
+#include "core/program.h"
 #include "devices/shard.h"
-#include "ginc/program.h"
-#include "support/error.h"
-
-/* What an entry point reads: one microbatch, or the scalars of an update. */
-struct feed {
-    size_t counts[GINC_COUNT_KINDS];
-    const void *inputs[GINC_INPUT_KINDS];
-    const int32_t *distinct_tokens;
-    float *outputs[GINC_OUTPUT_KINDS]; /* where to copy those that are wanted */
-};
 
 struct device_needs {
     size_t threads;
     size_t gradient_slots; /* 0 if the device will not train */
     struct shard shard;
-    size_t ranks, host_rank; /* of the job, and among those on this host; 0 in a lone process */
+    size_t host_rank; /* among the job's ranks on this host; 0 in a lone process */
+};
+
+/* Which of an entry point's calls to run, and with which slot of gradients. Zeros mean all of them,
+ * with slot 0. A part that does not start at 0 must follow the one before it, and only `add` may
+ * come between. */
+struct run_part {
+    size_t slot;
+    size_t first_call, end_call;
 };
 
 struct ginc_device {
+    /* Refuses a program with tensors of a type that it cannot store. */
     struct device *(*open)(const struct ginc_program *program, struct device_needs needs,
                            struct error *error);
     void (*close)(struct device *device);
 
-    void (*init)(struct device *device);
-    void (*forward)(struct device *device, const struct feed *feed);
-    void (*gradient)(struct device *device, const struct feed *feed, size_t slot);
+    /* Queues the calls, and then a copy of each output that the feed wants. */
+    void (*run)(struct device *device, const struct ginc_entry *entry, const struct feed *feed,
+                struct run_part part);
+    /* Adds one slot to another. */
     void (*add_gradients)(struct device *device, const struct feed *feed, size_t into, size_t from);
-    /* Calls `first` to `end` of the gradient. The parts must follow one another, and only `add` may
-     * come between. */
-    void (*gradient_part)(struct device *device, const struct feed *feed, size_t slot, size_t first,
-                          size_t end);
-    void (*add)(struct device *device, float *sum, const float *term, size_t count);
-    /* Brings up to date the owned embedding rows that the feed reads. */
-    void (*catch_up)(struct device *device, const struct feed *feed);
-    /* Finds the norm of slot 0, which the feed's GINC_GRADIENT_NORM may point to. */
+    /* Finds the norm of slot 0, which the update's input "gradient_norm" may point to. */
     void (*gradient_norm)(struct device *device, const struct feed *feed, float *norm);
-    /* Applies slot 0. */
-    void (*update)(struct device *device, const struct feed *feed);
-    /* Runs only as much of the update as finds the learning rate. */
-    void (*schedule)(struct device *device, const struct feed *feed);
-    /* Fails only under check_every_result. */
+    /* Fails if the device has, or if check_every_result has found a value that is not finite. */
     bool (*finish)(struct device *device, struct error *error);
 
-    /* The weights or slot 0, up to date and in the host's memory, to read or to change. It brings
-     * the state up to date too. It is the host's until the next request. */
-    char *(*memory)(struct device *device, enum ginc_place place);
-    /* Where row 0 of a weight, its state or its gradient is, as things stand. Of the state, only
-     * the owned rows exist. */
+    /* These two wait for all queued work, and copy rows of a weight, of the optimizer's state or of
+     * a gradient in slot 0. Of the state, only the shard's rows exist. After a failure, `finish`
+     * fails too. */
+    bool (*read)(struct device *device, ginc_id id, struct row_range rows, float *to,
+                 struct error *error);
+    bool (*write)(struct device *device, ginc_id id, struct row_range rows, const float *from,
+                  struct error *error);
+
+    /* Only a device that works in the host's memory has the rest, for MPI to send from it. */
+    /* Where row 0 of a weight, its state or its gradient is. It brings nothing up to date. */
     float *(*locate)(struct device *device, ginc_id id, size_t slot);
+    void (*add)(struct device *device, float *sum, const float *term, size_t count);
+    /* Brings up to date the shard's embedding rows that the feed reads; with no feed, all. */
+    void (*catch_up)(struct device *device, const struct feed *feed);
 };
 
 /* Each kind of device has this as its first member. */
 struct device {
     const struct ginc_device *ops;
     const struct ginc_program *program;
+    struct entry_points entries;
     struct shard shard;
     struct profile *profile; /* to record in; may be null */
     char name[96];           /* for the user, such as "2 threads" */
 };
+
+static inline void run_entry(struct device *device, const struct ginc_entry *entry,
+                             const struct feed *feed) {
+    device->ops->run(device, entry, feed, (struct run_part){0});
+}
+
+static inline size_t end_of_part(const struct ginc_entry *entry, struct run_part part) {
+    return part.end_call ? part.end_call : entry->call_count;
+}
+
+static inline bool changes_weights(const struct device *device, const struct ginc_entry *entry) {
+    return entry == device->entries.init || entry == device->entries.update;
+}
+
+/* Whether a device must plan memory for the entry point. */
+static inline bool will_run(const struct device *device, const struct ginc_entry *entry,
+                            bool trains) {
+    return entry->call_count &&
+           (trains || (entry != device->entries.gradient && entry != device->entries.update));
+}

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { PLACES = GINC_MAX_OPERANDS + GINC_MAX_LOOP_ARGS, REACH = 32 };
+_Static_assert(HAZARD_REACH <= 32, "each earlier call has a bit of a uint32_t");
 
 struct use {
     const struct ginc_tensor *tensor;
@@ -12,7 +12,7 @@ struct use {
 };
 
 struct uses {
-    struct use items[PLACES];
+    struct use items[CALL_ARGUMENTS];
     size_t count;
 };
 
@@ -20,9 +20,8 @@ struct uses {
 static struct uses list_uses(const struct ginc_program *program, const struct ginc_call *call,
                              bool changes_weights, bool *is_named) {
     struct uses uses = {0};
-    for (size_t i = 0; i < PLACES; i++) {
-        ginc_id id =
-            i < GINC_MAX_OPERANDS ? call->operands[i] : call->loop_args[i - GINC_MAX_OPERANDS];
+    for (size_t i = 0; i < CALL_ARGUMENTS; i++) {
+        ginc_id id = call_argument(call, i);
         enum ginc_place place = program->tensors[id].place;
         if (!id || place == GINC_INPUT || place == GINC_KEY ||
             (place == GINC_WEIGHTS && !changes_weights))
@@ -35,8 +34,8 @@ static struct uses list_uses(const struct ginc_program *program, const struct gi
 }
 
 static size_t end_in_region(const struct ginc_tensor *tensor) {
-    return tensor->offset +
-           (tensor->count == GINC_FIXED ? tensor->rows : 1) * tensor->cols * sizeof(float);
+    return tensor->offset + (tensor->count == GINC_FIXED ? tensor->rows : 1) * tensor->cols *
+                                ginc_dtype_bytes(tensor->dtype);
 }
 
 static bool overlap(const struct ginc_tensor *a, const struct ginc_tensor *b) {
@@ -53,16 +52,16 @@ static bool clash(const struct uses *first, const struct uses *second) {
     return false;
 }
 
-uint32_t *find_hazards(const struct ginc_program *program, const struct ginc_entry *entry) {
-    bool changes_weights = entry == &program->init || entry == &program->update;
+uint32_t *find_hazards(const struct ginc_program *program, const struct ginc_entry *entry,
+                       bool changes_weights) {
     uint32_t *hazards = allocate(entry->call_count, sizeof *hazards);
     bool *is_named = allocate(program->tensor_count, sizeof *is_named);
-    struct uses recent[REACH];
+    struct uses recent[HAZARD_REACH];
     for (size_t i = 0; i < entry->call_count; i++) {
         struct uses uses = list_uses(program, &entry->calls[i], changes_weights, is_named);
-        for (size_t back = 0; back < REACH && back < i; back++)
-            hazards[i] |= (uint32_t)clash(&recent[(i - 1 - back) % REACH], &uses) << back;
-        recent[i % REACH] = uses;
+        for (size_t back = 0; back < HAZARD_REACH && back < i; back++)
+            hazards[i] |= (uint32_t)clash(&recent[(i - 1 - back) % HAZARD_REACH], &uses) << back;
+        recent[i % HAZARD_REACH] = uses;
     }
     free(is_named);
     return hazards;

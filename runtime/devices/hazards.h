@@ -2,8 +2,11 @@
  * memory that the other names. */
 #pragma once
 
-#include "ginc/program.h"
+#include "core/program.h"
+
+enum { HAZARD_REACH = 32 };
 
 /* For each call, the earlier ones that it must wait for: bit 0 stands for the one just before it.
- * Only the 32 nearest are looked at. The caller frees the list. */
-uint32_t *find_hazards(const struct ginc_program *program, const struct ginc_entry *entry);
+ * Only the HAZARD_REACH nearest are looked at. The caller frees the list. */
+uint32_t *find_hazards(const struct ginc_program *program, const struct ginc_entry *entry,
+                       bool changes_weights);

@@ -4,45 +4,64 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A copy of the weight, with its adapter added in. */
-static float *merge_adapter(const struct session *session, const struct ginc_weight *weight,
-                            struct named_tensor base) {
-    struct named_tensor left = stored_weight(session, &(struct ginc_weight){weight->adapter[0]});
-    struct named_tensor right = stored_weight(session, &(struct ginc_weight){weight->adapter[1]});
-    float *merged = allocate(base.rows * base.cols, sizeof(float));
-    for (size_t r = 0; r < base.rows; r++) {
-        float *row = merged + r * base.cols;
-        for (size_t k = 0; k < left.cols; k++)
-            for (size_t c = 0; c < base.cols; c++)
-                row[c] += left.data[r * left.cols + k] * right.data[k * base.cols + c];
-        for (size_t c = 0; c < base.cols; c++)
-            row[c] = base.data[r * base.cols + c] + weight->adapter_scale * row[c];
+/* rows += adapter_scale * left[rows] x right */
+static bool merge_adapter(struct device *device, const struct ginc_weight *weight,
+                          struct row_range range, float *rows, struct error *error) {
+    const struct ginc_tensor *shape = &device->program->tensors[weight->adapter[1]];
+    size_t count = range.end - range.first, rank = shape->rows, cols = shape->cols;
+    float *left = allocate(count * rank, sizeof(float));
+    float *right = allocate(rank * cols, sizeof(float)), *product = allocate(cols, sizeof(float));
+    bool ok =
+        device->ops->read(device, weight->adapter[0], range, left, error) &&
+        device->ops->read(device, weight->adapter[1], (struct row_range){0, rank}, right, error);
+    for (size_t r = 0; ok && r < count; r++) {
+        memset(product, 0, cols * sizeof(float));
+        for (size_t k = 0; k < rank; k++)
+            for (size_t c = 0; c < cols; c++)
+                product[c] += left[r * rank + k] * right[k * cols + c];
+        for (size_t c = 0; c < cols; c++)
+            rows[r * cols + c] += weight->adapter_scale * product[c];
     }
-    return merged;
+    free(left);
+    free(right);
+    free(product);
+    return ok;
+}
+
+struct exported {
+    struct device *device;
+    ARRAY(const struct ginc_weight *) weights;
+};
+
+static bool fetch_merged(void *context, size_t index, size_t first, size_t end, float *to,
+                         struct error *error) {
+    const struct exported *exported = context;
+    const struct ginc_weight *weight = exported->weights.items[index];
+    struct device *device = exported->device;
+    struct row_range rows = {first, end};
+    return device->ops->read(device, weight->value, rows, to, error) &&
+           (!weight->adapter[0] || merge_adapter(device, weight, rows, to, error));
 }
 
 bool write_exported_weights(struct session *session, const char *folder, bool is_encoder_alone) {
     const struct ginc_program *program = session->program;
+    struct exported exported = {session->device};
     ARRAY(struct named_tensor) list = {0};
-    ARRAY(float *) copies = {0};
     for (const struct ginc_weight *weight = program->weights;
          weight < program->weights + program->weight_count; weight++) {
         if (weight->exports != GINC_IN_BOTH &&
             weight->exports != (is_encoder_alone ? GINC_IN_ENCODER : GINC_IN_MODEL))
             continue;
-        struct named_tensor tensor = stored_weight(session, weight);
+        struct named_tensor tensor = stored_weight(program, weight);
         size_t prefix = strlen(program->encoder_prefix);
         if (is_encoder_alone && !strncmp(tensor.name, program->encoder_prefix, prefix))
             tensor.name += prefix;
-        if (weight->adapter[0])
-            APPEND(copies, tensor.data = merge_adapter(session, weight, tensor));
         APPEND(list, tensor);
+        APPEND(exported.weights, weight);
     }
-    bool ok =
-        safetensors_write(folder, "model.safetensors", list.items, list.count, &session->error);
-    for (size_t i = 0; i < copies.count; i++)
-        free(copies.items[i]);
-    free(copies.items);
+    bool ok = safetensors_write(folder, "model.safetensors", list.items, list.count,
+                                (struct tensor_source){fetch_merged, &exported}, &session->error);
+    free(exported.weights.items);
     free(list.items);
     return ok;
 }

@@ -61,7 +61,7 @@ static bool continue_text(struct session *session, id_list *context) {
         commit_example(maker, &window);
         ok = run_forward(session, &window, 0, 1);
         double draw = (double)(derive_key(derive_key(0, sampling->seed), made) >> 11) * 0x1p-53;
-        int32_t id = choose(sampling, session->eval_batch->outputs[GINC_LOGITS],
+        int32_t id = choose(sampling, ports_of(session->eval_batch)->logits->floats,
                             maker->tokenizer->vocabulary_size, draw);
         if (!ok || id == maker->tokenizer->end_id)
             break;
@@ -79,7 +79,7 @@ static bool continue_text(struct session *session, id_list *context) {
 }
 
 bool generate_command(struct session *session) {
-    if (session->program->task.kind != &ginc_causal_lm)
+    if (program_task(session->program)->kind != &ginc_causal_lm)
         return fail(&session->error, "generate needs a program whose task is CausalLM");
     if (!session_open(session, false) || !load_trained(session))
         return false;

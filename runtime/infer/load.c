@@ -7,18 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct named_tensor stored_weight(const struct session *session, const struct ginc_weight *weight) {
-    const struct ginc_tensor *tensor = &session->program->tensors[weight->value];
-    char *memory = session->device->ops->memory(session->device, GINC_WEIGHTS);
-    return (struct named_tensor){weight->joined_name ? weight->joined_name : tensor->name,
-                                 tensor->rows,
-                                 tensor->cols,
-                                 weight->is_vector,
-                                 (void *)(memory + tensor->offset),
-                                 weight->part,
-                                 weight->parts};
-}
-
 static char *local_folder(const struct session *session, const char *path) {
     const char *base = session->options.data_dir;
     return join_path(path_exists(base, path) ? base : NULL, path);
@@ -65,10 +53,10 @@ static bool load_file(struct session *session, const struct ginc_pretrained *sou
     bool ok = true;
     for (const struct ginc_weight *weight = program->weights;
          ok && weight < program->weights + program->weight_count; weight++) {
-        struct named_tensor tensor = stored_weight(session, weight);
+        struct named_tensor tensor = stored_weight(program, weight);
         tensor.name = is_warm_start ? weight->warm_start_name : weight->pretrained_name;
         if (tensor.name && (is_warm_start || weight->pretrained_file == index))
-            ok = safetensors_read(&file, &tensor, &session->error);
+            ok = load_tensor(session->device, weight->value, &file, &tensor, &session->error);
     }
     safetensors_close(&file);
     return ok;
@@ -93,8 +81,12 @@ static bool load_warm_start(struct session *session) {
 
 bool load_first_weights(struct session *session) {
     const struct ginc_pretrained *pretrained = &session->program->pretrained;
-    session->device->ops->init(session->device);
-    bool ok = session->device->ops->finish(session->device, &session->error);
+    struct device *device = session->device;
+    struct feed nothing = feed_create(session->program);
+    if (device->entries.init)
+        run_entry(device, device->entries.init, &nothing);
+    bool ok = device->ops->finish(device, &session->error);
+    feed_destroy(&nothing);
     char *folder = pretrained->path ? pretrained_folder(session) : NULL;
     for (size_t i = 0; ok && i < pretrained->file_count; i++)
         ok = load_file(session, pretrained, folder, i);
@@ -155,10 +147,11 @@ bool load_export(struct session *session) {
                    safetensors_open(&file, folder, "model.safetensors", &session->error);
     bool ok = is_open;
     for (size_t i = 0; ok && i < program->weight_count; i++) {
-        struct named_tensor tensor = stored_weight(session, &program->weights[i]);
+        struct named_tensor tensor = stored_weight(program, &program->weights[i]);
         if (program->weights[i].exports == GINC_IN_BOTH ||
             program->weights[i].exports == GINC_IN_MODEL)
-            ok = safetensors_read(&file, &tensor, &session->error);
+            ok = load_tensor(session->device, program->weights[i].value, &file, &tensor,
+                             &session->error);
     }
     if (is_open)
         safetensors_close(&file);

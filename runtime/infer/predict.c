@@ -12,8 +12,7 @@ static bool flush_output(struct session *session) {
 
 static bool print_predictions(struct session *session, struct examples *pending,
                               struct task_evaluator *evaluator) {
-    bool ok = evaluate_examples(session, pending, pending->starts.count, evaluator,
-                                &(struct loss_sums){0});
+    bool ok = evaluate_examples(session, pending, pending->starts.count, evaluator);
     for (size_t i = 0; ok && i < json_array_size(evaluator->predictions); i++)
         ok = print_json(session, json_incref(json_array_get(evaluator->predictions, i)));
     json_array_clear(evaluator->predictions);
@@ -23,7 +22,7 @@ static bool print_predictions(struct session *session, struct examples *pending,
 
 static bool predict_rows(struct session *session, struct row_reader *reader) {
     const struct ginc_program *program = session->program;
-    const struct ginc_task *task = &program->task;
+    const struct ginc_task *task = program_task(program);
     struct task_evaluator evaluator = {task, session->maker.tokenizer, json_array(),
                                        task->kind->begin(task)};
     struct examples pending = {0};
@@ -107,8 +106,8 @@ static bool answer_input(struct session *session, answer_function *answer) {
     struct ginc_dataset file = dataset_for_file(program, session->options.file);
     struct row_reader *reader =
         file.path && strcmp(file.path, "-") != 0
-            ? rows_open(&file, NULL, rows_wanted(&program->task, false), &session->error)
-            : rows_open_stdin(program->task.text_count, &session->error);
+            ? rows_open(&file, NULL, rows_wanted(program_task(program), false), &session->error)
+            : rows_open_stdin(program_task(program)->text_count, &session->error);
     if (!reader)
         return false;
     bool ok = answer(session, reader);
@@ -122,6 +121,7 @@ bool predict_command(struct session *session) {
 }
 
 bool tokenize_command(struct session *session) {
-    return example_maker_open(&session->maker, session->program, &session->error) &&
+    return example_maker_open(&session->maker, session->program, program_task(session->program),
+                              &session->error) &&
            answer_input(session, tokenize_rows);
 }

@@ -13,23 +13,27 @@ bool session_open(struct session *session, bool trains) {
                     "this CPU lacks the instructions of %s, which the program was compiled for; "
                     "compile it here, or with a lower --march",
                     program->march);
-    struct device_needs needs = {session->options.threads};
+    struct entry_points entries = find_entry_points(program);
+    if (trains && !(entries.gradient && entries.update))
+        return fail(&session->error, "cannot train: the program has no entry point named '%s'",
+                    entries.gradient ? "update" : "gradient");
     const struct cluster *cluster = session->cluster;
-    if (cluster)
-        needs = (struct device_needs){needs.threads, trains ? cluster->gradient_slots : 0,
-                                      trains ? cluster->shard : needs.shard, cluster->size,
-                                      cluster->host_rank};
-    else if (trains)
+    struct device_needs needs = {.threads = session->options.threads,
+                                 .host_rank = cluster ? cluster->host_rank : 0};
+    if (trains && cluster) {
+        needs.gradient_slots = cluster->gradient_slots;
+        needs.shard = cluster->shard;
+    } else if (trains) {
         needs.gradient_slots = program->strategy->gradient_slots(&program->settings);
-    if (!example_maker_open(&session->maker, program, &session->error))
+    }
+    if (!example_maker_open(&session->maker, program, program_task(program), &session->error))
         return false;
     session->device = program->device->open(program, needs, &session->error);
     if (!session->device)
         return false;
     session->device->profile = session->options.profiles ? &session->profile : NULL;
-    session->eval_batch = batch_create(program, &program->forward, session->maker.tokenizer,
-                                       program->settings.eval_batch_size);
-    return true;
+    session->eval_batch = batch_create(program, session->maker.tokenizer, false, &session->error);
+    return session->eval_batch;
 }
 
 void session_close(struct session *session) {

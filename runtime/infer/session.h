@@ -2,7 +2,8 @@
 #pragma once
 
 #include "devices/profile.h"
-#include "storage/safetensors.h"
+#include "infer/tensor_files.h"
+#include "tasks/ports.h"
 #include "tasks/task.h"
 
 #include <jansson.h>
@@ -63,7 +64,7 @@ bool run_forward(struct session *session, const struct examples *examples, size_
                  size_t count);
 /* Runs the first `count` examples, and shows the evaluator each one's answer. */
 bool evaluate_examples(struct session *session, const struct examples *examples, size_t count,
-                       struct task_evaluator *evaluator, struct loss_sums *sums);
+                       struct task_evaluator *evaluator);
 /* How to read a file named on the command line. */
 struct ginc_dataset dataset_for_file(const struct ginc_program *program, const char *path);
 bool eval_command(struct session *session);
@@ -98,8 +99,6 @@ char *warm_start_folder(const struct session *session);
 /* The run's export, or else its newest checkpoint; or with no run, the pretrained model, if that
  * has every weight. */
 bool load_trained(struct session *session);
-/* A weight as files hold it, with its place in the device's memory. */
-struct named_tensor stored_weight(const struct session *session, const struct ginc_weight *weight);
 
 /* verify.c */
 bool verify_command(struct session *session);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 enum { MAX_HEADER_BYTES = 100000000 }; /* the format's own limit */
+enum { FLOATS_IN_A_CHUNK = 1 << 17 };
 
 static size_t stored_cols(const struct named_tensor *tensor) {
     return tensor->cols * (tensor->parts ? tensor->parts : 1);
@@ -20,23 +21,57 @@ static json_t *shape_of(const struct named_tensor *tensor) {
                              : json_pack("[II]", (json_int_t)tensor->rows, cols);
 }
 
-static void write_tensor(FILE *stream, const struct named_tensor *tensor,
-                         const struct named_tensor *end) {
-    if (!tensor->parts) {
-        fwrite(tensor->data, sizeof(float), tensor->rows * tensor->cols, stream);
-        return;
-    }
-    for (size_t row = 0; row < tensor->rows; row++)
-        for (const struct named_tensor *part = tensor; part < end; part++)
-            if (part->parts && !strcmp(part->name, tensor->name))
-                fwrite(part->data + row * part->cols, sizeof(float), part->cols, stream);
+size_t rows_in_chunk(const struct named_tensor *tensor) {
+    size_t rows = tensor->cols ? FLOATS_IN_A_CHUNK / stored_cols(tensor) : 1;
+    rows = rows < tensor->rows ? rows : tensor->rows;
+    return rows ? rows : 1;
 }
 
-static bool check_finite(const struct named_tensor *tensor, struct error *error) {
+static bool check_finite(const float *values, size_t count, const char *name, struct error *error) {
     unsigned is_finite = 1;
-    for (size_t i = 0; i < tensor->rows * tensor->cols; i++)
-        is_finite &= fabsf(tensor->data[i]) < INFINITY;
-    return is_finite || fail(error, "the tensor '%s' is not finite", tensor->name);
+    for (size_t i = 0; i < count; i++)
+        is_finite &= fabsf(values[i]) < INFINITY;
+    return is_finite || fail(error, "the tensor '%s' is not finite", name);
+}
+
+struct writer {
+    FILE *stream;
+    const struct named_tensor *tensors;
+    size_t count;
+    struct tensor_source source;
+};
+
+/* Writes rows [first, end) of the tensor at `index`, beside those of its later parts. */
+static bool write_chunk(const struct writer *writer, size_t index, size_t first, size_t end,
+                        float *buffer, struct error *error) {
+    const struct named_tensor *tensor = &writer->tensors[index];
+    size_t parts = 0, wanted = tensor->parts ? tensor->parts : 1,
+           size = (end - first) * tensor->cols;
+    for (size_t i = index; i < writer->count && parts < wanted; i++) {
+        if (strcmp(writer->tensors[i].name, tensor->name) != 0)
+            continue;
+        float *rows = buffer + parts++ * size;
+        if (!writer->source.fetch(writer->source.context, i, first, end, rows, error) ||
+            !check_finite(rows, size, tensor->name, error))
+            return false;
+    }
+    size_t run = parts == 1 ? size : tensor->cols; /* floats that stay together in the file */
+    for (size_t at = 0; at < size; at += run)
+        for (size_t part = 0; part < parts; part++)
+            fwrite(buffer + part * size + at, sizeof(float), run, writer->stream);
+    return true;
+}
+
+static bool write_tensor(const struct writer *writer, size_t index, struct error *error) {
+    const struct named_tensor *tensor = &writer->tensors[index];
+    size_t step = rows_in_chunk(tensor);
+    float *buffer = allocate(step * stored_cols(tensor), sizeof(float));
+    bool ok = true;
+    for (size_t first = 0; ok && first < tensor->rows; first += step)
+        ok = write_chunk(writer, index, first,
+                         first + step < tensor->rows ? first + step : tensor->rows, buffer, error);
+    free(buffer);
+    return ok;
 }
 
 static void write_header(FILE *stream, const struct named_tensor *tensors, size_t count) {
@@ -61,36 +96,20 @@ static void write_header(FILE *stream, const struct named_tensor *tensors, size_
 }
 
 bool safetensors_write(const char *folder, const char *name, const struct named_tensor *tensors,
-                       size_t count, struct error *error) {
-    for (size_t i = 0; i < count; i++)
-        if (!check_finite(&tensors[i], error))
+                       size_t count, struct tensor_source source, struct error *error) {
+    struct new_file file;
+    if (!new_file_open(&file, folder, name, error))
+        return false;
+    struct writer writer = {
+        .stream = file.stream, .tensors = tensors, .count = count, .source = source};
+    write_header(file.stream, tensors, count);
+    for (size_t i = 0; i < count; i++) {
+        if (tensors[i].part == 0 && !write_tensor(&writer, i, error)) {
+            new_file_discard(&file);
             return false;
-    struct new_file file;
-    if (!new_file_open(&file, folder, name, error))
-        return false;
-    write_header(file.stream, tensors, count);
-    for (size_t i = 0; i < count; i++)
-        if (tensors[i].part == 0)
-            write_tensor(file.stream, &tensors[i], tensors + count);
-    return new_file_commit(&file, error);
-}
-
-bool safetensors_write_from(const char *folder, const char *name,
-                            const struct named_tensor *tensors, size_t count,
-                            struct tensor_source source, struct error *error) {
-    struct new_file file;
-    if (!new_file_open(&file, folder, name, error))
-        return false;
-    write_header(file.stream, tensors, count);
-    bool ok = true;
-    for (size_t i = 0; ok && i < count; i++) {
-        struct named_tensor tensor = tensors[i];
-        tensor.data = source.fetch(source.context, i);
-        ok = check_finite(&tensor, error);
-        if (ok)
-            write_tensor(file.stream, &tensor, NULL);
+        }
     }
-    return new_file_commit(&file, error) && ok;
+    return new_file_commit(&file, error);
 }
 
 static bool read_at(const struct safetensors *file, void *to, size_t count, uint64_t offset,
@@ -254,24 +273,23 @@ static float widen(uint16_t half, bool is_brain_float) {
 }
 
 bool safetensors_read(const struct safetensors *file, const struct named_tensor *tensor,
-                      struct error *error) {
+                      size_t first, size_t end, float *to, struct error *error) {
     struct entry entry;
     if (!find_entry(file, tensor, &entry, error))
         return false;
-    size_t width = strcmp(entry.dtype, "F32") ? 2 : 4, count = tensor->rows * tensor->cols;
-    size_t stretch = tensor->parts ? tensor->cols : count;
-    char *bytes = (char *)tensor->data;
-    for (size_t i = 0; i * stretch < count; i++) {
-        uint64_t at =
-            (uint64_t)entry.begin + (i * stored_cols(tensor) + tensor->part * tensor->cols) * width;
-        if (!read_at(file, bytes + i * stretch * width, stretch * width, file->data_start + at,
-                     error))
+    size_t width = strcmp(entry.dtype, "F32") ? 2 : 4, count = (end - first) * tensor->cols;
+    size_t run = tensor->parts ? tensor->cols : count; /* floats that lie together in the file */
+    char *bytes = (char *)to;
+    for (size_t i = 0; i * run < count; i++) {
+        uint64_t at = (uint64_t)entry.begin +
+                      ((first + i) * stored_cols(tensor) + tensor->part * tensor->cols) * width;
+        if (!read_at(file, bytes + i * run * width, run * width, file->data_start + at, error))
             return false;
     }
     for (size_t i = width == 2 ? count : 0; i--;) { /* from the end, so as to do it in place */
         uint16_t half;
         memcpy(&half, bytes + 2 * i, 2);
-        tensor->data[i] = widen(half, entry.dtype[0] == 'B');
+        to[i] = widen(half, entry.dtype[0] == 'B');
     }
     return true;
 }

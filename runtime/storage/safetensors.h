@@ -11,25 +11,24 @@ struct named_tensor {
     const char *name;
     size_t rows, cols;
     bool is_vector;
-    float *data;
     uint32_t part, parts; /* if `parts` is set, the file joins that many side by side */
 };
 
-/* A joined tensor's parts must be listed in their order. Refuses what is not finite. */
-bool safetensors_write(const char *folder, const char *name, const struct named_tensor *tensors,
-                       size_t count, struct error *error);
+/* How many rows to read or write at a time, so that they stay in cache. At least 1. */
+size_t rows_in_chunk(const struct named_tensor *tensor);
 
-/* For tensors that are not all at hand at once. It returns the data of number `index`, which need
- * last only until the next call. */
+/* Copies rows [first, end) of the tensor at `index` in the list. Each tensor's rows are asked for
+ * in order. */
 struct tensor_source {
-    float *(*fetch)(void *context, size_t index);
+    bool (*fetch)(void *context, size_t index, size_t first, size_t end, float *to,
+                  struct error *error);
     void *context;
 };
 
-/* None of them may be joined. After a failure, the file may be there, incomplete. */
-bool safetensors_write_from(const char *folder, const char *name,
-                            const struct named_tensor *tensors, size_t count,
-                            struct tensor_source source, struct error *error);
+/* A joined tensor's parts must be listed in their order. Refuses what is not finite. After a
+ * failure, any old file is as it was. */
+bool safetensors_write(const char *folder, const char *name, const struct named_tensor *tensors,
+                       size_t count, struct tensor_source source, struct error *error);
 
 struct safetensors {
     char *path;
@@ -44,6 +43,6 @@ void safetensors_close(struct safetensors *file);
 /* Fails if the file lacks the tensor, or has another shape, or a type that is not a float. */
 bool safetensors_check(const struct safetensors *file, const struct named_tensor *tensor,
                        struct error *error);
-/* Checks likewise, and fills in `tensor->data`. */
+/* Checks likewise, and copies rows [first, end) as float32. */
 bool safetensors_read(const struct safetensors *file, const struct named_tensor *tensor,
-                      struct error *error);
+                      size_t first, size_t end, float *to, struct error *error);

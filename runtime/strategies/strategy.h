@@ -13,7 +13,7 @@ struct cluster {
     size_t host_rank; /* among the ranks on its host */
 };
 
-/* But for `attach`, all ranks call each of these together. */
+/* All ranks call each of these together, except `attach`. */
 struct cluster_ops {
     void (*leave)(struct cluster *cluster);
     void (*broadcast)(void *bytes, size_t count, size_t root);
@@ -30,7 +30,7 @@ struct cluster_ops {
     /* Brings every weight up to date on every rank. */
     void (*gather_weights)(struct cluster *cluster);
     /* These move one tensor of the optimizer's state into, or out of, `whole` on rank 0. */
-    void (*gather_state)(struct cluster *cluster, ginc_id id, float *whole);
+    bool (*gather_state)(struct cluster *cluster, ginc_id id, float *whole, struct error *error);
     void (*scatter_state)(struct cluster *cluster, ginc_id id, const float *whole);
 };
 
@@ -43,5 +43,12 @@ struct ginc_strategy {
     struct cluster *(*join)(const struct ginc_program *program);
 };
 
+/* cluster.c: all ranks call these together. */
+/* If any rank has failed, all get its error; a stop signal spreads too. `cluster` may be null. */
+bool ranks_agree(struct cluster *cluster, bool ok, struct error *error);
+/* Gives every rank rank 0's copy of a whole tensor. A failure waits for the device's `finish`. */
+void broadcast_tensor(struct cluster *cluster, struct device *device, ginc_id id);
+
+/* one_device.c: the members of struct ginc_strategy for a process that is alone. */
 size_t slots_alone(const struct ginc_settings *settings);
 void gradient_alone(struct device *device, const struct feed *microbatches);

@@ -16,7 +16,8 @@ size_t add_up_to_last(struct device *device, const struct feed *microbatches, si
 
 void add_up(struct device *device, const struct feed *microbatches, size_t count, size_t slot) {
     size_t last = add_up_to_last(device, microbatches, count, slot);
-    device->ops->gradient(device, &microbatches[count - 1], last);
+    device->ops->run(device, device->entries.gradient, &microbatches[count - 1],
+                     (struct run_part){.slot = last});
     for (; last > slot; last--)
         device->ops->add_gradients(device, microbatches, last - 1, last);
 }

@@ -162,6 +162,13 @@ bool new_file_commit(struct new_file *file, struct error *error) {
     return ok;
 }
 
+void new_file_discard(struct new_file *file) {
+    fclose(file->stream);
+    unlink(file->temporary);
+    free(file->path);
+    free(file->temporary);
+}
+
 bool write_text_file(const char *folder, const char *name, const char *text, struct error *error) {
     return write_bytes_file(folder, name, text, strlen(text), error);
 }

@@ -35,6 +35,8 @@ bool new_file_open(struct new_file *file, const char *folder, const char *name,
                    struct error *error);
 /* Syncs the file and gives it its name; or removes it, if any write has failed. */
 bool new_file_commit(struct new_file *file, struct error *error);
+/* Removes it, and leaves any old file of that name as it was. */
+void new_file_discard(struct new_file *file);
 bool write_text_file(const char *folder, const char *name, const char *text, struct error *error);
 bool write_bytes_file(const char *folder, const char *name, const char *bytes, size_t count,
                       struct error *error);

@@ -1,4 +1,5 @@
 /* Each token predicts the next. Text is packed into full rows. */
+#include "tasks/ports.h"
 #include "tasks/task.h"
 
 #include <math.h>
@@ -29,13 +30,19 @@ static void pack(struct example_maker *maker, const struct example *piece,
     pack_pieces(maker, piece, maker->program->settings.max_length, 2, examples);
 }
 
+static void *find_ports(struct batch *batch) {
+    struct task_ports *ports = find_task_ports(batch, WITH_SCORED_TOKENS | WITH_GUESSES);
+    ports->logits = batch_output(batch, "logits", batch->examples, 0); /* of the next token */
+    return ports;
+}
+
 /* An example that is READY is wanted only for what follows its last token. */
 static void lay_out(struct batch *batch, const struct examples *examples, size_t index) {
     struct example example = example_at(examples, index);
-    batch_add_tokens(batch, example);
+    token_stream_add(ports_of(batch)->text, batch, example);
     for (size_t i = 0;
          !(example.extra_count && example.extras[0] == READY) && i + 1 < example.length; i++)
-        batch_score_token(batch, i, example.tokens[i + 1], 1);
+        score_token(batch, i, example.tokens[i + 1]);
 }
 
 struct scores {
@@ -49,13 +56,14 @@ static void *begin(const struct ginc_task *task) {
 
 static json_t *prediction(const struct task_evaluator *evaluator, const struct batch *batch,
                           size_t place, size_t scored) {
-    const float *losses = batch_output(batch, GINC_SCORED_LOSSES, place);
+    const struct task_ports *ports = ports_of(batch);
+    const float *losses = floats_of_example(ports->scored_losses, place);
     double sum = 0;
     for (size_t i = 0; i < scored; i++)
         sum += losses[i];
-    size_t count = batch->program->tensors[batch->entry->outputs[GINC_LOGITS]].cols;
+    size_t count = ports->logits->cols;
     double *probabilities = allocate(count, sizeof(double));
-    softmax_of(batch_output(batch, GINC_LOGITS, place), count, probabilities);
+    softmax_of(floats_of_example(ports->logits, place), count, probabilities);
     json_t *next = json_array();
     for (size_t k = 0; k < GINC_GUESS_COUNT && k < count; k++) {
         size_t best = 0;
@@ -73,7 +81,7 @@ static json_t *prediction(const struct task_evaluator *evaluator, const struct b
 static void observe(struct task_evaluator *evaluator, struct example example,
                     const struct batch *batch, size_t place) {
     struct scores *scores = evaluator->state;
-    const float *guesses = batch_output(batch, GINC_GUESSES, place);
+    const float *guesses = floats_of_example(ports_of(batch)->guesses, place);
     for (size_t i = 0; i + 1 < example.length; i++, scores->total++)
         scores->right += guesses[i * 2 * GINC_GUESS_COUNT] == (float)example.tokens[i + 1];
     if (evaluator->predictions)
@@ -91,5 +99,14 @@ static void end(struct task_evaluator *evaluator, json_t *metrics) {
     free(scores);
 }
 
-const struct ginc_task_kind ginc_causal_lm = {"causal_lm", ROWS_OF_TEXT, add_text, pack, NULL,
-                                              lay_out,     begin,        observe,  end};
+const struct ginc_task_kind ginc_causal_lm = {
+    .name = "causal_lm",
+    .rows = ROWS_OF_TEXT,
+    .add_row = add_text,
+    .pack = pack,
+    .find_ports = find_ports,
+    .lay_out = lay_out,
+    .begin = begin,
+    .observe = observe,
+    .end = end,
+};

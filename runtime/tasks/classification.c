@@ -1,4 +1,5 @@
 /* Classes for each text, or pair of texts. An example's extras are its labels. */
+#include "tasks/ports.h"
 #include "tasks/task.h"
 
 #include <math.h>
@@ -9,7 +10,7 @@ enum { MOST_CLASSES_IN_A_TABLE = 100 };
 
 static bool add_classified(struct example_maker *maker, const struct row *row,
                            struct examples *examples, struct error *error) {
-    const struct ginc_task *task = &maker->program->task;
+    const struct ginc_task *task = maker->task;
     if (!frame_row(maker, row, examples, error) ||
         (row->label && !read_classes(task, row, &maker->extras, error)))
         return false;
@@ -40,15 +41,24 @@ static bool check_classes(const struct ginc_task *task, const struct examples *e
                 task->labels[example_at(examples, 0).extras[0]]);
 }
 
+static void *find_ports(struct batch *batch) {
+    struct task_ports *ports = find_task_ports(batch, WITH_LABELS | WITH_TARGETS);
+    ports->logits = batch_output(batch, "logits", batch->examples, batch->task->label_count);
+    return ports;
+}
+
 static void lay_out(struct batch *batch, const struct examples *examples, size_t index) {
-    const struct ginc_task *task = &batch->program->task;
+    const struct ginc_task *task = batch->task;
+    const struct task_ports *ports = ports_of(batch);
     struct example example = example_at(examples, index);
+    size_t row = current_example(batch);
     int32_t label = example.extra_count ? example.extras[0] : 0;
-    batch_add_tokens(batch, example);
-    batch_set_label(batch, label,
-                    task->class_weights && !task->is_multi_label ? (float)task->class_weights[label]
-                                                                 : 1);
-    float *targets = memset(batch_targets(batch), 0, task->label_count * sizeof(float));
+    token_stream_add(ports->text, batch, example);
+    ports->labels->ints[row] = label;
+    ports->loss_weights->floats[row] =
+        task->class_weights && !task->is_multi_label ? (float)task->class_weights[label] : 1;
+    float *targets =
+        memset(floats_of_example(ports->targets, row), 0, task->label_count * sizeof(float));
     for (size_t i = 0; i < example.extra_count; i++)
         targets[example.extras[i]] = 1;
 }
@@ -89,8 +99,8 @@ static void observe(struct task_evaluator *evaluator, struct example example,
                     const struct batch *batch, size_t place) {
     const struct ginc_task *task = evaluator->task;
     struct scores *scores = evaluator->state;
-    const float *logits = batch_output(batch, GINC_LOGITS, place);
-    const float *targets = (const float *)batch->columns[GINC_TARGETS] + place * task->label_count;
+    const float *logits = floats_of_example(ports_of(batch)->logits, place);
+    const float *targets = floats_of_example(ports_of(batch)->targets, place);
     size_t best = index_of_largest(logits, task->label_count);
     bool is_right = true;
     for (size_t i = 0; i < task->label_count; i++) {
@@ -162,12 +172,14 @@ static void end(struct task_evaluator *evaluator, json_t *metrics) {
     free(scores);
 }
 
-const struct ginc_task_kind ginc_text_classification = {"text_classification",
-                                                        ROWS_WITH_LABELS,
-                                                        add_classified,
-                                                        NULL,
-                                                        check_classes,
-                                                        lay_out,
-                                                        begin,
-                                                        observe,
-                                                        end};
+const struct ginc_task_kind ginc_text_classification = {
+    .name = "text_classification",
+    .rows = ROWS_WITH_LABELS,
+    .add_row = add_classified,
+    .check_training_set = check_classes,
+    .find_ports = find_ports,
+    .lay_out = lay_out,
+    .begin = begin,
+    .observe = observe,
+    .end = end,
+};

@@ -2,6 +2,7 @@
  * example has its special tokens. Its extras go on with its sentence label, and then, if its masks
  * are fixed, their positions and their ids. */
 #include "support/random.h"
+#include "tasks/ports.h"
 #include "tasks/task.h"
 
 #include <math.h>
@@ -13,7 +14,7 @@ enum { SENTENCE_LABEL = 1, FIXED_MASKS, STREAM_OF_MASKS = 1 << 30 };
 static bool add_tokenized(struct example_maker *maker, const struct row *row,
                           struct examples *examples, struct error *error) {
     bool has_label = row->label && (!strcmp(row->label, "0") || !strcmp(row->label, "1"));
-    if (maker->program->task.has_sentence_task && !has_label && maker->purpose != FOR_PREDICTION)
+    if (maker->task->has_sentence_task && !has_label && maker->purpose != FOR_PREDICTION)
         return fail(error, "%s: record %zu lacks next_sentence_labels of 0 or 1", row->path,
                     row->line);
     if (!frame_row(maker, row, examples, error))
@@ -71,7 +72,7 @@ static bool add_text(struct example_maker *maker, const struct row *row, struct 
 
 static void pack(struct example_maker *maker, const struct example *piece,
                  struct examples *examples) {
-    size_t texts = 1 + maker->program->task.has_sentence_task;
+    size_t texts = 1 + maker->task->has_sentence_task;
     pack_pieces(maker, piece, text_capacity(maker, texts), texts, examples);
 }
 
@@ -90,7 +91,7 @@ static int32_t choose_texts(const struct batch *batch, const struct examples *ex
     texts[1] = (struct example){whole.tokens + cut, .length = whole.length - cut};
     if (draw(key, 2) == 0)
         return 0;
-    if (batch->program->task.swaps_sentences || count == 1) {
+    if (batch->task->swaps_sentences || count == 1) {
         texts[0] = texts[1];
         texts[1] = (struct example){whole.tokens, .length = cut};
         return 1;
@@ -114,7 +115,7 @@ static int32_t choose_texts(const struct batch *batch, const struct examples *ex
 static void frame(const struct batch *batch, const struct example texts[2], id_list *ids,
                   uint32_t *second_type_from) {
     const struct text_template *template =
-        &batch->tokenizer->templates[batch->program->task.has_sentence_task];
+        &batch->tokenizer->templates[batch->task->has_sentence_task];
     for (size_t i = 0; i < template->count; i++) {
         int32_t item = template->items[i];
         *second_type_from =
@@ -130,13 +131,13 @@ static void mask_tokens(struct batch *batch, int32_t *ids, size_t length, uint64
     size_t left = 0;
     for (size_t i = 0; i < length; i++)
         left += !is_special_token(tokenizer, ids[i]);
-    size_t wanted = (size_t)(batch->program->task.mask_rate * (double)left +
-                             (double)draw(key, 1 << 30) * 0x1p-30);
+    size_t wanted =
+        (size_t)(batch->task->mask_rate * (double)left + (double)draw(key, 1 << 30) * 0x1p-30);
     for (size_t i = 0; i < length && wanted && left; i++) {
         if (is_special_token(tokenizer, ids[i]) || draw(key, left--) >= wanted)
             continue;
         wanted--;
-        batch_score_token(batch, i, ids[i], 1);
+        score_token(batch, i, ids[i]);
         uint64_t tenth = draw(key, 10);
         if (tenth < 8)
             ids[i] = tokenizer->mask_id;
@@ -146,10 +147,19 @@ static void mask_tokens(struct batch *batch, int32_t *ids, size_t length, uint64
     }
 }
 
+static void *find_ports(struct batch *batch) {
+    bool has_sentence_task = batch->task->has_sentence_task;
+    struct task_ports *ports = find_task_ports(batch, WITH_SCORED_TOKENS | WITH_GUESSES |
+                                                          (has_sentence_task ? WITH_LABELS : 0));
+    if (has_sentence_task)
+        ports->logits = batch_output(batch, "logits", batch->examples, 2);
+    return ports;
+}
+
 static void lay_out(struct batch *batch, const struct examples *examples, size_t index) {
+    const struct task_ports *ports = ports_of(batch);
     struct example example = example_at(examples, index), texts[2] = {example};
-    bool has_sentence_task = batch->program->task.has_sentence_task,
-         is_ready = example.extras[0] == READY;
+    bool has_sentence_task = batch->task->has_sentence_task, is_ready = example.extras[0] == READY;
     uint64_t key = derive_key(batch->example_key, STREAM_OF_MASKS);
     int32_t label = is_ready            ? example.extras[SENTENCE_LABEL]
                     : has_sentence_task ? choose_texts(batch, examples, index, &key, texts)
@@ -160,9 +170,12 @@ static void lay_out(struct batch *batch, const struct examples *examples, size_t
         example.tokens = framed.items;
         example.length = (uint32_t)framed.count;
     }
-    int32_t *ids = batch_add_tokens(batch, example);
+    int32_t *ids = token_stream_add(ports->text, batch, example);
     free(framed.items);
-    batch_set_label(batch, label, has_sentence_task);
+    if (has_sentence_task) {
+        ports->labels->ints[current_example(batch)] = label;
+        ports->loss_weights->floats[current_example(batch)] = 1;
+    }
     if (!is_ready || example.extra_count == FIXED_MASKS) {
         mask_tokens(batch, ids, example.length, &key);
         return;
@@ -170,7 +183,7 @@ static void lay_out(struct batch *batch, const struct examples *examples, size_t
     size_t count = (example.extra_count - FIXED_MASKS) / 2;
     for (const int32_t *position = example.extras + FIXED_MASKS;
          position < example.extras + FIXED_MASKS + count; position++)
-        batch_score_token(batch, (size_t)*position, position[count], 1);
+        score_token(batch, (size_t)*position, position[count]);
 }
 
 struct scores {
@@ -186,13 +199,13 @@ static void observe(struct task_evaluator *evaluator, struct example example,
                     const struct batch *batch, size_t place) {
     (void)example;
     struct scores *scores = evaluator->state;
-    size_t first = batch->starts[place][GINC_SCORED], end = batch->starts[place + 1][GINC_SCORED];
+    const struct task_ports *ports = ports_of(batch);
+    size_t first = ports->scored->starts[place], end = ports->scored->starts[place + 1];
     json_t *masks = json_array();
     for (size_t s = first; s < end; s++, scores->total++) {
-        const float *guesses = batch->outputs[GINC_GUESSES] + s * 2 * GINC_GUESS_COUNT;
-        scores->right +=
-            guesses[0] == (float)((const int32_t *)batch->columns[GINC_SCORED_LABELS])[s];
-        scores->loss += batch->outputs[GINC_SCORED_LOSSES][s];
+        const float *guesses = ports->guesses->floats + s * ports->guesses->cols;
+        scores->right += guesses[0] == (float)ports->scored_labels->ints[s];
+        scores->loss += ports->scored_losses->floats[s];
         json_t *list = json_array();
         for (size_t k = 0; evaluator->predictions && k < GINC_GUESS_COUNT; k++)
             json_array_append_new(list, describe_guess(evaluator->tokenizer, (int32_t)guesses[k],
@@ -202,8 +215,8 @@ static void observe(struct task_evaluator *evaluator, struct example example,
     json_array_append_new(evaluator->predictions, json_pack("{so}", "masks", masks));
     if (evaluator->task->has_sentence_task) {
         scores->sentences++;
-        scores->sentences_right += index_of_largest(batch_output(batch, GINC_LOGITS, place), 2) ==
-                                   ((const uint32_t *)batch->columns[GINC_LABELS])[place];
+        scores->sentences_right += index_of_largest(floats_of_example(ports->logits, place), 2) ==
+                                   (size_t)ports->labels->ints[place];
     }
 }
 
@@ -219,5 +232,14 @@ static void end(struct task_evaluator *evaluator, json_t *metrics) {
     free(scores);
 }
 
-const struct ginc_task_kind ginc_masked_lm = {"masked_lm", ROWS_OF_TEXT, add_text, pack, NULL,
-                                              lay_out,     begin,        observe,  end};
+const struct ginc_task_kind ginc_masked_lm = {
+    .name = "masked_lm",
+    .rows = ROWS_OF_TEXT,
+    .add_row = add_text,
+    .pack = pack,
+    .find_ports = find_ports,
+    .lay_out = lay_out,
+    .begin = begin,
+    .observe = observe,
+    .end = end,
+};

@@ -118,7 +118,7 @@ bool add_question(struct example_maker *maker, const struct row *row, struct exa
     examples->totals.truncated += maker->texts[0].count > longest;
     maker->texts[0].count = maker->texts[0].count > longest ? longest : maker->texts[0].count;
     question.capacity = capacity - maker->texts[0].count;
-    size_t stride = maker->program->task.doc_stride, first = 0;
+    size_t stride = maker->task->doc_stride, first = 0;
     question.step = stride < question.capacity ? stride : question.capacity;
     for (; first + question.capacity < maker->texts[1].count; first += question.step)
         add_window(maker, &question, first, examples);

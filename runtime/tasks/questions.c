@@ -1,17 +1,29 @@
 /* Picks each question's answer from the logits of all its windows. */
 #include "tasks/questions.h"
 
+#include "tasks/ports.h"
+
 #include <math.h>
 #include <stdlib.h>
 
 enum { LONGEST_ANSWER = 30 };
 
+/* Each token has a logit for the start of the answer, and one for its end. */
+static void *find_ports(struct batch *batch) {
+    struct task_ports *ports = find_task_ports(batch, WITH_TARGETS);
+    ports->logits = batch_output(batch, "logits", ports->text->tokens, 2);
+    return ports;
+}
+
 static void lay_out(struct batch *batch, const struct examples *examples, size_t index) {
+    const struct task_ports *ports = ports_of(batch);
     struct example example = example_at(examples, index);
-    batch_add_tokens(batch, example);
-    batch_set_label(batch, 0, 1);
-    batch_targets(batch)[0] = (float)example.extras[ANSWER_START];
-    batch_targets(batch)[1] = (float)example.extras[ANSWER_END];
+    size_t row = current_example(batch);
+    token_stream_add(ports->text, batch, example);
+    ports->loss_weights->floats[row] = 1;
+    float *targets = floats_of_example(ports->targets, row);
+    targets[0] = (float)example.extras[ANSWER_START];
+    targets[1] = (float)example.extras[ANSWER_END];
 }
 
 struct search {
@@ -59,7 +71,7 @@ static json_int_t count_characters(const char *text, size_t bytes) {
 static void observe(struct task_evaluator *evaluator, struct example example,
                     const struct batch *batch, size_t place) {
     struct scores *scores = evaluator->state;
-    search_window(&scores->search, example, batch_output(batch, GINC_LOGITS, place));
+    search_window(&scores->search, example, floats_of_example(ports_of(batch)->logits, place));
     if (!example.extras[IS_LAST_WINDOW])
         return;
     struct search found = scores->search;
@@ -96,12 +108,13 @@ static void end(struct task_evaluator *evaluator, json_t *metrics) {
     free(scores);
 }
 
-const struct ginc_task_kind ginc_question_answering = {"question_answering",
-                                                       ROWS_OF_QUESTIONS,
-                                                       add_question,
-                                                       NULL,
-                                                       NULL,
-                                                       lay_out,
-                                                       begin,
-                                                       observe,
-                                                       end};
+const struct ginc_task_kind ginc_question_answering = {
+    .name = "question_answering",
+    .rows = ROWS_OF_QUESTIONS,
+    .add_row = add_question,
+    .find_ports = find_ports,
+    .lay_out = lay_out,
+    .begin = begin,
+    .observe = observe,
+    .end = end,
+};

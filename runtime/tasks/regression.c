@@ -1,4 +1,5 @@
 /* Numbers for each text, or pair of texts. An example's extras are its targets. */
+#include "tasks/ports.h"
 #include "tasks/task.h"
 
 #include <math.h>
@@ -6,7 +7,7 @@
 
 static bool add_scored(struct example_maker *maker, const struct row *row,
                        struct examples *examples, struct error *error) {
-    size_t count = maker->program->task.label_count;
+    size_t count = maker->task->label_count;
     float *targets = allocate(count, sizeof(float));
     bool ok = (!row->label || read_numbers(row, count, targets, error)) &&
               frame_row(maker, row, examples, error);
@@ -18,12 +19,20 @@ static bool add_scored(struct example_maker *maker, const struct row *row,
     return ok;
 }
 
+static void *find_ports(struct batch *batch) {
+    struct task_ports *ports = find_task_ports(batch, WITH_TARGETS);
+    ports->logits = batch_output(batch, "logits", batch->examples, batch->task->label_count);
+    return ports;
+}
+
 static void lay_out(struct batch *batch, const struct examples *examples, size_t index) {
+    const struct task_ports *ports = ports_of(batch);
     struct example example = example_at(examples, index);
-    batch_add_tokens(batch, example);
-    batch_set_label(batch, 0, 1);
+    size_t row = current_example(batch);
+    token_stream_add(ports->text, batch, example);
+    ports->loss_weights->floats[row] = 1;
     for (size_t i = 0; i < example.extra_count; i++)
-        batch_targets(batch)[i] = extra_float(&example.extras[i]);
+        floats_of_example(ports->targets, row)[i] = extra_float(&example.extras[i]);
 }
 
 /* The target, then the prediction. */
@@ -42,7 +51,7 @@ static void observe(struct task_evaluator *evaluator, struct example example,
     point_list *outputs = evaluator->state;
     json_t *values = json_array();
     for (size_t i = 0; i < example.extra_count; i++) {
-        double value = batch_output(batch, GINC_LOGITS, place)[i];
+        double value = floats_of_example(ports_of(batch)->logits, place)[i];
         value = evaluator->task->predicts_logarithms ? exp(fmin(value, 88)) : value;
         json_array_append_new(values, json_real(value));
         if (!evaluator->predictions)
@@ -108,4 +117,12 @@ static void end(struct task_evaluator *evaluator, json_t *metrics) {
 }
 
 const struct ginc_task_kind ginc_regression = {
-    "regression", ROWS_WITH_LABELS, add_scored, NULL, NULL, lay_out, begin, observe, end};
+    .name = "regression",
+    .rows = ROWS_WITH_LABELS,
+    .add_row = add_scored,
+    .find_ports = find_ports,
+    .lay_out = lay_out,
+    .begin = begin,
+    .observe = observe,
+    .end = end,
+};

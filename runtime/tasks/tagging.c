@@ -1,6 +1,7 @@
 /* A tag for each word, scored at its first piece. A long sentence is cut between words into several
  * examples. Their extras are: whether it is the last, the count of words, each word's position and
  * tag, and for predictions each word's text. */
+#include "tasks/ports.h"
 #include "tasks/task.h"
 
 #include <stdlib.h>
@@ -48,8 +49,7 @@ static bool add_sentence(struct example_maker *maker, const struct row *row,
     id_list tags = {0};
     struct window window = {0};
     size_t capacity = text_capacity(maker, 1), count = 0;
-    bool ok = !row->label || read_labels(&maker->program->task, row, " \t", &tags, error),
-         is_cut = false;
+    bool ok = !row->label || read_labels(maker->task, row, " \t", &tags, error), is_cut = false;
     for (struct item word = first_item(row->text[0]); ok && next_item(&word, " \t\n"); count++) {
         const token_list *pieces = &maker->texts[0];
         tokenize_word(maker, word);
@@ -75,12 +75,18 @@ static bool add_sentence(struct example_maker *maker, const struct row *row,
     return ok;
 }
 
+static void *find_ports(struct batch *batch) {
+    struct task_ports *ports = find_task_ports(batch, WITH_SCORED_TOKENS);
+    ports->logits = batch_output(batch, "logits", ports->scored, batch->task->label_count);
+    return ports;
+}
+
 static void lay_out(struct batch *batch, const struct examples *examples, size_t index) {
     struct example example = example_at(examples, index);
-    batch_add_tokens(batch, example);
+    token_stream_add(ports_of(batch)->text, batch, example);
     for (const int32_t *word = example.extras + WORDS;
          word < example.extras + WORDS + 2 * example.extras[WORD_COUNT]; word += 2)
-        batch_score_token(batch, (size_t)word[0], word[1], 1);
+        score_token(batch, (size_t)word[0], word[1]);
 }
 
 struct scores {
@@ -142,10 +148,11 @@ static void observe(struct task_evaluator *evaluator, struct example example,
     struct scores *scores = evaluator->state;
     size_t count = (size_t)example.extras[WORD_COUNT];
     const int32_t *texts = example.extras + WORDS + 2 * count;
+    const float *logits = floats_of_example(ports_of(batch)->logits, place);
     for (size_t i = 0; i < count; i++, scores->total++) {
         int32_t actual = example.extras[WORDS + 2 * i + 1];
-        int32_t predicted = (int32_t)index_of_largest(
-            batch_output(batch, GINC_LOGITS, place) + i * task->label_count, task->label_count);
+        int32_t predicted =
+            (int32_t)index_of_largest(logits + i * task->label_count, task->label_count);
         APPEND(scores->tags[0], actual);
         APPEND(scores->tags[1], predicted);
         scores->right += actual == predicted;
@@ -184,4 +191,12 @@ static void end(struct task_evaluator *evaluator, json_t *metrics) {
 }
 
 const struct ginc_task_kind ginc_token_classification = {
-    "token_classification", ROWS_OF_WORDS, add_sentence, NULL, NULL, lay_out, begin, observe, end};
+    .name = "token_classification",
+    .rows = ROWS_OF_WORDS,
+    .add_row = add_sentence,
+    .find_ports = find_ports,
+    .lay_out = lay_out,
+    .begin = begin,
+    .observe = observe,
+    .end = end,
+};

@@ -1,40 +1,7 @@
-/* task.h: what a task does outside the graph: making examples, laying them out in a batch, and
- * reading the model's answers. */
+/* task.h: what the tasks share. batch/task_kind.h says what each must do. */
 #pragma once
 
-#include "batch/batch.h"
-
-#include <jansson.h>
-
-/* Goes through the answers to a set of examples, in order. */
-struct task_evaluator {
-    const struct ginc_task *task;
-    const struct tokenizer *tokenizer;
-    json_t *predictions; /* to append to, one for each row; null when scoring */
-    void *state;         /* the task's own */
-};
-
-struct ginc_task_kind {
-    const char *name;
-    enum row_kind rows;
-    /* It may make any number of examples. Several threads call it, each with its own maker. */
-    bool (*add_row)(struct example_maker *maker, const struct row *row, struct examples *examples,
-                    struct error *error);
-    /* If set, it gets those examples in order, and then null, and makes the real ones. */
-    void (*pack)(struct example_maker *maker, const struct example *piece,
-                 struct examples *examples);
-    /* Refuses examples from which nothing could be learned. May be null. */
-    bool (*check_training_set)(const struct ginc_task *task, const struct examples *examples,
-                               const char *path, struct error *error);
-    void (*lay_out)(struct batch *batch, const struct examples *examples, size_t index);
-
-    void *(*begin)(const struct ginc_task *task);
-    /* `example` is number `place` of the batch. */
-    void (*observe)(struct task_evaluator *evaluator, struct example example,
-                    const struct batch *batch, size_t place);
-    /* Adds to `metrics`, which has eval_loss already, unless that is null. Frees the state. */
-    void (*end)(struct task_evaluator *evaluator, json_t *metrics);
-};
+#include "batch/task_kind.h"
 
 /* packing.c: for language models, whose rows are only pieces of one stream of tokens. A piece's
  * first extra says whether it is an example already. */

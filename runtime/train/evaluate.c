@@ -33,8 +33,8 @@ bool run_forward(struct session *session, const struct examples *examples, size_
     size_t share = batch->microbatch_count / (cluster ? cluster->size : 1);
     const struct feed *own = batch->microbatches + (cluster ? cluster->rank * share : 0);
     for (size_t i = 0; i < share; i++)
-        if (own[i].counts[GINC_EXAMPLES])
-            device->ops->forward(device, &own[i]);
+        if (own[i].examples)
+            run_entry(device, batch->entry, &own[i]);
     if (!ranks_agree(cluster, device->ops->finish(device, &session->error), &session->error))
         return false;
     if (cluster)
@@ -44,13 +44,13 @@ bool run_forward(struct session *session, const struct examples *examples, size_
 }
 
 bool evaluate_examples(struct session *session, const struct examples *examples, size_t count,
-                       struct task_evaluator *evaluator, struct loss_sums *sums) {
+                       struct task_evaluator *evaluator) {
     size_t size = session->program->settings.eval_batch_size;
     for (size_t first = 0; first < count; first += size) {
         size_t taken = count - first < size ? count - first : size;
         if (stop_signal() || !run_forward(session, examples, first, taken))
             return false;
-        add_losses(sums, session->eval_batch);
+        batch_add_loss(session->eval_batch);
         for (size_t i = 0; i < taken; i++)
             evaluator->task->kind->observe(evaluator, example_at(examples, first + i),
                                            session->eval_batch, i);
@@ -60,18 +60,18 @@ bool evaluate_examples(struct session *session, const struct examples *examples,
 
 static json_t *evaluate_set(struct session *session, const struct examples *examples) {
     const struct ginc_settings *settings = &session->program->settings;
-    const struct ginc_task *task = &session->program->task;
+    const struct ginc_task *task = program_task(session->program);
     size_t count = examples->starts.count,
            most = settings->max_eval_batches * settings->eval_batch_size;
     count = most && most < count ? most : count;
 
     struct task_evaluator evaluator = {task, session->maker.tokenizer,
                                        .state = task->kind->begin(task)};
-    struct loss_sums sums = {0};
+    batch_reset_loss(session->eval_batch);
     json_t *metrics = NULL;
-    if (evaluate_examples(session, examples, count, &evaluator, &sums))
-        metrics =
-            json_pack("{sf sI}", "eval_loss", mean_loss(&sums), "eval_examples", (json_int_t)count);
+    if (evaluate_examples(session, examples, count, &evaluator))
+        metrics = json_pack("{sf sI}", "eval_loss", batch_mean_loss(session->eval_batch),
+                            "eval_examples", (json_int_t)count);
     task->kind->end(&evaluator, metrics);
     return metrics;
 }
@@ -109,7 +109,7 @@ static bool print_metrics(struct session *session, const struct eval_sets *sets)
     send_weights(session);
     json_t *metrics = evaluate(session, sets);
     if (metrics && stderr_is_terminal())
-        print_metrics_table(&session->program->task, metrics);
+        print_metrics_table(program_task(session->program), metrics);
     return metrics && print_json(session, metrics);
 }
 

@@ -53,13 +53,12 @@ static void print_table(FILE *out, const struct profile *profile, bool by_kernel
     free(rows.items);
 }
 
-static void print_waits(FILE *out, const struct ginc_program *program, const char *name,
-                        const struct ginc_entry *entry) {
-    uint32_t *hazards = find_hazards(program, entry);
+static void print_waits(FILE *out, const struct device *device, const struct ginc_entry *entry) {
+    uint32_t *hazards = find_hazards(device->program, entry, changes_weights(device, entry));
     size_t waits = 0;
     for (size_t i = 0; i < entry->call_count; i++)
         waits += hazards[i] & 1;
-    fprintf(out, "The %s has %zu calls, of which %zu must wait for the one before.\n", name,
+    fprintf(out, "The %s has %zu calls, of which %zu must wait for the one before.\n", entry->name,
             entry->call_count, waits);
     free(hazards);
 }
@@ -67,8 +66,8 @@ static void print_waits(FILE *out, const struct ginc_program *program, const cha
 static void write_tables(FILE *out, const struct session *session) {
     print_table(out, &session->profile, true, SIZE_MAX);
     print_table(out, &session->profile, false, SIZE_MAX);
-    print_waits(out, session->program, "gradient", &session->program->gradient);
-    print_waits(out, session->program, "update", &session->program->update);
+    print_waits(out, session->device, session->device->entries.gradient);
+    print_waits(out, session->device, session->device->entries.update);
 }
 
 /* Chrome's trace format, in whole nanoseconds so that no two events overlap. */
@@ -101,15 +100,15 @@ static void add_edge(FILE *out, size_t *writers, ginc_id id, size_t call) {
 /* A tensor's first call is the one that writes it. Tensors' names are ginc's own, and plain. */
 static void write_graph(FILE *out, const struct session *session) {
     const struct ginc_program *program = session->program;
+    const struct ginc_entry *gradient = session->device->entries.gradient;
     size_t *writers = allocate(program->tensor_count, sizeof *writers);
     fputs("digraph gradient {\n  node [shape=box];\n", out);
-    for (size_t number = 1; number <= program->gradient.call_count; number++) {
-        const struct ginc_call *call = &program->gradient.calls[number - 1];
+    for (size_t number = 1; number <= gradient->call_count; number++) {
+        const struct ginc_call *call = &gradient->calls[number - 1];
         fprintf(out, "  call%zu [label=\"%s\\n%s\"];\n", number,
                 program->tensors[call_result(call)].name, call->kernel->name);
-        for (size_t i = 0; i < GINC_MAX_OPERANDS + GINC_MAX_LOOP_ARGS; i++) {
-            ginc_id id =
-                i < GINC_MAX_OPERANDS ? call->operands[i] : call->loop_args[i - GINC_MAX_OPERANDS];
+        for (size_t i = 0; i < CALL_ARGUMENTS; i++) {
+            ginc_id id = call_argument(call, i);
             if (program->tensors[id].place == GINC_SCRATCH)
                 add_edge(out, writers, id, number);
         }

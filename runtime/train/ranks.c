@@ -6,8 +6,8 @@
 #include "support/signals.h"
 #include "train/manifest.h"
 
+#include <limits.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -20,20 +20,6 @@ struct order {
 
 bool is_follower(const struct session *session) {
     return session->cluster && session->cluster->rank > 0;
-}
-
-bool ranks_agree(struct cluster *cluster, bool ok, struct error *error) {
-    if (!cluster)
-        return ok;
-    int news[] = {ok ? 0 : (int)(cluster->size - cluster->rank), stop_signal()};
-    cluster->ops->largest(news, 2);
-    if (news[1] && !stop_signal())
-        raise(news[1]);
-    if (!news[0])
-        return true;
-    size_t first_failed = cluster->size - (size_t)news[0];
-    cluster->ops->broadcast(error, sizeof *error, first_failed);
-    return first_failed && fail(error, "rank %zu: %s", first_failed, error->text);
 }
 
 /* Frees `text`. */
@@ -49,15 +35,32 @@ static bool check_same_as_rank_0(struct session *session, char *text, const char
 /* The processor's level is left out, since it changes no result. */
 static char *describe_program(const struct session *session) {
     const struct ginc_program *program = session->program;
+    const struct ginc_entry *gradient = find_entry_points(program).gradient;
     return format_string("%s %s %d %zu %zu %s %s %s", session->options.command,
                          program->ginc_version, program->settings.check_every_result,
-                         program->gradient.call_count, program->gradient_bytes, program->config,
-                         program->model_config, program->tokenizer.json);
+                         gradient ? gradient->call_count : 0, program->gradient_bytes,
+                         program->config, program->model_config, program->tokenizer.json);
 }
 
 static size_t launched_count(const char *variable) {
     const char *value = getenv(variable);
     return value ? strtoul(value, NULL, 10) : 0;
+}
+
+/* Ranks exchange each output of a whole batch in one message. */
+static bool check_output_sizes(struct session *session) {
+    const struct ginc_program *program = session->program;
+    for (size_t e = 0; e < program->entry_count; e++) {
+        const struct ginc_entry *entry = &program->entries[e];
+        for (size_t i = 0; i < entry->write_count; i++) {
+            const struct ginc_port *port = &program->outputs[entry->writes[i].output];
+            size_t rows = program->settings.num_microbatches * entry->regions[port->dim].max_rows;
+            if (rows * port->cols > INT_MAX)
+                return fail(&session->error, "'%s' is past MPI's limit of 2^31 elements",
+                            port->name);
+        }
+    }
+    return true;
 }
 
 static bool check_launch(struct session *session, size_t launched, bool is_shared) {
@@ -75,9 +78,10 @@ static bool check_launch(struct session *session, size_t launched, bool is_share
         return fail(&session->error,
                     "%zu ranks of %zu GPUs do not divide train.num_microbatches, which is %zu",
                     ranks, gpus, parts);
-    return parts % ranks == 0 ||
-           fail(&session->error, "%zu ranks do not divide train.num_microbatches, which is %zu",
-                ranks, parts);
+    if (parts % ranks)
+        return fail(&session->error, "%zu ranks do not divide train.num_microbatches, which is %zu",
+                    ranks, parts);
+    return check_output_sizes(session);
 }
 
 /* Unless told otherwise, mpirun binds each of one or two ranks to a single core, which suits a
@@ -170,10 +174,8 @@ void announce_forward(struct session *session, const struct examples *examples, 
 
 void send_weights(struct session *session) {
     announce(session, (struct order){SEND_WEIGHTS});
-    if (session->cluster)
-        session->cluster->ops->broadcast(
-            session->device->ops->memory(session->device, GINC_WEIGHTS),
-            session->program->weight_bytes, 0);
+    for (size_t i = 0; session->cluster && i < session->program->weight_count; i++)
+        broadcast_tensor(session->cluster, session->device, session->program->weights[i].value);
 }
 
 void complete_weights(struct session *session) {
@@ -182,48 +184,53 @@ void complete_weights(struct session *session) {
         session->cluster->ops->gather_weights(session->cluster);
 }
 
-void gather_state(struct session *session, ginc_id id, float *whole) {
+bool gather_state(struct session *session, ginc_id id, float *whole) {
     announce(session, (struct order){GATHER_STATE, id});
-    session->cluster->ops->gather_state(session->cluster, id, whole);
+    return session->cluster->ops->gather_state(session->cluster, id, whole, &session->error);
 }
 
-void send_state(struct session *session, ginc_id id, float *whole) {
+void send_state(struct session *session, ginc_id id, const float *whole) {
     announce(session, (struct order){SEND_STATE, id});
     session->cluster->ops->scatter_state(session->cluster, id, whole);
 }
 
 /* Whatever fails here fails on rank 0 too, which says so. */
 static void run_order(struct session *session, struct trainer *trainer, struct order order) {
-    if (order.kind == STEP)
+    switch (order.kind) {
+    case STEP:
         take_step(trainer, order.number, &session->error);
-    else if (order.kind == FORWARD)
+        break;
+    case FORWARD:
         run_forward(session, &session->shared_sets->examples[order.number], order.first,
                     order.count);
-    else if (order.kind == SEND_WEIGHTS)
+        break;
+    case SEND_WEIGHTS:
         send_weights(session);
-    else if (order.kind == COMPLETE_WEIGHTS)
+        break;
+    case COMPLETE_WEIGHTS:
         complete_weights(session);
-    else
-        (order.kind == GATHER_STATE ? gather_state : send_state)(session, (ginc_id)order.number,
-                                                                 NULL);
+        break;
+    case GATHER_STATE:
+        gather_state(session, (ginc_id)order.number, NULL);
+        break;
+    case SEND_STATE:
+        send_state(session, (ginc_id)order.number, NULL);
+        break;
+    case LEAVE:
+        break;
+    }
 }
 
-bool follow_rank_0(struct session *session, const struct examples *examples) {
-    struct trainer trainer = {0};
-    if (examples) {
-        trainer = trainer_create(session->device, examples, session->maker.tokenizer);
-        trainer.cluster = session->cluster;
+bool follow_rank_0(struct session *session, struct trainer *trainer) {
+    if (trainer)
         catch_stop_signals();
-    }
     session->options.profiles = false;
     session->device->profile = NULL;
-    for (struct order order;; run_order(session, &trainer, order)) {
+    struct order order;
+    do {
         session->cluster->ops->broadcast(&order, sizeof order, 0);
-        if (order.kind == LEAVE)
-            break;
-    }
-    if (examples)
-        trainer_destroy(&trainer);
+        run_order(session, trainer, order);
+    } while (order.kind != LEAVE);
     return true;
 }
 

@@ -16,11 +16,8 @@ bool is_follower(const struct session *session);
  * to train. False if any has failed, or if their data differ. */
 bool check_ranks_ready(struct session *session, bool ok, const struct examples *examples,
                        const struct eval_sets *sets);
-/* What the other ranks do then, until rank 0 leaves. */
-bool follow_rank_0(struct session *session, const struct examples *examples);
-
-/* All ranks call it together. If any has failed, all get its error; a stop signal spreads too. */
-bool ranks_agree(struct cluster *cluster, bool ok, struct error *error);
+/* What the other ranks do then, until rank 0 leaves. `trainer` is null unless they are to train. */
+bool follow_rank_0(struct session *session, struct trainer *trainer);
 
 /* Rank 0 calls these two just before it takes a step or runs a batch itself. */
 void announce_step(struct session *session, size_t updates_done);
@@ -31,5 +28,5 @@ void send_weights(struct session *session);
 /* Brings the weights up to date, wherever they are owned. */
 void complete_weights(struct session *session);
 /* These move one tensor of the optimizer's state into, or out of, `whole`. Only with a cluster. */
-void gather_state(struct session *session, ginc_id id, float *whole);
-void send_state(struct session *session, ginc_id id, float *whole);
+bool gather_state(struct session *session, ginc_id id, float *whole);
+void send_state(struct session *session, ginc_id id, const float *whole);

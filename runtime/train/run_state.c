@@ -23,40 +23,43 @@ void run_state_free(struct run_state *state) {
     json_decref(state->log_mark);
 }
 
-static tensor_list list_weights(const struct session *session) {
-    tensor_list list = {0};
-    for (size_t i = 0; i < session->program->weight_count; i++)
-        APPEND(list, stored_weight(session, &session->program->weights[i]));
-    return list;
+static bool fetch_weight(void *context, size_t index, size_t first, size_t end, float *to,
+                         struct error *error) {
+    struct device *device = context;
+    return device->ops->read(device, device->program->weights[index].value,
+                             (struct row_range){first, end}, to, error);
 }
 
-static bool write_weights(const struct session *session, const char *folder, struct error *error) {
-    tensor_list list = list_weights(session);
-    bool ok = safetensors_write(folder, "model.safetensors", list.items, list.count, error);
+static bool write_weights(struct session *session, const char *folder) {
+    tensor_list list = {0};
+    for (size_t i = 0; i < session->program->weight_count; i++)
+        APPEND(list, stored_weight(session->program, &session->program->weights[i]));
+    bool ok =
+        safetensors_write(folder, "model.safetensors", list.items, list.count,
+                          (struct tensor_source){fetch_weight, session->device}, &session->error);
     free(list.items);
     return ok;
 }
 
 static bool read_weights(const struct session *session, const char *folder, struct error *error) {
+    const struct ginc_program *program = session->program;
     struct safetensors file;
     if (!safetensors_open(&file, folder, "model.safetensors", error))
         return false;
-    tensor_list list = list_weights(session);
     bool ok = true;
-    for (size_t i = 0; ok && i < list.count; i++)
-        ok = safetensors_read(&file, &list.items[i], error);
+    for (size_t i = 0; ok && i < program->weight_count; i++) {
+        struct named_tensor stored = stored_weight(program, &program->weights[i]);
+        ok = load_tensor(session->device, program->weights[i].value, &file, &stored, error);
+    }
     safetensors_close(&file);
-    free(list.items);
     return ok;
 }
 
-/* In a cluster the optimizer's state may be spread out, so it passes through one buffer, a tensor
- * at a time. */
 struct optimizer_state {
     struct session *session;
     tensor_list tensors;
     ARRAY(ginc_id) ids;
-    float *buffer;
+    float *whole; /* only in a cluster, where a tensor may be spread over the ranks */
 };
 
 static struct optimizer_state list_optimizer_state(struct session *session) {
@@ -68,49 +71,57 @@ static struct optimizer_state list_optimizer_state(struct session *session) {
         if (tensor->place != GINC_STATE)
             continue;
         APPEND(state.ids, id);
-        APPEND(state.tensors,
-               (struct named_tensor){tensor->name, tensor->rows, tensor->cols,
-                                     .data = session->device->ops->locate(session->device, id, 0)});
+        APPEND(state.tensors, (struct named_tensor){.name = tensor->name,
+                                                    .rows = tensor->rows,
+                                                    .cols = tensor->cols});
         largest = tensor->rows * tensor->cols > largest ? tensor->rows * tensor->cols : largest;
     }
-    state.buffer = session->cluster ? allocate(largest, sizeof(float)) : NULL;
-    for (size_t i = 0; state.buffer && i < state.tensors.count; i++)
-        state.tensors.items[i].data = state.buffer;
+    state.whole = session->cluster ? allocate(largest, sizeof(float)) : NULL;
     return state;
 }
 
 static void free_optimizer_state(struct optimizer_state *state) {
     free(state->tensors.items);
     free(state->ids.items);
-    free(state->buffer);
+    free(state->whole);
 }
 
-static float *fetch_state(void *context, size_t index) {
+static bool fetch_state(void *context, size_t index, size_t first, size_t end, float *to,
+                        struct error *error) {
     const struct optimizer_state *state = context;
-    if (state->buffer)
-        gather_state(state->session, state->ids.items[index], state->buffer);
-    return state->tensors.items[index].data;
+    struct device *device = state->session->device;
+    ginc_id id = state->ids.items[index];
+    if (!state->whole)
+        return device->ops->read(device, id, (struct row_range){first, end}, to, error);
+    if (first == 0 && !gather_state(state->session, id, state->whole))
+        return false;
+    size_t cols = state->tensors.items[index].cols;
+    memcpy(to, state->whole + first * cols, (end - first) * cols * sizeof(float));
+    return true;
 }
 
 static bool write_optimizer_state(struct session *session, const char *folder) {
     struct optimizer_state state = list_optimizer_state(session);
-    bool ok = safetensors_write_from(folder, "optimizer.safetensors", state.tensors.items,
-                                     state.tensors.count,
-                                     (struct tensor_source){fetch_state, &state}, &session->error);
+    bool ok =
+        safetensors_write(folder, "optimizer.safetensors", state.tensors.items, state.tensors.count,
+                          (struct tensor_source){fetch_state, &state}, &session->error);
     free_optimizer_state(&state);
     return ok;
 }
 
 static bool read_optimizer_state(struct session *session, const char *folder) {
+    struct error *error = &session->error;
     struct safetensors file;
-    if (!safetensors_open(&file, folder, "optimizer.safetensors", &session->error))
+    if (!safetensors_open(&file, folder, "optimizer.safetensors", error))
         return false;
     struct optimizer_state state = list_optimizer_state(session);
     bool ok = true;
     for (size_t i = 0; ok && i < state.tensors.count; i++) {
-        ok = safetensors_read(&file, &state.tensors.items[i], &session->error);
-        if (ok && state.buffer)
-            send_state(session, state.ids.items[i], state.buffer);
+        const struct named_tensor *stored = &state.tensors.items[i];
+        ok = state.whole ? safetensors_read(&file, stored, 0, stored->rows, state.whole, error)
+                         : load_tensor(session->device, state.ids.items[i], &file, stored, error);
+        if (ok && state.whole)
+            send_state(session, state.ids.items[i], state.whole);
     }
     safetensors_close(&file);
     free_optimizer_state(&state);
@@ -171,8 +182,7 @@ struct saving {
 
 bool write_tensors(struct session *session, const char *folder) {
     complete_weights(session);
-    return write_weights(session, folder, &session->error) &&
-           write_optimizer_state(session, folder);
+    return write_weights(session, folder) && write_optimizer_state(session, folder);
 }
 
 static bool write_files(void *context, const char *folder, struct digest *weights) {

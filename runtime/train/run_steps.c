@@ -83,7 +83,7 @@ static bool advance(struct run *run) {
     state->rates_hash = hash_rate(state->rates_hash, run->trainer.learning_rate);
     state->awaits_evaluation = is_evaluation_due(run);
     run->is_saved = false;
-    progress_step(&run->progress, state->step, run->trainer.batch->counts[GINC_TOKENS],
+    progress_step(&run->progress, state->step, batch_token_count(run->trainer.batch),
                   run->trainer.loss);
     return log_loss(run, TO_LINES, settings->log_steps, &state->unlogged) &&
            log_loss(run, TO_EVENTS, settings->summary_steps, &state->unsummarized);

@@ -3,38 +3,110 @@
 #include "strategies/strategy.h"
 #include "support/random.h"
 #include "support/signals.h"
-#include "train/ranks.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
-struct trainer trainer_create(struct device *device, const struct examples *examples,
-                              const struct tokenizer *tokenizer) {
-    const struct ginc_settings *settings = &device->program->settings;
-    struct trainer trainer = {.device = device, .examples = examples};
-    trainer.loop_size =
-        settings->steps_per_loop && !settings->check_every_result ? settings->steps_per_loop : 1;
-    trainer.loop = allocate(trainer.loop_size, sizeof *trainer.loop);
-    for (size_t i = 0; i < trainer.loop_size; i++)
-        trainer.loop[i].batch = batch_create(device->program, &device->program->gradient, tokenizer,
-                                             settings->batch_size);
-    trainer.batch = trainer.loop->batch;
-    trainer.steps_per_epoch =
-        (examples->starts.count + settings->batch_size - 1) / settings->batch_size;
-    trainer.total_steps =
+static bool is_one_float(const struct ginc_port *port) {
+    return port->dim == GINC_FIXED && port->cols == 1 && port->dtype == GINC_F32;
+}
+
+static bool bind_update(struct step *step, const struct device *device, struct error *error) {
+    const struct ginc_program *program = device->program;
+    const struct ginc_entry *update = device->entries.update;
+    const struct {
+        const char *name;
+        float *value;
+    } inputs[] = {{"updates_done", &step->updates_done},
+                  {"warmup_steps", &step->warmup_steps},
+                  {"total_steps", &step->total_steps},
+                  {"gradient_norm", &step->gradient_norm}},
+      outputs[] = {{"learning_rate", &step->learning_rate}, {"loss_scale", &step->loss_scale}};
+    for (size_t i = 0; i < sizeof inputs / sizeof *inputs; i++) {
+        uint32_t index = program_input(program, inputs[i].name);
+        if (index == NOT_DECLARED)
+            continue;
+        if (!is_one_float(&program->inputs[index]))
+            return fail(error, "the input '%s' must be one float32", inputs[i].name);
+        step->update.inputs[index] = inputs[i].value;
+    }
+    for (size_t i = 0; i < sizeof outputs / sizeof *outputs; i++) {
+        uint32_t index = program_output(program, outputs[i].name);
+        if (!entry_result(update, index))
+            continue;
+        if (!is_one_float(&program->outputs[index]))
+            return fail(error, "the output '%s' must be one float32", outputs[i].name);
+        step->update.outputs[index] = outputs[i].value;
+    }
+    for (size_t i = 0; i < update->read_count; i++)
+        if (!step->update.inputs[update->reads[i]])
+            return fail(error, "'update' needs the input '%s', which nothing fills",
+                        program->inputs[update->reads[i]].name);
+    return true;
+}
+
+/* The calls up to the one whose loop sets the learning rate. They change nothing. 0 if none does.
+ */
+static size_t count_schedule_calls(const struct device *device) {
+    const struct ginc_entry *update = device->entries.update;
+    ginc_id rate = entry_result(update, program_output(device->program, "learning_rate"));
+    for (size_t c = 0; rate && c < update->call_count; c++)
+        for (size_t i = 0; i < GINC_MAX_LOOP_ARGS; i++)
+            if (update->calls[c].loop_args[i] == rate)
+                return c + 1;
+    return 0;
+}
+
+static void count_steps(struct trainer *trainer, const struct ginc_settings *settings) {
+    trainer->steps_per_epoch =
+        (trainer->examples->starts.count + settings->batch_size - 1) / settings->batch_size;
+    trainer->total_steps =
         settings->is_endless ? ENDLESS
         : settings->has_num_steps
             ? settings->num_steps
-            : (size_t)ceil(settings->num_epochs * (double)trainer.steps_per_epoch);
-    trainer.warmup_steps = settings->warmup_steps
-                               ? settings->warmup_steps
-                               : (size_t)ceil(settings->warmup_ratio * (double)trainer.total_steps);
-    return trainer;
+            : (size_t)ceil(settings->num_epochs * (double)trainer->steps_per_epoch);
+    trainer->warmup_steps =
+        settings->warmup_steps
+            ? settings->warmup_steps
+            : (size_t)ceil(settings->warmup_ratio * (double)trainer->total_steps);
 }
 
-void trainer_destroy(struct trainer *trainer) {
-    for (size_t i = 0; i < trainer->loop_size; i++)
-        batch_destroy(trainer->loop[i].batch);
+bool trainer_open(struct trainer *trainer, struct session *session,
+                  const struct examples *examples) {
+    const struct ginc_program *program = session->program;
+    const struct ginc_settings *settings = &program->settings;
+    struct error *error = &session->error;
+    *trainer = (struct trainer){.device = session->device,
+                                .examples = examples,
+                                .cluster = session->cluster,
+                                .schedule_calls = count_schedule_calls(session->device)};
+    if (!trainer->schedule_calls)
+        return fail(error, "cannot run this program: 'update' does not work out 'learning_rate'");
+    count_steps(trainer, settings);
+    trainer->loop_size =
+        settings->steps_per_loop && !settings->check_every_result ? settings->steps_per_loop : 1;
+    trainer->loop = allocate(trainer->loop_size, sizeof *trainer->loop);
+    for (struct step *step = trainer->loop; step < trainer->loop + trainer->loop_size; step++) {
+        *step = (struct step){.update = feed_create(program),
+                              .warmup_steps = (float)trainer->warmup_steps,
+                              .total_steps = (float)trainer->total_steps};
+        if (!bind_update(step, session->device, error))
+            return fail(error, "cannot run this program: %s", error->text);
+        step->batch = batch_create(program, session->maker.tokenizer, true, error);
+        if (!step->batch)
+            return false;
+    }
+    trainer->batch = trainer->loop->batch;
+    return true;
+}
+
+void trainer_close(struct trainer *trainer) {
+    for (size_t i = 0; i < trainer->loop_size; i++) {
+        if (trainer->loop[i].batch)
+            batch_destroy(trainer->loop[i].batch);
+        feed_destroy(&trainer->loop[i].update);
+    }
     free(trainer->loop);
 }
 
@@ -53,42 +125,40 @@ static void choose_batch(const struct trainer *trainer, struct batch *batch, siz
                derive_key(seed_key(program->settings.seed, FOR_EXAMPLES), updates_done));
 }
 
-static void prepare_update(const struct trainer *trainer, struct step *step, size_t updates_done) {
-    struct feed *feed = &step->update;
-    *feed = step->batch->microbatches[0];
-    step->scalars[0] = (float)updates_done;
-    step->scalars[1] = (float)trainer->warmup_steps;
-    step->scalars[2] = (float)trainer->total_steps;
-    feed->inputs[GINC_UPDATES_DONE] = &step->scalars[0];
-    feed->inputs[GINC_WARMUP_STEPS] = &step->scalars[1];
-    feed->inputs[GINC_TOTAL_STEPS] = &step->scalars[2];
-    feed->inputs[GINC_GRADIENT_NORM] = &step->gradient_norm;
-    feed->outputs[GINC_LEARNING_RATE] = &step->learning_rate;
-    feed->outputs[GINC_LOSS_SCALE] = &step->loss_scale;
+/* Of the batch, an update needs only the rows that sparse gradients have. */
+static void prepare_update(struct step *step, size_t updates_done) {
+    const struct feed *first = step->batch->microbatches;
+    memcpy(step->update.counts, first->counts, step->batch->program->dim_count * sizeof(size_t));
+    step->update.distinct_tokens = first->distinct_tokens;
+    step->update.distinct_count = first->distinct_count;
+    step->updates_done = (float)updates_done;
 }
 
-float learning_rate_at(const struct trainer *trainer, size_t updates_done) {
-    struct step step = {trainer->batch, .learning_rate = NAN};
-    struct error ignored;
-    prepare_update(trainer, &step, updates_done);
-    trainer->device->ops->schedule(trainer->device, &step.update);
-    trainer->device->ops->finish(trainer->device, &ignored);
-    return step.learning_rate;
+float learning_rate_at(struct trainer *trainer, size_t updates_done) {
+    struct device *device = trainer->device;
+    struct step *step = trainer->loop;
+    struct error reported_later;
+    step->learning_rate = NAN;
+    prepare_update(step, updates_done);
+    device->ops->run(device, device->entries.update, &step->update,
+                     (struct run_part){.end_call = trainer->schedule_calls});
+    device->ops->finish(device, &reported_later);
+    return step->learning_rate;
 }
 
 static void queue_step(const struct trainer *trainer, struct step *step, size_t updates_done) {
     struct device *device = trainer->device;
     choose_batch(trainer, step->batch, updates_done);
-    prepare_update(trainer, step, updates_done);
+    prepare_update(step, updates_done);
     if (trainer->cluster)
         trainer->cluster->ops->gradient(trainer->cluster, step->batch->microbatches);
     else
         device->program->strategy->gradient(device, step->batch->microbatches);
     device->ops->gradient_norm(device, &step->update, &step->gradient_norm);
-    device->ops->update(device, &step->update);
+    run_entry(device, device->entries.update, &step->update);
 }
 
-/* Ranks meet at every step, so a cluster's loops are of one. */
+/* Ranks must agree after every step, so in a cluster a loop is one step. */
 static bool take_loop(struct trainer *trainer, size_t updates_done, struct error *error) {
     trainer->taken = trainer->reported = 0;
     do
@@ -108,9 +178,10 @@ bool take_step(struct trainer *trainer, size_t updates_done, struct error *error
     if (!is_device_ahead(trainer) && !take_loop(trainer, updates_done, error))
         return false;
     const struct step *step = &trainer->loop[trainer->reported++];
-    struct loss_sums sums = {0};
-    add_losses(&sums, trainer->batch = step->batch);
-    trainer->loss = (float)mean_loss(&sums);
+    trainer->batch = step->batch;
+    batch_reset_loss(step->batch);
+    batch_add_loss(step->batch);
+    trainer->loss = (float)batch_mean_loss(step->batch);
     trainer->learning_rate = step->learning_rate;
     trainer->loss_scale = step->loss_scale;
     trainer->gradient_norm = step->gradient_norm / (step->loss_scale ? step->loss_scale : 1);

@@ -112,15 +112,14 @@ static json_t *run_in_folder(struct run *run) {
     return read_json_file(run->folder.path, "results.json", &session->error);
 }
 
-static bool train_on(struct run *run, const struct examples *examples) {
+static bool lead_run(struct run *run) {
     struct session *session = run->session;
-    run->trainer = trainer_create(session->device, examples, session->maker.tokenizer);
-    run->trainer.cluster = session->cluster;
+
     run->state.latest = json_object();
     json_t *results = run_in_folder(run);
     if (results && stderr_is_terminal()) {
         draw_loss_curve(&run->progress.curve);
-        print_metrics_table(&session->program->task, results);
+        print_metrics_table(program_task(session->program), results);
     }
     const char *fingerprint = json_string_value(json_object_get(results, "fingerprint"));
     if (fingerprint)
@@ -128,12 +127,13 @@ static bool train_on(struct run *run, const struct examples *examples) {
     run_state_free(&run->state);
     logs_close(&run->logs);
     run_folder_close(&run->folder);
-    trainer_destroy(&run->trainer);
+
     return results && print_json(session, results);
 }
 
 bool train(struct session *session) {
     const struct ginc_program *program = session->program;
+    const struct ginc_task *task = program_task(program);
     const struct ginc_dataset *data = &program->train_data;
     if (!data->path)
         return fail(&session->error, "there is nothing to train on: train.train_data is None");
@@ -142,12 +142,13 @@ bool train(struct session *session) {
     session->options.profiles |= program->settings.debug;
     /* All data is read before anything is written, so bad input leaves no trace. */
     bool ok = session_open(session, true) && load_examples(session, data, &examples) &&
-              (!program->task.kind->check_training_set ||
-               program->task.kind->check_training_set(&program->task, &examples, data->path,
-                                                      &session->error)) &&
-              load_eval_sets(session, &run.eval_sets);
+              (!task->kind->check_training_set ||
+               task->kind->check_training_set(task, &examples, data->path, &session->error)) &&
+              load_eval_sets(session, &run.eval_sets) &&
+              trainer_open(&run.trainer, session, &examples);
     ok = check_ranks_ready(session, ok, &examples, &run.eval_sets) &&
-         (is_follower(session) ? follow_rank_0(session, &examples) : train_on(&run, &examples));
+         (is_follower(session) ? follow_rank_0(session, &run.trainer) : lead_run(&run));
+    trainer_close(&run.trainer);
     eval_sets_free(&run.eval_sets);
     examples_free(&examples);
     return ok;

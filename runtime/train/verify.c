@@ -13,7 +13,7 @@
 
 struct replay {
     struct session *session;
-    struct trainer trainer;
+    struct trainer *trainer;
     struct progress progress;
     json_t *manifest; /* the run's; null if it has none */
     size_t step;
@@ -28,7 +28,7 @@ static bool check_same_run(struct replay *replay) {
     if (!path_exists(run, "manifest.json"))
         return true;
     replay->manifest = read_json_file(run, "manifest.json", &session->error);
-    json_t *own = replay->manifest ? make_manifest(session, replay->trainer.total_steps) : NULL;
+    json_t *own = replay->manifest ? make_manifest(session, replay->trainer->total_steps) : NULL;
     enum run_match match = own ? compare_manifests(session, replay->manifest, own) : OTHER_RUN;
     json_decref(own);
     if (match == LONGER_RUN)
@@ -52,14 +52,14 @@ static bool restore(struct replay *replay) {
 
 static bool advance_to(struct replay *replay, size_t step) {
     struct session *session = replay->session;
-    struct trainer *trainer = &replay->trainer;
+    struct trainer *trainer = replay->trainer;
     while (replay->step < step) {
         if (stop_signal())
             return fail(&session->error, "stopped at step %zu, before the end", replay->step);
         announce_step(session, replay->step);
         if (!take_step(trainer, replay->step++, &session->error))
             return false;
-        progress_step(&replay->progress, replay->step, trainer->batch->counts[GINC_TOKENS],
+        progress_step(&replay->progress, replay->step, batch_token_count(trainer->batch),
                       trainer->loss);
         if (replay->step % session->program->settings.log_steps == 0)
             progress_log(&replay->progress, replay->step, replay->progress.loss);
@@ -153,18 +153,14 @@ static bool replay_claims(struct replay *replay, const claim_list *claims) {
     return ok;
 }
 
-static bool lead_replay(struct session *session, const struct examples *examples) {
-    struct replay replay = {session,
-                            trainer_create(session->device, examples, session->maker.tokenizer),
-                            .hashed_step = SIZE_MAX};
-    replay.trainer.cluster = session->cluster;
+static bool lead_replay(struct session *session, struct trainer *trainer) {
+    struct replay replay = {.session = session, .trainer = trainer, .hashed_step = SIZE_MAX};
     claim_list claims = {0};
-    bool ok = check_same_run(&replay) &&
-              read_claims(session, replay.trainer.total_steps, &claims) && restore(&replay) &&
-              replay_claims(&replay, &claims);
+    bool ok = check_same_run(&replay) && read_claims(session, trainer->total_steps, &claims) &&
+              restore(&replay) && replay_claims(&replay, &claims);
     free(claims.items);
     json_decref(replay.manifest);
-    trainer_destroy(&replay.trainer);
+
     return ok;
 }
 
@@ -174,9 +170,12 @@ bool verify_command(struct session *session) {
         return fail(&session->error, "there is nothing to replay: train.train_data is None");
     struct examples examples = {0};
     static const struct eval_sets no_sets; /* evaluation changes no weight */
-    bool ok = session_open(session, true) && load_examples(session, data, &examples);
+    struct trainer trainer = {0};
+    bool ok = session_open(session, true) && load_examples(session, data, &examples) &&
+              trainer_open(&trainer, session, &examples);
     ok = check_ranks_ready(session, ok, &examples, &no_sets) &&
-         (is_follower(session) ? follow_rank_0 : lead_replay)(session, &examples);
+         (is_follower(session) ? follow_rank_0 : lead_replay)(session, &trainer);
+    trainer_close(&trainer);
     examples_free(&examples);
     return ok;
 }

@@ -21,12 +21,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     };
     struct ginc_dataset dataset = {.path = as_file(data, size)};
     for (size_t i = 0; i < sizeof tasks / sizeof tasks[0]; i++) {
-        struct ginc_program program = {
-            .settings = {.max_length = 8}, .task = tasks[i], .tokenizer = {tokenizer, "{}"}};
+        struct ginc_program program = {.settings = {.max_length = 8},
+                                       .tokenizer = {tokenizer, "{}"}};
         struct example_maker maker;
         struct examples examples = {0};
         struct error error;
-        if (!example_maker_open(&maker, &program, &error))
+        if (!example_maker_open(&maker, &program, &tasks[i], &error))
             abort();
         maker.purpose = size % 2 ? FOR_TRAINING : FOR_EVALUATION;
         bool ok = read_examples(&maker, &dataset, NULL, 1, &examples, &error);

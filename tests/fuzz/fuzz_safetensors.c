@@ -15,14 +15,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         size_t rows = is_vector ? 1 : (size_t)json_integer_value(json_array_get(shape, 0));
         size_t cols = (size_t)json_integer_value(json_array_get(shape, !is_vector));
         uint32_t parts = cols % 3 ? 0 : 3;
-        struct named_tensor tensor = {name,          rows, parts ? cols / 3 : cols, is_vector, NULL,
-                                      parts ? 2 : 0, parts};
+        struct named_tensor tensor = {.name = name,
+                                      .rows = rows,
+                                      .cols = parts ? cols / 3 : cols,
+                                      .is_vector = is_vector,
+                                      .part = parts ? 2 : 0,
+                                      .parts = parts};
         if (!safetensors_check(&file, &tensor, &error))
             continue;
-        tensor.data = allocate(rows * tensor.cols, sizeof(float));
-        if (!safetensors_read(&file, &tensor, &error))
+        float *values = allocate(rows * tensor.cols, sizeof(float));
+        if (!safetensors_read(&file, &tensor, 0, rows / 2, values, &error) ||
+            !safetensors_read(&file, &tensor, rows / 2, rows, values + rows / 2 * tensor.cols,
+                              &error))
             abort();
-        free(tensor.data);
+        free(values);
     }
     safetensors_close(&file);
     return 0;

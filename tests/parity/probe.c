@@ -9,48 +9,65 @@
 #include <stdlib.h>
 #include <string.h>
 
+struct gradients {
+    struct device *device;
+    const struct feed *feed;
+};
+
+/* A sparse gradient is written as the dense one that it stands for. */
+static bool fetch_gradient(void *context, size_t index, size_t first, size_t end, float *to,
+                           struct error *error) {
+    struct device *device = ((struct gradients *)context)->device;
+    const struct feed *feed = ((struct gradients *)context)->feed;
+    const struct ginc_weight *weight = &device->program->weights[index];
+    size_t cols = device->program->tensors[weight->value].cols;
+    memset(to, 0, (end - first) * cols * sizeof(float));
+    if (!has_sparse_gradient(device->program, weight))
+        return !weight->gradient || device->ops->read(device, weight->gradient,
+                                                      (struct row_range){first, end}, to, error);
+    bool ok = true;
+    for (size_t i = 0; ok && i < feed->distinct_count; i++) {
+        size_t row = (size_t)feed->distinct_tokens[i];
+        if (row >= first && row < end)
+            ok = device->ops->read(device, weight->gradient, (struct row_range){i, i + 1},
+                                   to + (row - first) * cols, error);
+    }
+    return ok;
+}
+
 static bool write_gradients(struct session *session, const struct batch *batch, size_t step) {
     const struct ginc_program *program = session->program;
-    const char *memory = session->device->ops->memory(session->device, GINC_GRADIENTS);
     struct named_tensor *list = allocate(program->weight_count, sizeof *list);
-    for (size_t i = 0; i < program->weight_count; i++) {
-        const struct ginc_tensor *value = &program->tensors[program->weights[i].value];
-        const struct ginc_tensor *gradient = &program->tensors[program->weights[i].gradient];
-        size_t row_bytes = value->cols * sizeof(float);
-        bool is_list = gradient->count == GINC_DISTINCT_TOKENS;
-        size_t rows = is_list ? batch->microbatches[0].counts[GINC_DISTINCT_TOKENS] : value->rows;
-        list[i] = stored_weight(session, &program->weights[i]);
-        list[i].data = allocate(value->rows, row_bytes);
-        for (size_t r = 0; program->weights[i].gradient && r < rows; r++)
-            memcpy(list[i].data + (is_list ? (size_t)batch->distinct_tokens[r] : r) * value->cols,
-                   memory + gradient->offset + r * row_bytes, row_bytes);
-    }
+    for (size_t i = 0; i < program->weight_count; i++)
+        list[i] = stored_weight(program, &program->weights[i]);
     char name[64];
     snprintf(name, sizeof name, "gradients-%zu.safetensors", step);
-    bool ok = safetensors_write(NULL, name, list, program->weight_count, &session->error);
-    for (size_t i = 0; i < program->weight_count; i++)
-        free(list[i].data);
+    struct gradients gradients = {session->device, batch->microbatches};
+    bool ok =
+        safetensors_write(NULL, name, list, program->weight_count,
+                          (struct tensor_source){fetch_gradient, &gradients}, &session->error);
     free(list);
     return ok;
 }
 
 static json_t *list_examples(const struct batch *batch) {
+    const struct task_ports *ports = ports_of(batch);
+    const struct token_stream *text = ports->text;
     json_t *examples = json_array();
-    int32_t *const *columns = (int32_t *const *)batch->columns;
-    for (size_t e = 0; e < batch->counts[GINC_EXAMPLES]; e++) {
+    for (size_t e = 0; e < batch->examples->count; e++) {
         json_t *ids = json_array(), *types = json_array(), *scored = json_array();
-        for (size_t t = batch->starts[e][GINC_TOKENS]; t < batch->starts[e + 1][GINC_TOKENS]; t++) {
-            json_array_append_new(ids, json_integer(columns[GINC_TOKEN_IDS][t]));
-            json_array_append_new(types, json_integer(columns[GINC_TOKEN_TYPES][t]));
+        for (size_t t = text->tokens->starts[e]; t < text->tokens->starts[e + 1]; t++) {
+            json_array_append_new(ids, json_integer(text->ids->ints[t]));
+            json_array_append_new(types, json_integer(text->types->ints[t]));
         }
-        for (size_t s = batch->starts[e][GINC_SCORED]; s < batch->starts[e + 1][GINC_SCORED]; s++)
-            json_array_append_new(
-                scored,
-                json_pack("[ii]", columns[GINC_SCORED_TOKENS][s] - columns[GINC_FIRST_TOKENS][e],
-                          columns[GINC_SCORED_LABELS][s]));
-        json_array_append_new(examples,
-                              json_pack("{so so so si}", "ids", ids, "types", types, "scored",
-                                        scored, "label", columns[GINC_LABELS][e]));
+        for (size_t s = 0; ports->scored && s < rows_of_example(ports->scored, e); s++)
+            json_array_append_new(scored, json_pack("[ii]",
+                                                    ints_of_example(ports->scored_tokens, e)[s] -
+                                                        text->first->ints[e],
+                                                    ints_of_example(ports->scored_labels, e)[s]));
+        json_array_append_new(examples, json_pack("{so so so si}", "ids", ids, "types", types,
+                                                  "scored", scored, "label",
+                                                  ports->labels ? ports->labels->ints[e] : 0));
     }
     return examples;
 }
@@ -63,32 +80,33 @@ static bool probe_step(struct session *session, struct trainer *trainer, size_t 
         !take_step(trainer, step, &session->error))
         return false;
     json_t *logits = json_array();
-    const struct batch *batch = session->eval_batch;
-    for (const float *x = batch->outputs[GINC_LOGITS];
-         x && x < batch_output(batch, GINC_LOGITS, count); x++)
-        json_array_append_new(logits, json_real(*x));
+    const struct batch_column *output = ports_of(session->eval_batch)->logits;
+    for (size_t i = 0; output && i < output->dim->count * output->cols; i++)
+        json_array_append_new(logits, json_real(output->floats[i]));
     return print_json(session, json_pack("{so so sf}", "examples", list_examples(trainer->batch),
                                          "logits", logits, "loss", (double)trainer->loss)) &&
            write_gradients(session, trainer->batch, step);
 }
 
 int ginc_main(const struct ginc_program *program, int argc, char **argv) {
-    struct session session = {program, .options = {.model_dir = "run", .threads = 2}};
+    struct session session = {.options = {.model_dir = "run", .threads = 2}};
+    struct ginc_program *opened = program_open(program, &session.error);
     struct examples examples = {0};
+    struct trainer trainer = {0};
+    session.program = opened;
     bool ok =
-        argc == 2 && session_open(&session, true) &&
+        opened && argc == 2 && session_open(&session, true) &&
         (path_exists("run", "export") ? load_export(&session) : load_first_weights(&session)) &&
-        load_examples(&session, &program->train_data, &examples);
-    if (ok) {
-        struct trainer trainer = trainer_create(session.device, &examples, session.maker.tokenizer);
-        for (size_t step = 0; ok && step < strtoul(argv[1], NULL, 10); step++)
-            ok = probe_step(&session, &trainer, step);
-        ok = ok && export_model(&session, "after", false);
-        trainer_destroy(&trainer);
-    }
+        load_examples(&session, &opened->train_data, &examples) &&
+        trainer_open(&trainer, &session, &examples);
+    for (size_t step = 0; ok && step < strtoul(argv[1], NULL, 10); step++)
+        ok = probe_step(&session, &trainer, step);
+    ok = ok && export_model(&session, "after", false);
     if (!ok)
         say("%s", session.error.text);
+    trainer_close(&trainer);
     examples_free(&examples);
     session_close(&session);
+    free(opened);
     return !ok;
 }

@@ -61,14 +61,15 @@ TEST(each_task_runs_once_and_after_those_that_it_awaits) {
 }
 
 TEST(a_call_waits_for_what_it_reads_and_for_readers_of_what_it_overwrites) {
+    enum { TOKENS = 1, EXAMPLES };
     enum { WEIGHT = 1, X, A, B, OVER_X, OTHER_REGION };
     const struct ginc_tensor tensors[] = {
         [WEIGHT] = {"weight", GINC_WEIGHTS, 0, GINC_FIXED, 4, 4},
-        [X] = {"x", GINC_SCRATCH, 0, GINC_TOKENS, .cols = 4},
-        [A] = {"a", GINC_SCRATCH, 16, GINC_TOKENS, .cols = 4},
-        [B] = {"b", GINC_SCRATCH, 32, GINC_TOKENS, .cols = 4},
-        [OVER_X] = {"over_x", GINC_SCRATCH, 12, GINC_TOKENS, .cols = 1},
-        [OTHER_REGION] = {"other_region", GINC_SCRATCH, 0, GINC_EXAMPLES, .cols = 4},
+        [X] = {"x", GINC_SCRATCH, 0, TOKENS, .cols = 4},
+        [A] = {"a", GINC_SCRATCH, 16, TOKENS, .cols = 4},
+        [B] = {"b", GINC_SCRATCH, 32, TOKENS, .cols = 4},
+        [OVER_X] = {"over_x", GINC_SCRATCH, 12, TOKENS, .cols = 1},
+        [OTHER_REGION] = {"other_region", GINC_SCRATCH, 0, EXAMPLES, .cols = 4},
     };
     const struct ginc_call calls[] = {
         {.operands = {X, WEIGHT}},
@@ -78,11 +79,11 @@ TEST(a_call_waits_for_what_it_reads_and_for_readers_of_what_it_overwrites) {
         {.loop_args = {OVER_X}},
     };
     struct ginc_entry entry = {calls, COUNT_OF(calls)};
-    struct ginc_program program = {tensors, COUNT_OF(tensors), .gradient = entry, .update = entry};
-    uint32_t *found = find_hazards(&program, &program.gradient);
+    struct ginc_program program = {tensors, COUNT_OF(tensors)};
+    uint32_t *found = find_hazards(&program, &entry, false);
     assert_memory_equal(found, ((uint32_t[]){0, 1, 2, 0, 2 | 4 | 8}), sizeof(uint32_t[5]));
     free(found);
-    found = find_hazards(&program, &program.update); /* where weights change */
+    found = find_hazards(&program, &entry, true);
     assert_int_equal(found[3], 2 | 4);
     free(found);
 }

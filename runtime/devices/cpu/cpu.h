@@ -9,13 +9,16 @@
 
 struct cpu;
 
+/* A piece of queued work. Every worker calls `run`, which reads the members that concern it. */
 struct request {
     void (*run)(struct cpu *cpu, struct worker *worker, const struct request *request);
+    const struct ginc_entry *entry;
     const struct feed *feed;
-    size_t slot, other_slot;
-    size_t first, end; /* calls, or floats */
+    struct run_part part;
+    size_t other_slot;
     float *sum;
     const float *term;
+    size_t count;
     float *norm;
     const char *name; /* for the profile; null for a walk, which records its own calls */
 };
@@ -25,8 +28,9 @@ struct cpu {
     struct team *team;
     ARRAY(struct request) queue;
     struct lazy_rows **lazy_tables; /* by call of the update; mostly null */
-    bool has_waiting_rows;
-    uint32_t *forward_hazards, *gradient_hazards, *update_hazards; /* see hazards.h */
+    size_t lazy_table_count;
+    bool has_waiting_rows; /* an update has run since every row was last up to date */
+    uint32_t **hazards;    /* by entry point; null for one whose calls run one at a time */
 
     /* The one block of memory, and its parts. */
     char *block;
@@ -43,28 +47,29 @@ struct cpu {
 /* cpu_memory.c */
 bool cpu_map_memory(struct cpu *cpu, struct device_needs needs, struct error *error);
 void cpu_unmap_memory(struct cpu *cpu);
+/* Row 0 of a weight, of its state, or of its gradient in that slot. */
+void *cpu_stored_tensor(const struct cpu *cpu, ginc_id id, size_t slot);
 
 /* The addresses of tensors during one walk of an entry point. */
 struct frame {
     const struct ginc_program *program;
     const struct feed *feed;
-    char *weights, *gradients, *const *state_rows;
-    char *regions[GINC_COUNT_KINDS];
-    size_t region_rows[GINC_COUNT_KINDS];
+    const struct cpu *cpu;
+    size_t slot;
+    struct {
+        char *start;
+        size_t rows; /* by which its tensors' offsets are multiplied */
+    } regions[MAX_DIMS];
 };
 
 struct frame cpu_frame(const struct cpu *cpu, const struct ginc_entry *entry,
                        const struct feed *feed, size_t slot);
 struct view frame_view(const struct frame *frame, ginc_id id);
 
-/* cpu_walk.c: every worker calls it. */
-void cpu_walk(struct cpu *cpu, struct worker *worker, const struct ginc_entry *entry,
-              const struct feed *feed, size_t slot);
-/* The outputs are copied after the last call. */
-void cpu_walk_part(struct cpu *cpu, struct worker *worker, const struct ginc_entry *entry,
-                   const struct request *request);
+/* cpu_walk.c */
+void cpu_walk(struct cpu *cpu, struct worker *worker, const struct request *request);
 
-/* For the first worker, who keeps the profile, the time now. */
+/* The time now, if this worker keeps the profile; otherwise 0. */
 double cpu_clock(const struct cpu *cpu, const struct worker *worker);
 void cpu_record(struct cpu *cpu, const struct worker *worker, struct timed_op op, double began);
 

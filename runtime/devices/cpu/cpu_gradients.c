@@ -13,10 +13,12 @@ struct pass {
 
 static struct pass begin_pass(struct cpu *cpu, const struct worker *worker,
                               const struct request *request) {
-    const struct ginc_entry *entry = &cpu->device.program->gradient;
-    return (struct pass){cpu, cpu_frame(cpu, entry, request->feed, request->slot),
-                         cpu_frame(cpu, entry, request->feed, request->other_slot),
-                         2 * worker->count, request->norm};
+    const struct ginc_entry *entry = cpu->device.entries.gradient;
+    return (struct pass){.cpu = cpu,
+                         .frame = cpu_frame(cpu, entry, request->feed, request->part.slot),
+                         .other_frame = cpu_frame(cpu, entry, request->feed, request->other_slot),
+                         .tasks = 2 * worker->count,
+                         .norm = request->norm};
 }
 
 static void add_share(void *context, size_t task, struct worker *worker) {
@@ -39,26 +41,26 @@ void cpu_add_gradients(struct cpu *cpu, struct worker *worker, const struct requ
 
 enum { FLOATS_IN_A_TASK = 1 << 14 };
 
-static void add_stretch(void *context, size_t task, struct worker *worker) {
+static void add_chunk(void *context, size_t task, struct worker *worker) {
     (void)worker;
     const struct request *request = context;
     size_t first = task * FLOATS_IN_A_TASK;
     add_floats(request->sum + first, request->term + first,
-               min_size(FLOATS_IN_A_TASK, request->end - first));
+               min_size(FLOATS_IN_A_TASK, request->count - first));
 }
 
 void cpu_add(struct cpu *cpu, struct worker *worker, const struct request *request) {
     (void)cpu;
-    share_tasks(worker, divide_up(request->end, FLOATS_IN_A_TASK), add_stretch, (void *)request);
+    share_tasks(worker, divide_up(request->count, FLOATS_IN_A_TASK), add_chunk, (void *)request);
 }
 
-/* The rows of a gradient that this shard counts in the norm. The first counts those that all own.
- */
+/* The rows of a gradient that this shard adds to the norm. Every shard has the tensors of one row,
+ * so only shard 0 adds those. */
 static struct row_range counted_rows(const struct pass *pass, const struct ginc_weight *weight,
                                      size_t rows) {
     const struct ginc_tensor *tensors = pass->frame.program->tensors;
     struct shard shard = pass->cpu->device.shard;
-    if (shard.count > 1 && tensors[weight->gradient].count == GINC_DISTINCT_TOKENS)
+    if (shard.count > 1 && has_sparse_gradient(pass->frame.program, weight))
         return owned_places(shard, tensors[weight->value].rows, pass->frame.feed->distinct_tokens,
                             rows);
     return owned_rows(shard, rows == 1 && shard.index ? 0 : rows);

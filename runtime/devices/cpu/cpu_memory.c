@@ -8,21 +8,21 @@
 
 enum { HUGE_PAGE = 2 << 20, PAGE = 4096, CACHE_LINE = 64, ROWS_PER_LINE = 16 };
 
-static size_t region_rows(enum ginc_count kind, const size_t *counts) {
-    return kind == GINC_FIXED ? 1 : round_up(counts[kind], ROWS_PER_LINE);
+static size_t region_rows(size_t dim, size_t rows) {
+    return dim == GINC_FIXED ? 1 : round_up(rows, ROWS_PER_LINE);
 }
 
-static size_t scratch_bytes(const struct ginc_entry *entry) {
+static size_t scratch_bytes(const struct ginc_program *program, const struct ginc_entry *entry) {
     size_t bytes = 0;
-    for (enum ginc_count kind = 0; kind < GINC_COUNT_KINDS; kind++)
-        bytes += entry->scratch[kind] * region_rows(kind, entry->max_counts);
+    for (size_t dim = 0; dim < program->dim_count; dim++)
+        bytes += entry->regions[dim].scratch * region_rows(dim, entry->regions[dim].max_rows);
     return bytes;
 }
 
 static size_t max_rows(const struct ginc_program *program, const struct ginc_entry *entry,
                        ginc_id id) {
     const struct ginc_tensor *tensor = &program->tensors[id];
-    return tensor->count == GINC_FIXED ? tensor->rows : entry->max_counts[tensor->count];
+    return tensor->count == GINC_FIXED ? tensor->rows : entry->regions[tensor->count].max_rows;
 }
 
 static size_t workspace_bytes(const struct ginc_program *program, const struct ginc_entry *entry) {
@@ -58,17 +58,20 @@ static size_t lay_out_state(struct cpu *cpu, char *start) {
 
 bool cpu_map_memory(struct cpu *cpu, struct device_needs needs, struct error *error) {
     const struct ginc_program *program = cpu->device.program;
-    const struct ginc_entry *entries[] = {&program->forward, &program->init, &program->gradient,
-                                          &program->update};
+
     bool trains = needs.gradient_slots > 0;
     size_t scratch = 0, gradient_rows = 0;
-    for (size_t i = 0; i < (trains ? 4 : 2); i++) {
-        scratch = max_size(scratch, scratch_bytes(entries[i]));
-        cpu->workspace_bytes = max_size(cpu->workspace_bytes, workspace_bytes(program, entries[i]));
+    for (const struct ginc_entry *entry = program->entries;
+         entry < program->entries + program->entry_count; entry++) {
+        if (!will_run(&cpu->device, entry, trains))
+            continue;
+        scratch = max_size(scratch, scratch_bytes(program, entry));
+        cpu->workspace_bytes = max_size(cpu->workspace_bytes, workspace_bytes(program, entry));
     }
     cpu->workspace_bytes = round_up(cpu->workspace_bytes + KERNEL_SLACK, PAGE);
     for (size_t i = 0; trains && i < program->weight_count; i++)
-        gradient_rows += max_rows(program, &program->gradient, program->weights[i].gradient);
+        gradient_rows +=
+            max_rows(program, cpu->device.entries.gradient, program->weights[i].gradient);
 
     char *state, *row_squares;
     const struct {
@@ -117,38 +120,41 @@ void cpu_unmap_memory(struct cpu *cpu) {
     munmap(cpu->block, cpu->block_bytes);
 }
 
+void *cpu_stored_tensor(const struct cpu *cpu, ginc_id id, size_t slot) {
+    const struct ginc_program *program = cpu->device.program;
+    const struct ginc_tensor *tensor = &program->tensors[id];
+    if (tensor->place == GINC_STATE)
+        return cpu->state_rows[id];
+    if (tensor->place == GINC_WEIGHTS)
+        return cpu->weights + tensor->offset;
+    return cpu->gradients + slot * program->gradient_bytes + tensor->offset;
+}
+
 struct frame cpu_frame(const struct cpu *cpu, const struct ginc_entry *entry,
                        const struct feed *feed, size_t slot) {
-    struct frame frame = {.program = cpu->device.program, .feed = feed};
-    frame.weights = cpu->weights;
-    frame.state_rows = cpu->state_rows;
-    frame.gradients = cpu->gradients + slot * frame.program->gradient_bytes;
+    struct frame frame = {.program = cpu->device.program, .feed = feed, .cpu = cpu, .slot = slot};
     char *next = cpu->scratch;
-    for (enum ginc_count kind = 0; kind < GINC_COUNT_KINDS; kind++) {
-        frame.regions[kind] = next;
-        frame.region_rows[kind] = region_rows(kind, feed->counts);
-        next += entry->scratch[kind] * frame.region_rows[kind];
+    for (size_t dim = 0; dim < frame.program->dim_count; dim++) {
+        frame.regions[dim].start = next;
+        frame.regions[dim].rows = region_rows(dim, feed->counts[dim]);
+        next += entry->regions[dim].scratch * frame.regions[dim].rows;
     }
     return frame;
 }
 
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a key is the low half of its offset");
+
 struct view frame_view(const struct frame *frame, ginc_id id) {
     const struct ginc_tensor *tensor = &frame->program->tensors[id];
-    struct view view = {
-        .rows = tensor->count == GINC_FIXED ? tensor->rows : frame->feed->counts[tensor->count],
-        .cols = tensor->cols,
-    };
+    struct view view = {.rows = rows_in_feed(frame->feed, tensor), .cols = tensor->cols};
     if (tensor->place == GINC_SCRATCH)
-        view.data =
-            frame->regions[tensor->count] + tensor->offset * frame->region_rows[tensor->count];
+        view.data = frame->regions[tensor->count].start +
+                    tensor->offset * frame->regions[tensor->count].rows;
     else if (tensor->place == GINC_INPUT)
         view.data = (void *)frame->feed->inputs[tensor->offset];
     else if (tensor->place == GINC_KEY)
-        view.data = (void *)&tensor->offset; /* its low half, on these little-endian machines */
-    else if (tensor->place == GINC_STATE)
-        view.data = frame->state_rows[id];
+        view.data = (void *)&tensor->offset;
     else
-        view.data =
-            (tensor->place == GINC_WEIGHTS ? frame->weights : frame->gradients) + tensor->offset;
+        view.data = cpu_stored_tensor(frame->cpu, id, frame->slot);
     return view;
 }

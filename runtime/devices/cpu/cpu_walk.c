@@ -15,6 +15,8 @@ struct walk {
     struct shard shard; /* the whole, but for the update */
 };
 
+_Static_assert(GINC_MAX_LOOP_ARGS <= 32, "each has a bit in a job's full_args");
+
 static void prepare_job(struct walk *walk, const struct ginc_call *call) {
     struct job *job = &walk->job;
     job->call = call;
@@ -93,12 +95,13 @@ static void check_results(void *context, size_t task, struct worker *worker) {
         check_tensor(walk, call->loop_args[0]);
 }
 
-static void copy_output(void *context, size_t kind, struct worker *worker) {
+static void copy_output(void *context, size_t index, struct worker *worker) {
     (void)worker;
     const struct walk *walk = context;
-    float *to = walk->frame.feed->outputs[kind];
-    if (to && walk->entry->outputs[kind]) {
-        struct view view = frame_view(&walk->frame, walk->entry->outputs[kind]);
+    struct ginc_result result = walk->entry->writes[index];
+    float *to = walk->frame.feed->outputs[result.output];
+    if (to) {
+        struct view view = frame_view(&walk->frame, result.tensor);
         memcpy(to, view.data, view.rows * view.cols * sizeof(float));
     }
 }
@@ -112,7 +115,8 @@ void cpu_record(struct cpu *cpu, const struct worker *worker, struct timed_op op
         profile_record(cpu->device.profile, op, began);
 }
 
-/* A kernel in the update sums along rows, and what follows it needs the sums of all. */
+/* In a sharded update, a kernel gives results only for the shard's rows. Later calls need those of
+ * all rows, so the shards exchange theirs. */
 static void merge_results(struct walk *walk, struct worker *worker) {
     const struct job *job = &walk->job;
     for (size_t i = 0; walk->shard.count > 1 && i < job->call->kernel->result_count; i++) {
@@ -135,13 +139,10 @@ static const uint32_t *hazards_of(const struct walk *walk) {
     const struct ginc_program *program = cpu->device.program;
     if (cpu->device.profile || program->settings.check_every_result || walk->shard.count > 1)
         return NULL;
-    return walk->entry == &program->forward    ? cpu->forward_hazards
-           : walk->entry == &program->gradient ? cpu->gradient_hazards
-           : walk->entry == &program->update   ? cpu->update_hazards
-                                               : NULL;
+    return cpu->hazards[walk->entry - program->entries];
 }
 
-/* Leaves the walk's job as that of some later call. */
+/* What this worker will read first in the next call that prefetches. It overwrites `walk->job`. */
 static struct patch find_upcoming(struct walk *walk, const struct worker *worker, size_t index) {
     const struct ginc_call *call = &walk->entry->calls[index];
     const struct ginc_call *end = walk->entry->calls + walk->entry->call_count;
@@ -158,28 +159,25 @@ static struct patch find_upcoming(struct walk *walk, const struct worker *worker
     return task < tasks ? call->kernel->first_read(&walk->job, task) : (struct patch){0};
 }
 
-void cpu_walk(struct cpu *cpu, struct worker *worker, const struct ginc_entry *entry,
-              const struct feed *feed, size_t slot) {
-    cpu_walk_part(cpu, worker, entry,
-                  &(struct request){.feed = feed, .slot = slot, .end = entry->call_count});
-}
-
-void cpu_walk_part(struct cpu *cpu, struct worker *worker, const struct ginc_entry *entry,
-                   const struct request *request) {
+void cpu_walk(struct cpu *cpu, struct worker *worker, const struct request *request) {
+    const struct ginc_entry *entry = request->entry;
     const struct feed *feed = request->feed;
     const struct ginc_program *program = cpu->device.program;
-    struct walk walk = {cpu,
-                        entry,
-                        cpu_frame(cpu, entry, feed, request->slot),
-                        {.threads = worker->count},
-                        entry == &program->update ? cpu->device.shard : (struct shard){0}};
+    struct walk walk = {
+        .cpu = cpu,
+        .entry = entry,
+        .frame = cpu_frame(cpu, entry, feed, request->part.slot),
+        .job.threads = worker->count,
+        .shard = entry == cpu->device.entries.update ? cpu->device.shard : (struct shard){0},
+    };
     void *workspace = cpu->workspaces + worker->index * cpu->workspace_bytes;
     const uint32_t *hazards = hazards_of(&walk);
     size_t checked = count_checked_calls(program, entry);
-    for (size_t i = request->first; i < request->end; i++) {
+    for (size_t i = request->part.first_call, end = end_of_part(entry, request->part); i < end;
+         i++) {
         const struct ginc_call *call = &entry->calls[i];
         double began = cpu_clock(cpu, worker);
-        struct timed_op op = {phase_of(program, entry), call->kernel->name,
+        struct timed_op op = {entry->name, call->kernel->name,
                               program->tensors[call_result(call)].name, call};
         walk.job.upcoming = find_upcoming(&walk, worker, i);
         prepare_job(&walk, call);
@@ -189,8 +187,9 @@ void cpu_walk_part(struct cpu *cpu, struct worker *worker, const struct ginc_ent
             op.flops = run_job(worker, &walk.job, workspace, began > 0);
         else if (cpu->lazy_tables[i])
             lazy_rows_update(cpu->lazy_tables[i], worker, walk.job.loop_args, feed->distinct_tokens,
-                             feed->counts[GINC_DISTINCT_TOKENS]);
-        /* The hazards count calls, so they hold only as far back as each call was one round. */
+                             feed->distinct_count);
+        /* Hazards count calls, but workers await rounds. A call that is not exactly one round would
+         * put the two out of step, so it ends with a barrier. */
         if (!hazards || !call->kernel->run)
             barrier(worker);
         merge_results(&walk, worker);
@@ -199,6 +198,5 @@ void cpu_walk_part(struct cpu *cpu, struct worker *worker, const struct ginc_ent
             share_tasks(worker, 1, check_results, &walk);
     }
     barrier(worker);
-    if (request->end == entry->call_count)
-        share_tasks(worker, GINC_OUTPUT_KINDS, copy_output, &walk);
+    share_tasks(worker, entry->write_count, copy_output, &walk);
 }

@@ -7,6 +7,8 @@
 
 enum { LONGEST_WAIT = 32, FLOATS_IN_CACHE = 2048, IDLE_FLOATS = 4096, MOST_IDLE_ROWS = 64 };
 
+_Static_assert(256 % LONGEST_WAIT == 0 && LONGEST_WAIT < 256, "steps are counted in a byte");
+
 enum role { ROLE_SCALAR, ROLE_WEIGHTS, ROLE_STATE, ROLE_GRADIENT };
 
 struct lazy_rows {
@@ -47,7 +49,7 @@ static void adopt_idle_loop(struct lazy_rows *table, const struct ginc_call *own
 
 struct lazy_rows *lazy_rows_create(struct device *device, size_t call_index) {
     const struct ginc_program *program = device->program;
-    const struct ginc_call *call = &program->update.calls[call_index];
+    const struct ginc_call *call = &device->entries.update->calls[call_index];
     if (call->kernel != &ginc_map_rows || !names_gradient(program, call))
         return NULL;
     struct lazy_rows *table = allocate(1, sizeof *table);
@@ -68,7 +70,7 @@ struct lazy_rows *lazy_rows_create(struct device *device, size_t call_index) {
     table->rows_in_cache = divide_up(FLOATS_IN_CACHE, table->cols);
     table->zeros = allocate(table->rows_in_cache * table->cols, sizeof(float));
     table->steps_by_row = allocate(table->rows, 1);
-    if (call_index + 1 < program->update.call_count && call[1].kernel == &ginc_map_rows &&
+    if (call_index + 1 < device->entries.update->call_count && call[1].kernel == &ginc_map_rows &&
         !names_gradient(program, &call[1]) && table->cols <= IDLE_FLOATS)
         adopt_idle_loop(table, call, &call[1]);
     return table;
@@ -105,7 +107,7 @@ static void catch_up(struct lazy_rows *table, size_t row, size_t end) {
     }
 }
 
-/* A zero with a sign is not one of the zeros that the idle loop has written in. */
+/* It compares bits, since the idle loop assumes +0, and -0 may give another result. */
 static bool has_no_state(const struct lazy_rows *table, size_t row) {
     for (size_t i = 0; i < table->arg_count; i++)
         if (table->roles[i] == ROLE_STATE && memcmp(table->tables[i] + row * table->cols,

@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c "${PROJECT_SOURCE_DIR}/runtime/strategies/nccl/*.c")
 if(NOT GINC_HAS_NCCL)
     list(FILTER sources EXCLUDE REGEX "mirrored.c$")
 endif()

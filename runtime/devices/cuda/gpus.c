@@ -1,12 +1,9 @@
 #include "devices/cuda/gpus.h"
 
-#include "devices/calls.h"
 #include "devices/cuda/kernels/launchers.h"
-#include "strategies/tree.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 static void close_gpus(struct device *device) {
     struct gpus *gpus = as_gpus(device);
@@ -14,8 +11,7 @@ static void close_gpus(struct device *device) {
         gpus->unlink(gpus);
     for (size_t i = 0; i < gpus->count; i++)
         replica_close(&gpus->replicas[i]);
-    for (size_t i = 0; i <= GINC_STATE; i++)
-        free(gpus->copies[i].bytes);
+
     free(gpus->replicas);
     free(gpus);
 }
@@ -41,17 +37,18 @@ static bool choose_first(const struct ginc_settings *settings, size_t host_rank,
 static struct device *open_gpus(const struct ginc_program *program, struct device_needs needs,
                                 struct error *error) {
     const struct ginc_settings *settings = &program->settings;
-    size_t first, everywhere = settings->num_gpus * (needs.ranks ? needs.ranks : 1);
+    size_t first;
     if (!choose_first(settings, needs.host_rank, &first, error))
         return NULL;
-    size_t slots =
-        needs.gradient_slots ? slots_to_add_up(settings->num_microbatches / everywhere) : 0;
+
     struct gpus *gpus = allocate(1, sizeof *gpus);
-    *gpus =
-        (struct gpus){{&ginc_gpu, program}, allocate(settings->num_gpus, sizeof(struct replica))};
+    *gpus = (struct gpus){
+        .device = {.ops = &ginc_gpu, .program = program, .entries = find_entry_points(program)},
+        .replicas = allocate(settings->num_gpus, sizeof(struct replica)),
+    };
     while (gpus->count < settings->num_gpus) {
         struct replica *replica = &gpus->replicas[gpus->count];
-        if (!replica_open(replica, program, first + gpus->count++, slots)) {
+        if (!replica_open(replica, &gpus->device, first + gpus->count++, needs.gradient_slots)) {
             *error = replica->queue.error;
             close_gpus(&gpus->device);
             return NULL;
@@ -67,113 +64,60 @@ static struct device *open_gpus(const struct ginc_program *program, struct devic
     return &gpus->device;
 }
 
-static char *on_gpu(const struct replica *replica, enum ginc_place place, size_t *bytes) {
-    const struct ginc_program *program = replica->program;
-    *bytes = place == GINC_WEIGHTS ? program->weight_bytes
-             : place == GINC_STATE ? program->state_bytes
-                                   : program->gradient_bytes;
-    return place == GINC_WEIGHTS ? replica->weights
-           : place == GINC_STATE ? replica->state
-                                 : replica->gradients;
+static bool read_rows(struct device *device, ginc_id id, struct row_range rows, float *to,
+                      struct error *error) {
+    struct replica *first = as_gpus(device)->replicas;
+    size_t row_bytes = device->program->tensors[id].cols * sizeof(float);
+    if (copy_now(first, to, gpu_stored_tensor(first, id, 0) + rows.first * row_bytes,
+                 (rows.end - rows.first) * row_bytes, cudaMemcpyDeviceToHost))
+        return true;
+    *error = first->queue.error;
+    return false;
 }
 
-/* Before any work: takes back what the host has had. */
-static struct gpus *begin(struct device *device) {
+static bool write_rows(struct device *device, ginc_id id, struct row_range rows, const float *from,
+                       struct error *error) {
+    struct gpus *gpus = as_gpus(device);
+    size_t row_bytes = device->program->tensors[id].cols * sizeof(float);
+    for (struct replica *replica = gpus->replicas; replica < gpus->replicas + gpus->count;
+         replica++) {
+        if (!copy_now(replica, gpu_stored_tensor(replica, id, 0) + rows.first * row_bytes, from,
+                      (rows.end - rows.first) * row_bytes, cudaMemcpyHostToDevice)) {
+            *error = replica->queue.error;
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Every GPU runs an entry point that changes the weights, and they take turns at the others. */
+static void queue_run(struct device *device, const struct ginc_entry *entry,
+                      const struct feed *feed, struct run_part part) {
     struct gpus *gpus = as_gpus(device);
     gpus->replicas[0].profile = device->profile;
-    for (enum ginc_place place = GINC_WEIGHTS; place <= GINC_STATE; place++) {
-        for (size_t i = 0, bytes; gpus->copies[place].is_lent && i < gpus->count; i++) {
-            char *to = on_gpu(&gpus->replicas[i], place, &bytes);
-            copy_now(&gpus->replicas[i], to, gpus->copies[place].bytes, bytes,
-                     cudaMemcpyHostToDevice);
-        }
-        gpus->copies[place].is_lent = false;
+    if (!changes_weights(device, entry)) {
+        struct replica *replica = &gpus->replicas[gpus->next_turn++ % gpus->count];
+        gpu_walk(replica, entry, feed, part, true);
+        return;
     }
-    return gpus;
-}
-
-static char *host_memory(struct device *device, enum ginc_place place) {
-    struct replica *first = &as_gpus(device)->replicas[0];
-    struct host_copy *copy = &as_gpus(device)->copies[place];
-    size_t bytes;
-    const char *from = on_gpu(first, place, &bytes);
-    copy->bytes = copy->bytes ? copy->bytes : allocate(bytes, 1);
-    if (!copy->is_lent && !copy_now(first, copy->bytes, from, bytes, cudaMemcpyDeviceToHost)) {
-        say("error: %s", first->queue.error.text);
-        exit(EXIT_FAILURE); /* rather than let stale weights be saved */
-    }
-    copy->is_lent = true;
-    return copy->bytes;
-}
-
-static float *locate(struct device *device, ginc_id id, size_t slot) {
-    (void)slot;
-    const struct ginc_tensor *tensor = &device->program->tensors[id];
-    return (void *)(host_memory(device, tensor->place) + tensor->offset);
-}
-
-/* A thread for each GPU, since one could not queue work as fast as several use it up. */
-static void walk_all(struct device *device, const struct ginc_entry *entry,
-                     const struct feed *feed) {
-    struct gpus *gpus = begin(device);
+    /* A thread for each GPU, since one could not queue work as fast as several use it up. */
 #pragma omp parallel for num_threads((int)gpus->count) if (gpus->count > 1)
-    for (size_t i = 0; i < gpus->count; i++) {
-        struct feed own = *feed;
-        memset(own.counts, 0, sizeof own.counts); /* no batch is read here, so none is sent */
-        for (size_t kind = 0; i && kind < GINC_OUTPUT_KINDS; kind++)
-            own.outputs[kind] = NULL;
-        gpu_walk(&gpus->replicas[i], entry, entry->call_count, &own, 0);
-    }
-}
-
-static void queue_init(struct device *device) {
-    walk_all(device, &device->program->init, &(struct feed){0});
-}
-
-static void queue_update(struct device *device, const struct feed *feed) {
-    walk_all(device, &device->program->update, feed);
-}
-
-static void queue_schedule(struct device *device, const struct feed *feed) {
-    const struct ginc_entry *update = &device->program->update;
-    gpu_walk(begin(device)->replicas, update, count_schedule_calls(update), feed, 0);
-}
-
-/* The GPUs take turns. */
-static void queue_forward(struct device *device, const struct feed *feed) {
-    struct gpus *gpus = begin(device);
-    const struct ginc_entry *forward = &device->program->forward;
-    gpu_walk(&gpus->replicas[gpus->next_forward++ % gpus->count], forward, forward->call_count,
-             feed, 0);
-}
-
-static void queue_gradient(struct device *device, const struct feed *feed, size_t slot) {
-    const struct ginc_entry *gradient = &device->program->gradient;
-    gpu_walk(begin(device)->replicas, gradient, gradient->call_count, feed, slot);
+    for (size_t i = 0; i < gpus->count; i++)
+        gpu_walk(&gpus->replicas[i], entry, feed, part, i == 0);
 }
 
 /* The gaps between tensors stay zero, so a slot can be taken as one vector. */
-static void queue_addition(struct device *device, const struct feed *feed, size_t into,
-                           size_t from) {
+static void queue_add_gradients(struct device *device, const struct feed *feed, size_t into,
+                                size_t from) {
     (void)feed;
     struct replica *replica = as_gpus(device)->replicas;
     launch_add(&replica->queue, gradient_slot(replica, into), gradient_slot(replica, from),
                device->program->gradient_bytes / sizeof(float));
 }
 
-void share_out_gradients(struct gpus *gpus, const struct feed *microbatches, size_t count) {
-    size_t share = count / begin(&gpus->device)->count;
-#pragma omp parallel for num_threads((int)gpus->count) if (gpus->count > 1)
-    for (size_t i = 0; i < gpus->count; i++) {
-        struct gpus alone = {gpus->device, &gpus->replicas[i], .count = 1};
-        alone.device.profile = i ? NULL : gpus->device.profile;
-        add_up(&alone.device, microbatches + i * share, share, 0);
-    }
-}
-
 static void queue_norm(struct device *device, const struct feed *feed, float *norm) {
     (void)feed;
-    struct gpus *gpus = begin(device);
+    struct gpus *gpus = as_gpus(device);
     for (size_t i = gpus->count; i--;) {
         struct replica *replica = &gpus->replicas[i];
         gpu_queue_use(&replica->queue);
@@ -195,18 +139,13 @@ static bool finish(struct device *device, struct error *error) {
     return ok;
 }
 
-/* What is left out serves only the strategies that move gradients through the host. */
 const struct ginc_device ginc_gpu = {
     .open = open_gpus,
     .close = close_gpus,
-    .init = queue_init,
-    .forward = queue_forward,
-    .gradient = queue_gradient,
-    .add_gradients = queue_addition,
+    .run = queue_run,
+    .add_gradients = queue_add_gradients,
     .gradient_norm = queue_norm,
-    .update = queue_update,
-    .schedule = queue_schedule,
     .finish = finish,
-    .memory = host_memory,
-    .locate = locate,
+    .read = read_rows,
+    .write = write_rows,
 };

@@ -5,33 +5,32 @@
 
 #include <stdlib.h>
 
-/* With so many rows, every tensor of a region starts as cuBLASLt likes best. */
-enum { ROW_UNIT = GPU_ALIGNMENT / 2, ROOMY_PINNED_BYTES = 64 << 20 };
+/* Regions are rounded up to ROW_UNIT rows, so that even a 16-bit column is aligned for cuBLASLt. */
+enum { ROW_UNIT = GPU_ALIGNMENT / 2, MOST_PINNED_BYTES = 64 << 20 };
 
-static size_t region_rows(enum ginc_count kind, const size_t *counts) {
-    return kind == GINC_FIXED ? 1 : round_up(counts[kind], ROW_UNIT);
+static size_t region_rows(size_t dim, const size_t *counts) {
+    return dim == GINC_FIXED ? 1 : round_up(counts[dim], ROW_UNIT);
 }
 
-static size_t rows_of(const struct ginc_tensor *tensor, const size_t *counts) {
-    return tensor->count == GINC_FIXED ? tensor->rows : counts[tensor->count];
+size_t port_bytes(const struct gpu_frame *frame, const struct ginc_port *port) {
+    size_t rows = port->dim == GINC_FIXED ? 1 : frame->counts[port->dim];
+    return rows * port->cols * ginc_dtype_bytes(port->dtype);
 }
 
-static size_t aligned_bytes(const struct ginc_tensor *tensor, const size_t *counts) {
-    return round_up(rows_of(tensor, counts) * tensor->cols * 4, GPU_ALIGNMENT);
-}
-
-struct gpu_frame gpu_frame(const struct replica *replica, const struct ginc_entry *entry,
+struct gpu_frame gpu_frame(struct replica *replica, const struct ginc_entry *entry,
                            const size_t *counts, size_t slot) {
-    struct gpu_frame frame = {replica, counts, slot};
-    for (enum ginc_count kind = 0; kind < GINC_COUNT_KINDS; kind++) {
-        frame.regions[kind] = frame.scratch_bytes;
+    const struct ginc_program *program = replica->program;
+    struct gpu_frame frame = {.replica = replica, .entry = entry, .slot = slot};
+    for (size_t dim = 0; dim < program->dim_count; dim++) {
+        frame.counts[dim] = counts ? counts[dim] : entry->regions[dim].max_rows;
+        frame.regions[dim] = frame.scratch_bytes;
         frame.scratch_bytes +=
-            round_up(entry->scratch[kind] * region_rows(kind, counts), GPU_ALIGNMENT);
+            round_up(entry->regions[dim].scratch * region_rows(dim, frame.counts), GPU_ALIGNMENT);
     }
-    for (size_t kind = 0; kind < GINC_INPUT_KINDS; kind++) {
-        frame.inputs[kind] = frame.input_bytes;
-        frame.input_bytes +=
-            aligned_bytes(&replica->program->tensors[replica->input_ids[kind]], counts);
+    for (size_t i = 0; i < entry->read_count; i++) {
+        uint32_t input = entry->reads[i];
+        replica->input_offsets[input] = frame.input_bytes;
+        frame.input_bytes += round_up(port_bytes(&frame, &program->inputs[input]), GPU_ALIGNMENT);
     }
     return frame;
 }
@@ -41,6 +40,13 @@ float *gradient_slot(const struct replica *replica, size_t slot) {
                     slot * round_up(replica->program->gradient_bytes, GPU_ALIGNMENT));
 }
 
+char *gpu_stored_tensor(const struct replica *replica, ginc_id id, size_t slot) {
+    const struct ginc_tensor *tensor = &replica->program->tensors[id];
+    if (tensor->place == GINC_GRADIENTS)
+        return (char *)gradient_slot(replica, slot) + tensor->offset;
+    return (tensor->place == GINC_WEIGHTS ? replica->weights : replica->state) + tensor->offset;
+}
+
 static void *address_of(const struct gpu_frame *frame, ginc_id id) {
     const struct replica *replica = frame->replica;
     const struct ginc_tensor *tensor = &replica->program->tensors[id];
@@ -48,47 +54,53 @@ static void *address_of(const struct gpu_frame *frame, ginc_id id) {
     case GINC_SCRATCH:
         return replica->scratch + frame->regions[tensor->count] +
                tensor->offset * region_rows(tensor->count, frame->counts);
-    case GINC_WEIGHTS:
-        return replica->weights + tensor->offset;
-    case GINC_GRADIENTS:
-        return (char *)gradient_slot(replica, frame->slot) + tensor->offset;
-    case GINC_STATE:
-        return replica->state + tensor->offset;
     case GINC_KEY:
         return replica->keys + id;
-    default:
-        return tensor->offset == GINC_GRADIENT_NORM
+    case GINC_INPUT:
+        return tensor->offset == replica->norm_input
                    ? (void *)replica->norm
-                   : replica->inputs + frame->inputs[tensor->offset];
+                   : replica->inputs + replica->input_offsets[tensor->offset];
+    default:
+        return gpu_stored_tensor(replica, id, frame->slot);
     }
 }
 
 struct gpu_view gpu_frame_view(const struct gpu_frame *frame, ginc_id id) {
     const struct ginc_tensor *tensor = &frame->replica->program->tensors[id];
-    return (struct gpu_view){id && frame->replica->block ? address_of(frame, id) : NULL,
-                             rows_of(tensor, frame->counts), tensor->cols, tensor->cols,
-                             tensor->dtype};
+    return (struct gpu_view){
+        .data = id && frame->replica->block ? address_of(frame, id) : NULL,
+        .rows = tensor->count == GINC_FIXED ? tensor->rows : frame->counts[tensor->count],
+        .cols = tensor->cols,
+        .stride = tensor->cols,
+        .dtype = tensor->dtype,
+    };
 }
 
 struct sizes {
     size_t scratch, inputs, transfers; /* the most of any entry point */
 };
 
-static struct sizes plan_entries(struct replica *replica, bool trains) {
+static struct sizes plan_entries(struct replica *replica, const struct device *device,
+                                 bool trains) {
     const struct ginc_program *program = replica->program;
-    const struct ginc_entry *entries[] = {&program->forward, &program->init, &program->gradient,
-                                          &program->update};
+    const struct ginc_settings *settings = &program->settings;
     struct sizes most = {0};
     replica->queue.is_planning = true;
-    for (size_t i = 0; i < (trains ? 4 : 2); i++) {
-        struct gpu_frame frame = gpu_frame(replica, entries[i], entries[i]->max_counts, 0);
+    for (const struct ginc_entry *entry = program->entries;
+         entry < program->entries + program->entry_count; entry++) {
+        if (!will_run(device, entry, trains))
+            continue;
+        struct gpu_frame frame = gpu_frame(replica, entry, NULL, 0);
         size_t transfers = frame.input_bytes + GPU_ALIGNMENT;
-        for (size_t kind = 0; kind < GINC_OUTPUT_KINDS; kind++)
-            transfers += aligned_bytes(&program->tensors[entries[i]->outputs[kind]], frame.counts);
-        most = (struct sizes){max_size(most.scratch, frame.scratch_bytes),
-                              max_size(most.inputs, frame.input_bytes),
-                              max_size(most.transfers, transfers)};
-        gpu_dry_run(replica, entries[i]);
+        for (size_t i = 0; i < entry->write_count; i++)
+            transfers += round_up(port_bytes(&frame, &program->outputs[entry->writes[i].output]),
+                                  GPU_ALIGNMENT);
+        most.scratch = max_size(most.scratch, frame.scratch_bytes);
+        most.inputs = max_size(most.inputs, frame.input_bytes);
+        most.transfers = max_size(most.transfers, transfers);
+        size_t batch_size =
+            entry == device->entries.gradient ? settings->batch_size : settings->eval_batch_size;
+        gpu_dry_run(replica, &frame, microbatch_size(settings, batch_size));
     }
     launch_norm(&replica->queue, NULL, NULL, program->gradient_bytes / sizeof(float));
     replica->queue.is_planning = false;
@@ -122,16 +134,18 @@ static bool send_keys(struct replica *replica) {
     return ok;
 }
 
-bool replica_open(struct replica *replica, const struct ginc_program *program, size_t index,
+bool replica_open(struct replica *replica, const struct device *device, size_t index,
                   size_t gradient_slots) {
+    const struct ginc_program *program = device->program;
     struct gpu_queue *queue = &replica->queue;
-    *replica = (struct replica){program};
-    for (ginc_id id = 1; id < program->tensor_count; id++)
-        if (program->tensors[id].place == GINC_INPUT)
-            replica->input_ids[program->tensors[id].offset] = id;
+    *replica = (struct replica){
+        .program = program,
+        .norm_input = program_input(program, "gradient_norm"),
+        .input_offsets = allocate(program->input_count, sizeof(size_t)),
+    };
     if (!gpu_queue_open(queue, index))
         return false;
-    struct sizes most = plan_entries(replica, gradient_slots > 0);
+    struct sizes most = plan_entries(replica, device, gradient_slots > 0);
 
     /* What must start as zeros comes before the inputs. */
     const size_t sizes[] = {program->weight_bytes,
@@ -162,7 +176,7 @@ bool replica_open(struct replica *replica, const struct ginc_program *program, s
 
     size_t entries = (program->settings.num_microbatches + 1) * program->settings.steps_per_loop;
     replica->pinned_bytes =
-        max_size(most.transfers, min_size(entries * most.transfers, ROOMY_PINNED_BYTES));
+        max_size(most.transfers, min_size(entries * most.transfers, MOST_PINNED_BYTES));
     return CUDA(queue, cudaMallocHost, (void **)&replica->pinned, replica->pinned_bytes) &&
            CUDA(queue, cudaMemsetAsync, block, 0, starts[INPUTS], queue->stream) &&
            send_keys(replica);
@@ -180,4 +194,5 @@ void replica_close(struct replica *replica) {
     if (was_sound && queue->has_failed)
         say("warning: %s", queue->error.text);
     free(replica->deliveries.items);
+    free(replica->input_offsets);
 }

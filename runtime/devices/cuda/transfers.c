@@ -23,7 +23,8 @@ bool copy_now(struct replica *replica, void *to, const void *from, size_t bytes,
            replica_wait(replica);
 }
 
-/* It is the GPU's until the next wait, which happens here if all has been handed out. */
+/* The bytes are in use until the next wait. If too few are left, this waits, which frees them all.
+ */
 static char *take_pinned(struct replica *replica, size_t bytes) {
     bytes = round_up(bytes, GPU_ALIGNMENT);
     if (replica->pinned_used + bytes > replica->pinned_bytes)
@@ -34,10 +35,11 @@ static char *take_pinned(struct replica *replica, size_t bytes) {
 
 void send_inputs(struct replica *replica, const struct gpu_frame *frame, const struct feed *feed) {
     char *packed = take_pinned(replica, frame->input_bytes);
-    for (size_t kind = 0; kind < GINC_INPUT_KINDS; kind++) {
-        struct gpu_view view = gpu_frame_view(frame, replica->input_ids[kind]);
-        if (feed->inputs[kind] && kind != GINC_GRADIENT_NORM)
-            memcpy(packed + frame->inputs[kind], feed->inputs[kind], view.rows * view.cols * 4);
+    for (size_t i = 0; i < frame->entry->read_count; i++) {
+        uint32_t input = frame->entry->reads[i];
+        if (input != replica->norm_input)
+            memcpy(packed + replica->input_offsets[input], feed->inputs[input],
+                   port_bytes(frame, &replica->program->inputs[input]));
     }
     (void)(frame->input_bytes &&
            CUDA(&replica->queue, cudaMemcpyAsync, replica->inputs, packed, frame->input_bytes,

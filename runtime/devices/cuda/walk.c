@@ -32,12 +32,12 @@ static void queue_call(struct gpu_job *job, const struct gpu_frame *frame,
         queue_loop(job->queue, frame, call);
 }
 
-void gpu_dry_run(struct replica *replica, const struct ginc_entry *entry) {
-    struct gpu_frame frame = gpu_frame(replica, entry, entry->max_counts, 0);
-    struct gpu_job job = {&replica->queue, .examples = entry->max_counts[GINC_EXAMPLES],
+void gpu_dry_run(struct replica *replica, const struct gpu_frame *frame, size_t examples) {
+    struct gpu_job job = {.queue = &replica->queue,
+                          .examples = examples,
                           .longest = replica->program->settings.max_length};
-    for (size_t i = 0; i < entry->call_count; i++)
-        queue_call(&job, &frame, &entry->calls[i]);
+    for (size_t i = 0; i < frame->entry->call_count; i++)
+        queue_call(&job, frame, &frame->entry->calls[i]);
 }
 
 static bool is_finite_at(const void *values, size_t i, enum ginc_dtype dtype) {
@@ -72,7 +72,7 @@ static void check_results(struct replica *replica, const struct gpu_frame *frame
 /* Each call is waited for, so a profiled step is slower than a real one. */
 static void record(struct replica *replica, const struct ginc_entry *entry,
                    const struct ginc_call *call, const struct gpu_job *job, double began) {
-    struct timed_op op = {phase_of(replica->program, entry), call->kernel->name,
+    struct timed_op op = {entry->name, call->kernel->name,
                           replica->program->tensors[call_result(call)].name, call};
     struct job sizes = {.operands[1] = {NULL, job->operands[1].rows, job->operands[1].cols},
                         .cols = job->operands[0].cols};
@@ -81,23 +81,16 @@ static void record(struct replica *replica, const struct ginc_entry *entry,
     profile_record(replica->profile, op, began);
 }
 
-static size_t longest_example(const struct feed *feed) {
-    const int32_t *firsts = feed->inputs[GINC_FIRST_TOKENS];
-    size_t longest = 0, end = feed->counts[GINC_TOKENS];
-    for (size_t e = feed->counts[GINC_EXAMPLES]; e--; end = (size_t)firsts[e])
-        longest = max_size(longest, end - (size_t)firsts[e]);
-    return longest;
-}
-
-void gpu_walk(struct replica *replica, const struct ginc_entry *entry, size_t call_count,
-              const struct feed *feed, size_t slot) {
-    struct gpu_frame frame = gpu_frame(replica, entry, feed->counts, slot);
-    struct gpu_job job = {&replica->queue, .examples = feed->counts[GINC_EXAMPLES],
-                          .longest = longest_example(feed)};
+void gpu_walk(struct replica *replica, const struct ginc_entry *entry, const struct feed *feed,
+              struct run_part part, bool delivers) {
+    struct gpu_frame frame = gpu_frame(replica, entry, feed->counts, part.slot);
+    struct gpu_job job = {
+        .queue = &replica->queue, .examples = feed->examples, .longest = feed->longest};
     size_t checked = count_checked_calls(replica->program, entry);
     gpu_queue_use(&replica->queue);
     send_inputs(replica, &frame, feed);
-    for (size_t i = 0; i < call_count && !replica->queue.has_failed; i++) {
+    for (size_t i = part.first_call; i < end_of_part(entry, part) && !replica->queue.has_failed;
+         i++) {
         double began = replica->profile ? steady_seconds() : 0;
         queue_call(&job, &frame, &entry->calls[i]);
         if (replica->profile)
@@ -105,9 +98,11 @@ void gpu_walk(struct replica *replica, const struct ginc_entry *entry, size_t ca
         if (i < checked)
             check_results(replica, &frame, &entry->calls[i]);
     }
-    for (size_t kind = 0; kind < GINC_OUTPUT_KINDS; kind++) {
-        struct gpu_view view = gpu_frame_view(&frame, entry->outputs[kind]);
-        if (feed->outputs[kind] && view.data)
-            fetch_later(replica, feed->outputs[kind], view.data, view.rows * view.cols * 4);
+    for (size_t i = 0; delivers && i < entry->write_count; i++) {
+        struct ginc_result result = entry->writes[i];
+        if (feed->outputs[result.output])
+            fetch_later(replica, feed->outputs[result.output],
+                        gpu_frame_view(&frame, result.tensor).data,
+                        port_bytes(&frame, &replica->program->outputs[result.output]));
     }
 }

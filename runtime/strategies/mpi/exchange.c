@@ -8,6 +8,8 @@
 #include "strategies/tree.h"
 #include "support/machine.h"
 
+#include <string.h>
+
 struct exchange {
     struct mpi_cluster *mpi;
     const struct feed *feed;
@@ -27,8 +29,8 @@ static void finish(struct device *device) {
 
 static size_t size_now(const struct exchange *x, const struct pack *pack) {
     const struct ginc_program *program = x->mpi->program;
-    return pack->weight && is_row_list(program, pack->weight)
-               ? x->feed->counts[GINC_DISTINCT_TOKENS] * program->tensors[pack->tensor].cols
+    return pack->weight && has_sparse_gradient(program, pack->weight)
+               ? x->feed->distinct_count * program->tensors[pack->tensor].cols
                : pack->size;
 }
 
@@ -41,7 +43,7 @@ static void cut_into_stretches(const struct exchange *x, struct pack *pack) {
     size_t ranks = x->mpi->cluster.size, size = size_now(x, pack);
     if (stays_with_owners(x->mpi, pack)) {
         cut_at_owners(x->mpi, &program->tensors[pack->weight->value],
-                      is_row_list(program, pack->weight) ? x->feed : NULL, pack->starts,
+                      has_sparse_gradient(program, pack->weight) ? x->feed : NULL, pack->starts,
                       pack->counts);
         return;
     }
@@ -150,10 +152,15 @@ void exchange_gradient(struct mpi_cluster *mpi, const struct feed *own) {
     size_t top = add_up_to_last(device, own, branch->count, branch->slot);
 
     struct exchange x = {mpi, &own[branch->count - 1], .own = branch};
-    for (size_t done = 0, calls = 1; done < mpi->program->gradient.call_count; calls++) {
-        if (!mpi->is_pause[calls] && calls < mpi->program->gradient.call_count)
+    const struct ginc_entry *entry = device->entries.gradient;
+    feed_copy(mpi->program, &mpi->without_outputs, x.feed);
+    memset(mpi->without_outputs.outputs, 0, mpi->program->output_count * sizeof(float *));
+    for (size_t done = 0, calls = 1; done < entry->call_count; calls++) {
+        bool is_last = calls == entry->call_count;
+        if (!mpi->is_pause[calls] && !is_last)
             continue;
-        device->ops->gradient_part(device, x.feed, top, done, calls);
+        device->ops->run(device, entry, is_last ? x.feed : &mpi->without_outputs,
+                         (struct run_part){.slot = top, .first_call = done, .end_call = calls});
         send_what_is_ready(&x, top, done = calls);
         sum_arrivals(&x, false);
     }

@@ -40,18 +40,14 @@ struct mpi_cluster {
     ARRAY(struct pack) packs;      /* in the order in which they get ready */
     bool *is_pause;                /* by count of calls: a gradient has just been finished */
 
-    struct feed *reweighted; /* for sums_rank_means */
-    float *loss_weights[2];
-    bool is_whole; /* no update has come since `gather_weights` */
+    struct feed without_outputs; /* the last microbatch's, for all but its last calls */
+    struct feed *reweighted;     /* for sums_rank_means: this rank's microbatches, */
+    float **loss_weights;        /* and their weights, by loss; null for one that is not trained */
+    bool is_whole;               /* no update has come since `gather_weights` */
 };
 
 static inline struct mpi_cluster *as_mpi(struct cluster *cluster) {
     return (struct mpi_cluster *)cluster;
-}
-
-static inline bool is_row_list(const struct ginc_program *program,
-                               const struct ginc_weight *weight) {
-    return program->tensors[weight->gradient].count == GINC_DISTINCT_TOKENS;
 }
 
 /* cores.c */
@@ -74,5 +70,5 @@ void exchange_gradient(struct mpi_cluster *mpi, const struct feed *own);
 /* Fetches from their owners the weights that a step on this feed reads. */
 void fetch_weights(struct mpi_cluster *mpi, const struct feed *feed);
 void mpi_gather_weights(struct cluster *cluster);
-void mpi_gather_state(struct cluster *cluster, ginc_id id, float *whole);
+bool mpi_gather_state(struct cluster *cluster, ginc_id id, float *whole, struct error *error);
 void mpi_scatter_state(struct cluster *cluster, ginc_id id, const float *whole);

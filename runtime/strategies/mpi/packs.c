@@ -36,9 +36,9 @@ void plan_branches(struct mpi_cluster *mpi) {
 void cut_at_owners(const struct mpi_cluster *mpi, const struct ginc_tensor *tensor,
                    const struct feed *feed, int *starts, int *counts) {
     for (struct shard shard = {0, mpi->cluster.size}; shard.index < shard.count; shard.index++) {
-        struct row_range rows = feed ? owned_places(shard, tensor->rows, feed->distinct_tokens,
-                                                    feed->counts[GINC_DISTINCT_TOKENS])
-                                     : owned_rows(shard, tensor->rows);
+        struct row_range rows =
+            feed ? owned_places(shard, tensor->rows, feed->distinct_tokens, feed->distinct_count)
+                 : owned_rows(shard, tensor->rows);
         starts[shard.index] = (int)(rows.first * tensor->cols);
         counts[shard.index] = (int)((rows.end - rows.first) * tensor->cols);
     }
@@ -60,20 +60,18 @@ static int compare_places(const void *left, const void *right) {
 }
 
 /* A later call may still read a gradient, so it is ready after the last that names it. */
-static place_list list_places(const struct ginc_program *program) {
+static place_list list_places(const struct ginc_program *program,
+                              const struct ginc_entry *gradient) {
     size_t *ready = allocate(program->tensor_count, sizeof *ready);
-    for (size_t c = 0; c < program->gradient.call_count; c++) {
-        for (size_t i = 0; i < GINC_MAX_OPERANDS; i++)
-            ready[program->gradient.calls[c].operands[i]] = c + 1;
-        for (size_t i = 0; i < GINC_MAX_LOOP_ARGS; i++)
-            ready[program->gradient.calls[c].loop_args[i]] = c + 1;
-    }
+    for (size_t c = 0; c < gradient->call_count; c++)
+        for (size_t i = 0; i < CALL_ARGUMENTS; i++)
+            ready[call_argument(&gradient->calls[c], i)] = c + 1;
     place_list places = {0};
     for (const struct ginc_weight *weight = program->weights;
          weight < program->weights + program->weight_count; weight++) {
         const struct ginc_tensor *tensor = &program->tensors[weight->gradient];
-        size_t rows = is_row_list(program, weight)
-                          ? program->gradient.max_counts[GINC_DISTINCT_TOKENS]
+        size_t rows = has_sparse_gradient(program, weight)
+                          ? gradient->regions[tensor->count].max_rows
                           : tensor->rows;
         if (weight->gradient)
             APPEND(places, (struct place){weight, tensor->offset / sizeof(float),
@@ -87,7 +85,7 @@ static place_list list_places(const struct ginc_program *program) {
 }
 
 static bool travels_alone(const struct mpi_cluster *mpi, const struct place *place) {
-    return is_row_list(mpi->program, place->weight) ||
+    return has_sparse_gradient(mpi->program, place->weight) ||
            (mpi->cluster.shard.count > 1 && !place->is_vector);
 }
 
@@ -138,8 +136,9 @@ static bool allocate_buffers(const struct mpi_cluster *mpi, struct pack *pack,
 }
 
 bool plan_packs(struct mpi_cluster *mpi, struct error *error) {
-    place_list places = list_places(mpi->program);
-    mpi->is_pause = allocate(mpi->program->gradient.call_count + 1, sizeof(bool));
+    const struct ginc_entry *gradient = mpi->device->entries.gradient;
+    place_list places = list_places(mpi->program, gradient);
+    mpi->is_pause = allocate(gradient->call_count + 1, sizeof(bool));
     for (size_t i = 0; i < places.count; i++)
         mpi->is_pause[places.items[i].ready] = true;
     for (size_t i = 0, end; i < places.count; i = end) {

@@ -1,6 +1,7 @@
 /* MultiWorker on GPUs. MPI starts and steers the ranks, and NCCL carries the gradients. */
-#include "devices/cuda/gpus.h"
 #include "strategies/mpi/mpi_cluster.h"
+#include "strategies/nccl/mirrored.h"
+#include "strategies/tree.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,8 +16,8 @@ static void exchange(struct mpi_cluster *mpi, const struct feed *own) {
     if (has_failed)
         return;
     sum_across_gpus(gpus, &mpi->cluster);
-    if (first_failure(
-            gpus)) { /* the others are in NCCL by now, and only the launcher can end them */
+    /* The others are in NCCL by now, and only the launcher can end them. */
+    if (first_failure(gpus)) {
         fprintf(stderr, "error: rank %zu: %s\n", mpi->cluster.rank, first_failure(gpus)->text);
         MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
     }
@@ -24,8 +25,12 @@ static void exchange(struct mpi_cluster *mpi, const struct feed *own) {
 
 static struct cluster *join(const struct ginc_program *program) {
     struct cluster *cluster = ginc_multi_worker.join(program);
+    const struct ginc_settings *settings = &program->settings;
     as_mpi(cluster)->exchange = exchange;
+    cluster->gradient_slots =
+        slots_to_add_up(settings->num_microbatches / (settings->num_gpus * cluster->size));
     return cluster;
 }
 
-const struct ginc_strategy ginc_gpu_multi_worker = {slots_alone, mirrored_gradient, join};
+const struct ginc_strategy ginc_gpu_multi_worker = {
+    .gradient_slots = mirrored_slots, .gradient = mirrored_gradient, .join = join};

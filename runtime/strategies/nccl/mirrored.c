@@ -1,6 +1,7 @@
 /* Mirrored: NCCL adds up the GPUs' gradients. Only programs that use this file link NCCL. */
-#include "devices/cuda/gpus.h"
-#include "strategies/strategy.h"
+#include "strategies/nccl/mirrored.h"
+
+#include "strategies/tree.h"
 
 #include <nccl.h>
 #include <stdlib.h>
@@ -69,6 +70,20 @@ void sum_across_gpus(struct gpus *gpus, const struct cluster *cluster) {
     check(first, ncclGroupEnd(), "ncclGroupEnd");
 }
 
+void share_out_gradients(struct gpus *gpus, const struct feed *microbatches, size_t count) {
+    size_t share = count / gpus->count;
+#pragma omp parallel for num_threads((int)gpus->count) if (gpus->count > 1)
+    for (size_t i = 0; i < gpus->count; i++) {
+        struct gpus alone = {.device = gpus->device, .replicas = &gpus->replicas[i], .count = 1};
+        alone.device.profile = i ? NULL : gpus->device.profile;
+        add_up(&alone.device, microbatches + i * share, share, 0);
+    }
+}
+
+size_t mirrored_slots(const struct ginc_settings *settings) {
+    return slots_to_add_up(settings->num_microbatches / settings->num_gpus);
+}
+
 void mirrored_gradient(struct device *device, const struct feed *microbatches) {
     struct gpus *gpus = as_gpus(device);
     share_out_gradients(gpus, microbatches, device->program->settings.num_microbatches);
@@ -76,4 +91,5 @@ void mirrored_gradient(struct device *device, const struct feed *microbatches) {
         sum_across_gpus(gpus, NULL);
 }
 
-const struct ginc_strategy ginc_mirrored = {slots_alone, .gradient = mirrored_gradient};
+const struct ginc_strategy ginc_mirrored = {.gradient_slots = mirrored_slots,
+                                            .gradient = mirrored_gradient};

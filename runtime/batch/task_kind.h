@@ -1,0 +1,45 @@
+/* task_kind.h: what a task does outside the graph: making examples, laying them out in a batch, and
+ * reading the model's answers. The tasks themselves are in tasks/. */
+#pragma once
+
+#include "batch/examples.h"
+
+#include <jansson.h>
+
+struct batch;
+
+/* Goes through the answers to a set of examples, in order. */
+struct task_evaluator {
+    const struct ginc_task *task;
+    const struct tokenizer *tokenizer;
+    json_t *predictions; /* to append to, one for each row; null when scoring */
+    void *state;         /* the task's own */
+};
+
+struct ginc_task_kind {
+    const char *name;
+    enum row_kind rows;
+    /* It may make any number of examples. Several threads call it, each with its own maker. */
+    bool (*add_row)(struct example_maker *maker, const struct row *row, struct examples *examples,
+                    struct error *error);
+    /* If set, it gets those examples in order, and then null, and makes the real ones. */
+    void (*pack)(struct example_maker *maker, const struct example *piece,
+                 struct examples *examples);
+    /* Refuses examples from which nothing could be learned. May be null. */
+    bool (*check_training_set)(const struct ginc_task *task, const struct examples *examples,
+                               const char *path, struct error *error);
+
+    /* Asks a new batch for the streams, dims, inputs and outputs that the task uses. It returns
+     * them in one allocation, which becomes the batch's `task_ports`. */
+    void *(*find_ports)(struct batch *batch);
+    /* Fills in one example's rows of each of those inputs. */
+    void (*lay_out)(struct batch *batch, const struct examples *examples, size_t index);
+
+    /* Returns an evaluator's state. */
+    void *(*begin)(const struct ginc_task *task);
+    /* `example` is number `place` of the batch. */
+    void (*observe)(struct task_evaluator *evaluator, struct example example,
+                    const struct batch *batch, size_t place);
+    /* Adds to `metrics`, which has eval_loss already, unless that is null. Frees the state. */
+    void (*end)(struct task_evaluator *evaluator, json_t *metrics);
+};
