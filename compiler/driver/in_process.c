@@ -23,9 +23,11 @@ static bool load_runtime(const struct build *build) {
     const char *prefix = find_prefix(diag);
     if (!prefix || !load_module(diag, prefix, build->line->march))
         return false;
-    if (equal(build->experiment->matmul_kernel, "matmul_openblas") &&
-        !(load(diag, "libopenblas.so.0", "install the package libopenblas0-pthread") &&
-          load_module(diag, prefix, "openblas")))
+    const struct target *target = build->experiment->target;
+    if (target->library.file &&
+        !(load(diag, target->library.file,
+               arena_printf(diag->arena, "install the package %s", target->library.package)) &&
+          load_module(diag, prefix, target->library.jit_module)))
         return false;
     return !build->experiment->uses_mpi ||
            (load(diag, "libmpi.so.40", "install the package openmpi-bin") &&

@@ -1,8 +1,8 @@
 #include "config/print.h"
 #include "driver/pipeline.h"
 #include "driver/toolchain.h"
+#include "graph/print.h"
 #include "library/describe.h"
-#include "passes/passes.h"
 #include "support/build_config.h"
 
 #include <errno.h>
@@ -46,11 +46,11 @@ static bool emit(struct text *out, struct build *build) {
         print_object_json(out, build->train);
         break;
     case EMIT_GRAPH:
-        for (size_t i = 0; i < ENTRY_KINDS; i++)
-            print_graph(out, entry_names[i], build->lowering.graphs[i]);
+        for (size_t i = 0; i < build->graphs.count; i++)
+            print_graph(out, build->graphs.items[i].name, build->graphs.items[i].graph);
         break;
     case EMIT_DOT:
-        print_graph_dot(out, build->lowering.graphs[ENTRY_GRADIENT]);
+        print_graph_dot(out, training_graph(build->graphs));
         break;
     case EMIT_LLVM:
         text_add(out, build_llvm_text(build, "LLVM"));

@@ -6,6 +6,7 @@
 #include "support/build_config.h"
 #include "targets/printer.h"
 
+#include <math.h>
 #include <string.h>
 
 static bool read_config(struct build *build) {
@@ -56,7 +57,7 @@ static const char *default_model_dir(const struct build *build) {
 static bool settle_experiment(struct build *build) {
     build->experiment = prepare_experiment(build->evaluator, build->train, build->line->data_dir,
                                            default_model_dir(build));
-    if (build->experiment && build->experiment->settings.num_gpus && uses_llvm(build->line))
+    if (build->experiment && !build->experiment->target->has_llvm && uses_llvm(build->line))
         return diag_error_hint(build->diag, arg_span(build->train, "strategy"),
                                "use --run, or give --no_cuda",
                                "--jit and --emit=llvm are for the CPU, and this asks for a GPU");
@@ -64,22 +65,28 @@ static bool settle_experiment(struct build *build) {
 }
 
 static bool make_graphs(struct build *build) {
-    return build_graphs(build->experiment, !build->line->unoptimized, &build->lowering);
+    const struct experiment *experiment = build->experiment;
+    bool allows_row_lists = experiment->target->updates_rows_lazily && !build->line->unoptimized;
+    return build_graphs(experiment, allows_row_lists, &build->graphs) &&
+           fit_graphs(experiment->target, experiment->dtype, build->graphs);
 }
 
 double planned_bytes(const struct build *build) {
     const struct loop_program *program = build->program;
     double scratch = 0;
-    for (size_t i = 0; i < ENTRY_KINDS; i++)
-        if (scratch_bytes(&program->entries[i]) > scratch)
-            scratch = scratch_bytes(&program->entries[i]);
+    for (size_t i = 0; i < program->entries.count; i++)
+        scratch = fmax(scratch, scratch_bytes(program, &program->entries.items[i]));
     double slots = (double)slots_to_add_up(build->experiment->settings.num_microbatches);
     return (double)program->weight_bytes + (double)program->state_bytes +
            slots * (double)program->gradient_bytes + scratch;
 }
 
 static bool make_program(struct build *build) {
-    build->program = lower(&build->lowering);
+    const struct target *target = build->experiment->target;
+    struct lowering lowering = {.fuses = !build->line->unoptimized,
+                                .adds_idle_loops = target->updates_rows_lazily,
+                                .matmul_kernel = target->matmul};
+    build->program = lower(build->graphs, lowering);
     /* Smaller plans are left for the machine that runs them to judge. */
     return planned_bytes(build) < 0x1p47 ||
            diag_error(build->diag, arg_span(build->train, "model"),
@@ -98,10 +105,11 @@ bool build_until(struct build *build, enum stage last) {
 
 static struct printed_program to_print(const struct build *build) {
     const struct command_line *line = build->line;
-    return (struct printed_program){
-        build->experiment,
-        build->program,
-        {line->march, line->unoptimized, line->unoptimized || line->debug}};
+    return (struct printed_program){.experiment = build->experiment,
+                                    .loops = build->program,
+                                    .options = {.march = line->march,
+                                                .checks_results = line->unoptimized,
+                                                .keeps_sources = line->unoptimized || line->debug}};
 }
 
 const char *build_c_text(const struct build *build) {
@@ -119,11 +127,11 @@ const char *build_llvm_text(const struct build *build, const char *compiler) {
 }
 
 bool build_binary(const struct build *build, const char *path) {
-    bool uses_openblas = equal(build->experiment->matmul_kernel, "matmul_openblas");
-    const char *libraries =
-        arena_printf(build->diag->arena, "%s %s %s", uses_openblas ? "-lopenblas" : "",
-                     build->experiment->uses_mpi ? GINC_MPI_LIBRARIES : "",
-                     build->experiment->tokenizer.library ? "-lsentencepiece -lstdc++" : "");
+    const struct target *target = build->experiment->target;
+    const char *libraries = arena_printf(
+        build->diag->arena, "%s %s %s", target->library.link_flag ? target->library.link_flag : "",
+        build->experiment->uses_mpi ? GINC_MPI_LIBRARIES : "",
+        build->experiment->tokenizer.library ? "-lsentencepiece -lstdc++" : "");
     return link_program(build->diag, build->line, build_c_text(build), libraries,
-                        build->experiment->settings.num_gpus, path);
+                        target->needs_nvcc, path);
 }

@@ -2,8 +2,10 @@
  * build`, and returns false after an error. */
 #pragma once
 
+#include "config/evaluate.h"
 #include "driver/options.h"
-#include "library/experiment.h"
+#include "experiment/experiment.h"
+#include "targets/target.h"
 
 struct build {
     struct diag *diag;
@@ -14,7 +16,7 @@ struct build {
     struct evaluator *evaluator;
     struct object *train;
     struct experiment *experiment;
-    struct lowering lowering;
+    entry_graphs graphs;
     struct loop_program *program;
 };
 

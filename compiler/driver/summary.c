@@ -2,8 +2,8 @@
 #include "batch/corpus.h"
 #include "config/repr.h"
 #include "driver/pipeline.h"
+#include "graph/print.h"
 #include "library/library.h"
-#include "passes/passes.h"
 #include "support/machine.h"
 
 #include <string.h>
@@ -50,7 +50,7 @@ static bool print_data(struct text *out, const struct experiment *experiment, co
 
 bool print_summary(struct text *out, const struct build *build) {
     const struct experiment *experiment = build->experiment;
-    const struct graph *gradient = build->lowering.graphs[ENTRY_GRADIENT];
+    const struct graph *gradient = training_graph(build->graphs);
     size_t parameters = 0, trained = 0;
     for (size_t i = 0; i < gradient->weights->list.count; i++) {
         const struct weight *weight = gradient->weights->list.items[i];
@@ -76,13 +76,14 @@ bool print_summary(struct text *out, const struct build *build) {
     for (size_t i = 0; ok && i < experiment->eval_data.count; i++)
         ok = print_data(out, experiment, "eval data:", &experiment->eval_data.items[i], &ignored);
 
-    double examples = (double)experiment->settings.batch_size,
-           scored = examples * length * experiment->scored_share;
-    if (experiment->settings.pads_rows)
-        length = (double)experiment->settings.max_length;
-    double counts[GINC_COUNT_KINDS] = {
-        [GINC_EXAMPLES] = examples, [GINC_TOKENS] = examples * length, [GINC_SCORED] = scored};
+    /* Padding is worked on like any token, but is never scored. */
+    double padded =
+        experiment->settings.pads_rows ? (double)experiment->settings.max_length : length;
+    struct batch_size typical = {.examples = (double)experiment->settings.batch_size,
+                                 .microbatches = 1,
+                                 .length = padded,
+                                 .scored_share = experiment->head.scored_share * length / padded};
     text_printf(out, "FLOPs:       %.3g per step of %.0f rows of %.1f tokens\n",
-                count_flops(gradient, counts), examples, length);
+                count_flops(gradient, &typical), typical.examples, padded);
     return ok;
 }

@@ -2,6 +2,7 @@
 #include "config/repr.h"
 #include "driver/pipeline.h"
 #include "driver/toolchain.h"
+#include "library/library.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -144,6 +145,7 @@ static bool build_one(struct diag *diag, const struct sweep *sweep, size_t index
         return false;
     number_folder(&build, "model_dir", &build.experiment->settings.model_dir, index);
     number_folder(&build, "export_dir", &build.experiment->settings.export_dir, index);
+    build.experiment->record = record_config(build.evaluator, build.train);
     const char *path = arena_printf(arena, "%s-%zu", line.output ? line.output : "train", index);
     return !writes || (build_binary(&build, path) && print_index_line(&build, sweep, index, path));
 }

@@ -3,20 +3,14 @@
  */
 #pragma once
 
-#include "ginc/program.h"
+#include "graph/shape.h"
 #include "scalar/scalar.h"
 #include "support/diag.h"
-
-struct shape {
-    enum ginc_count count;
-    size_t rows; /* if the count is GINC_FIXED */
-    size_t cols;
-};
 
 struct storage {
     const char *name;
     enum ginc_place place;
-    size_t offset; /* an input's or key's is known at once; the others are laid out when lowering */
+    size_t offset; /* a key's is its value; the others are laid out when lowering */
     struct shape shape;
     enum ginc_dtype dtype;
     bool is_frozen;
@@ -24,6 +18,12 @@ struct storage {
 };
 
 enum { MAX_INPUTS = 9, MAX_RESULTS = 4 };
+
+enum phase {
+    PHASE_FORWARD,
+    PHASE_BACKWARD,
+    PHASE_RECOMPUTED, /* a forward node again, to save keeping it until the backward pass */
+};
 
 struct node {
     const struct op *op;
@@ -36,17 +36,18 @@ struct node {
     struct storage *home;              /* what a leaf reads, or where any other node is stored */
     struct node *twin;                 /* has the same value, as a by-product of the gradient */
     bool needs_gradient;
-    bool is_repeat; /* of a forward node, to save keeping that until the backward pass */
+    bool ends_block; /* recomputation may keep it, and start again from here */
 
     size_t id;
     const char *scope, *name; /* such as "layer_0.attention" and "layer_0.attention.query" */
     struct span span;
+    enum phase phase;
 };
 
 enum op_kind {
     OP_LEAF,
     OP_CONSTANT,
-    OP_ELEMENTWISE, /* works element by element, and broadcasts single rows and columns */
+    OP_ELEMENTWISE, /* it broadcasts single rows and columns */
     OP_KERNEL,      /* a call into the runtime */
     OP_RESULT,      /* a further result of the kernel that is its input */
 };
@@ -61,26 +62,40 @@ struct op {
     void (*gradient)(struct graph *g, struct node *y, struct node *dy, struct node **dx);
     bool stops_gradient;
 
+    /* For readers of the emitted code. $0 is input 0, and $c the node's constant. A part in braces
+     * is left out if its input is absent. With neither member, it is "name($0, $1, ...)". */
+    const char *formula;
+    const char *(*formula_of)(struct arena *arena, const struct node *y); /* if options matter */
+    const char *operands; /* a kernel's results, then its inputs, such as "y a b" */
+
     /* An elementwise op's arithmetic. */
     struct scalar *(*express)(struct body *b, const struct node *y, struct scalar *const *x);
     bool is_recomputed; /* cheaper to work out again than to store */
 
-    /* A kernel's shape rule, which also adds its extras. False after an error. */
+    /* A kernel's shape rule, which also adds its further results. False after an error. */
     bool (*infer)(struct graph *g, struct node *y);
     unsigned row_inputs; /* bit i: row r of the result needs only row r of input i */
     bool takes_epilogue, splits_columns, calls_matmul;
     bool takes_prologue;      /* it runs the loop that makes its first input, row by row */
-    bool ends_with_workspace; /* its last extra is only room to work in */
+    bool ends_with_workspace; /* nothing reads its last result */
 
     /* Under mixed precision. Inputs that none of these name are float32. */
     unsigned narrow_inputs, inputs_like_result; /* bit i: input i */
     bool gives_narrow;                          /* where its readers allow */
     bool takes_either;                          /* it reads a rounded copy, if there is one */
-    /* The arithmetic of its matrix products, given the counts of a batch. May be null. */
-    double (*flops)(const struct node *y, const double *counts);
+    /* The arithmetic of its matrix products. May be null. */
+    double (*flops)(const struct node *y, const struct batch_size *batch);
 };
 
 typedef LIST(struct node *) node_list;
+
+/* A result that the runtime reads by name. */
+struct output {
+    const char *name;
+    struct node *node;
+    const struct loss *loss; /* null unless it holds a loss's values */
+    double weight;           /* of that loss in the whole */
+};
 
 /* Which part of a model a weight belongs to. Only the encoder must be in a pretrained file. A table
  * follows from its size, so it is never taken from one. */
@@ -92,13 +107,14 @@ struct graph {
     struct weights *weights;
     bool is_training;
     node_list nodes;
-    struct node *outputs[GINC_OUTPUT_KINDS];
+    LIST(struct output) outputs;
     struct map leaves; /* by name */
     struct map tables; /* by name: what the layers work out once and share */
 
     /* Given to each new node. */
     const char *scope;
     struct span span;
+    enum phase phase;
     enum weight_role role; /* and to each new weight */
     struct node *guard;    /* if set, a store happens only where this is finite */
 };
@@ -112,15 +128,17 @@ struct node *graph_add(struct graph *g, struct node node);
 struct node *graph_append(struct graph *g, const struct node *node);
 struct node *graph_add_result(struct graph *g, struct node *kernel, const char *name,
                               struct shape shape);
-/* Makes `value` the new contents of `home`. Nodes made earlier still read the old contents. */
-void graph_store(struct graph *g, struct storage *home, struct node *value);
 /* Which nodes an output or a store needs, by id. */
 bool *graph_live_nodes(const struct graph *g);
 
+void add_output(struct graph *g, const char *name, struct node *node);
+/* Adds `weight` times the mean of `values` to what training minimises. Any layer may call it. */
+void add_loss(struct graph *g, const struct loss *loss, struct node *values, double weight);
+
 struct node *leaf(struct graph *g, struct storage *storage);
-struct node *input(struct graph *g, enum ginc_input which);
-/* A float input with several columns. */
-struct node *wide_input(struct graph *g, enum ginc_input which, size_t cols);
+struct node *input(struct graph *g, const struct port *port);
+/* An input with several columns. */
+struct node *wide_input(struct graph *g, const struct port *port, size_t cols);
 struct node *constant(struct graph *g, double value);
 /* A random key that depends on `name` and `seed` alone. */
 struct node *key(struct graph *g, const char *name, uint64_t seed);
@@ -131,13 +149,8 @@ void set_scope(struct graph *g, const char *format, ...) __attribute__((format(p
 
 /* Reports that two of the inputs of `y` do not fit together. Returns false. */
 bool mismatch(struct graph *g, const struct node *y, size_t first, size_t second);
-double row_count(struct shape shape, const double *counts);
-
 bool is_stored(const struct node *node);
-/* The extra that a kernel only works in, or null. */
+/* The result that a kernel only works in, or null. */
 struct node *workspace_of(const struct node *node);
-bool same_rows(struct shape a, struct shape b);
-bool same_shape(struct shape a, struct shape b);
-bool has_one_row(struct shape shape);
-/* Such as "[tokens, 128]". */
-const char *shape_text(struct arena *arena, struct shape shape);
+/* The stream whose tokens are the node's rows, or null. */
+const struct stream *stream_of(const struct node *node);

@@ -1,5 +1,4 @@
-/* --emit=graph and --emit=dot. Both leave out what nothing needs. */
-#include "passes/passes.h"
+#include "graph/print.h"
 
 static bool is_listed(const struct node *node, const bool *is_live) {
     return is_live[node->id] && node->op->kind != OP_CONSTANT;
@@ -71,11 +70,11 @@ void print_graph_dot(struct text *out, const struct graph *g) {
     text_add(out, "}\n");
 }
 
-double count_flops(const struct graph *g, const double *counts) {
+double count_flops(const struct graph *g, const struct batch_size *batch) {
     const bool *is_live = graph_live_nodes(g);
     double flops = 0;
     for (size_t id = 0; id < g->nodes.count; id++)
         if (is_live[id] && g->nodes.items[id]->op->flops)
-            flops += g->nodes.items[id]->op->flops(g->nodes.items[id], counts);
+            flops += g->nodes.items[id]->op->flops(g->nodes.items[id], batch);
     return flops;
 }

@@ -7,10 +7,10 @@ struct weight_spec {
     const char *name;
     size_t rows, cols;
     bool is_vector; /* a bias or a norm's scale: one row, and never decayed */
-    double mean, init_stddev;
+    double init_mean, init_stddev;
     const char *joined_name; /* as in struct ginc_weight */
     uint32_t part, parts;
-    /* Makes the first values, in place of the mean and deviation. May be null. */
+    /* Makes the first values, in place of a random draw. May be null. */
     struct node *(*table)(struct graph *g, size_t size);
 };
 
@@ -46,6 +46,15 @@ struct weight *weight_of(const struct graph *g, const struct node *leaf);
 /* Optimizer state, which starts at zero: with the weight's shape, or one number for all. */
 struct storage *add_state(struct graph *g, const struct weight *weight, const char *name);
 struct storage *add_shared_state(struct graph *g, const char *name);
-/* The graph that gives each weight that is not pretrained its first values. Each depends on its
- * name and the seed. */
-struct graph *build_init_graph(struct diag *diag, struct weights *weights, uint64_t seed);
+
+/* A regular expression, which may match anywhere in a weight's stored name. */
+struct pattern {
+    const char *text;
+    size_t length;
+    struct span span;
+};
+typedef LIST(struct pattern) pattern_list;
+
+/* patterns.c: which weights match, by index. A pattern that matches none is an error. */
+const bool *match_weights_by_name(struct diag *diag, pattern_list patterns,
+                                  const struct weights *weights);

@@ -43,9 +43,9 @@ const struct configurable evaluation = {
         },
 };
 
-bool prepare_cadence(struct experiment *experiment) {
+bool prepare_cadence(struct experiment *experiment, const struct object *root) {
     struct ginc_settings *settings = &experiment->settings;
-    struct object *root = experiment->train;
+
     const struct object *saving = arg_object(root, "checkpoint"),
                         *plan = arg_object(root, "evaluation");
     settings->debug = arg_int(root, "debug");
@@ -73,9 +73,8 @@ bool prepare_cadence(struct experiment *experiment) {
 static bool find_metric(struct experiment *experiment, const char *wanted,
                         struct suggestion *suggestion, struct text *choices) {
     struct arena *arena = experiment->arena;
-    const char *names = arena_printf(
-        arena, "loss %s",
-        HOOKS(task, arg_object(experiment->train, "task"))->metrics(&experiment->task));
+    const char *names =
+        arena_printf(arena, "loss %s", experiment->head.kind->metrics(&experiment->task));
     for (size_t i = 0; i < experiment->eval_data.count; i++) {
         const char *set = experiment->eval_data.items[i].settings.name;
         const char *prefix = set && *set ? arena_printf(arena, "%s/", set) : "";
@@ -99,8 +98,8 @@ static bool find_metric(struct experiment *experiment, const char *wanted,
     return false;
 }
 
-bool prepare_best_metric(struct experiment *experiment) {
-    const struct object *plan = arg_object(experiment->train, "evaluation");
+bool prepare_best_metric(struct experiment *experiment, const struct object *root) {
+    const struct object *plan = arg_object(root, "evaluation");
     const char *metric = arg_string(plan, "metric");
     if (!metric && !experiment->settings.patience)
         return true;

@@ -1,11 +1,9 @@
-/* library.h: the gin names. Each is one row, with the hooks below for its type. A model, task or
- * optimizer is a function that builds forward graph; nothing here knows of gradients or devices. */
+/* library.h: the gin names, and how they lower into an experiment. Each is one row, with the hooks
+ * below for its type. Nothing here builds graph. */
 #pragma once
 
-#include "config/object.h"
-#include "graph/weights.h"
-#include "library/experiment.h"
-#include "ops/ops.h"
+#include "config/evaluate.h"
+#include "experiment/experiment.h"
 #include "tasks/task.h"
 
 #include <jansson.h>
@@ -16,7 +14,14 @@ extern const struct configurable train, dataset, checkpoint, evaluation, warm_st
     sentencepiece, tokenizer_json, bytes, bert, gpt2, fnet, pretrained_model, lora, causal_lm,
     masked_lm, regression, token_classification, question_answering, text_classification,
     polynomial_decay, cosine_decay, inverse_sqrt, constant_rate, one_device, multi_worker,
-    parameter_server, mirrored, cpu, gpu, sum_fn, product_fn, bool_fn, string_split_fn;
+    parameter_server, mirrored, cpu, gpu, sgd, adagrad, adadelta, rmsprop, adam, adamw, adamax,
+    nadam, ftrl, lamb, sum_fn, product_fn, bool_fn, string_split_fn;
+
+/* `default_model_dir` is used if the config names none. Null after an error. */
+struct experiment *prepare_experiment(struct evaluator *evaluator, struct object *root,
+                                      const char *data_dir, const char *default_model_dir);
+/* record.c: as the arguments stand. */
+struct config_record record_config(const struct evaluator *evaluator, const struct object *root);
 
 /* A `prepare` hook checks what the parameters' types cannot, reads the files that it must, infers
  * the arguments that were left open, and fills in its part of the experiment. False after an error.
@@ -32,22 +37,14 @@ struct tokenizer_hooks {
 
 struct model_hooks {
     bool (*prepare)(struct experiment *experiment, struct object *model);
+    /* Whose `vocab_size` it is; null if the model's own. */
+    struct object *(*find_embedding)(struct arena *arena, struct object *model);
 };
 
 struct task_hooks {
-    bool (*prepare)(struct experiment *experiment, struct object *task);
-    /* Adds the head to the encoded tokens, and sets the graph's outputs. */
-    void (*build)(struct graph *g, const struct experiment *experiment, struct node *encoded);
-    /* Adds to config.json. */
-    void (*describe)(const struct experiment *experiment, json_t *config);
-    /* The single numbers that an evaluation gives beside the loss, with a space between. */
-    const char *(*metrics)(const struct ginc_task *task);
-    bool takes_pooled; /* one row for each example will do */
-};
-
-struct schedule_hooks {
-    bool (*prepare)(struct experiment *experiment, struct object *schedule);
-    struct node *(*rate)(struct graph *g, const struct object *schedule, double peak);
+    bool (*prepare)(struct experiment *experiment, struct evaluator *evaluator,
+                    struct object *task);
+    const struct head_kind *head;
 };
 
 /* For strategies and devices. */
@@ -57,8 +54,15 @@ struct target_hooks {
 
 #define HOOKS(kind, object) ((const struct kind##_hooks *)(object)->configurable->hooks)
 
-/* dataset.c */
-bool prepare_datasets(struct experiment *experiment);
+/* For the settings that only some rows of a kind have. These give 0, or none, for the others. */
+#define SETTING(object, name)                                                                      \
+    .name = find_param((object)->configurable, #name) ? arg_real(object, #name) : 0
+pattern_list arg_patterns(struct arena *arena, const struct object *object, const char *name);
+
+/* data/ */
+bool prepare_tokenizer(struct experiment *experiment, struct evaluator *evaluator,
+                       struct object *root);
+bool prepare_datasets(struct experiment *experiment, const struct object *root);
 /* The first data set that there is, training data first; else null. */
 const struct data_source *main_source(const struct experiment *experiment);
 bool is_source_here(const struct experiment *experiment, const struct data_source *source);
@@ -72,32 +76,23 @@ bool scan_rows(struct experiment *experiment, const struct data_source *source, 
 bool check_sources(struct experiment *experiment, bool may_be_absent, row_visitor *visit);
 
 /* cadence.c: the second needs the task and the data sets. */
-bool prepare_cadence(struct experiment *experiment);
-bool prepare_best_metric(struct experiment *experiment);
+bool prepare_cadence(struct experiment *experiment, const struct object *root);
+bool prepare_best_metric(struct experiment *experiment, const struct object *root);
 
 /* precision.c */
-bool prepare_precision(struct experiment *experiment);
-/* What the loss is multiplied by, or null. */
-struct node *loss_scale(struct graph *g, const struct experiment *experiment);
-/* Stores a dynamic scale's next value, given the norm of the gradient that `current` gave. */
-void adjust_loss_scale(struct graph *g, struct node *current, struct node *norm);
+bool prepare_precision(struct experiment *experiment, struct object *root);
 
-/* targets.c: settles train.strategy, given what may be used. */
+/* optimizers/ */
+void read_optimizer(struct experiment *experiment, const struct object *object);
+bool prepare_schedule(struct experiment *experiment, const struct object *root);
+
+/* targets/: settles train.strategy, given what may be used. */
 enum gpu_policy { ANY_DEVICE, CPU_IF_AUTO, CPU_ONLY };
 void choose_target(struct evaluator *evaluator, struct object *root, enum gpu_policy policy);
 
-/* warm_start.c: these do nothing without train.init_checkpoint. */
-bool prepare_warm_start(struct experiment *experiment);
-bool match_warm_weights(const struct experiment *experiment, struct weights *weights);
-
-/* tokenizers.c */
-bool prepare_tokenizer(struct experiment *experiment);
-/* models.c */
-bool fit_model_to_tokenizer(struct experiment *experiment);
-/* patterns.c: sets `is_matched`, by weight, where a regular expression matches a part of the name.
- * One that matches nothing is an error. */
-bool match_weight_names(struct diag *diag, value_list patterns, const struct weights *weights,
-                        bool *is_matched);
-/* freezing.c */
-bool prepare_adapter(struct experiment *experiment);
-bool freeze_weights(const struct experiment *experiment, struct weights *weights);
+/* models/ */
+bool prepare_warm_start(struct experiment *experiment, struct object *root);
+/* `model` is the object that has `vocab_size`. */
+bool fit_model_to_tokenizer(struct experiment *experiment, const struct object *root,
+                            struct object *model);
+bool prepare_adapter(struct experiment *experiment, const struct object *root);

@@ -1,6 +1,5 @@
-#include "library/layers.h"
-#include "library/losses.h"
-#include "library/optimizers.h"
+#include "library/layers/layers.h"
+#include "library/tasks/losses.h"
 
 /* In the order of the reference page. */
 static const struct configurable *const rows[] = {

@@ -88,9 +88,9 @@ const struct configurable train = {
         },
 };
 
-static bool check_sizes(struct experiment *experiment) {
+static bool check_sizes(struct experiment *experiment, const struct object *root) {
     const struct ginc_settings *settings = &experiment->settings;
-    const struct object *root = experiment->train;
+
     if (settings->num_microbatches > settings->batch_size)
         return diag_error(experiment->diag, arg_span(root, "num_microbatches"),
                           "train.num_microbatches is more than the %zu examples of a batch",
@@ -117,8 +117,8 @@ static bool check_folders(struct diag *diag, const struct object *root) {
                       "train.%s must be a folder of its own inside model_dir", names[2]);
 }
 
-static bool prepare_settings(struct experiment *experiment, const char *default_model_dir) {
-    struct object *root = experiment->train;
+static bool prepare_settings(struct experiment *experiment, struct object *root,
+                             const char *default_model_dir) {
     if (arg_is_none(root, "model_dir"))
         infer_arg(root, "model_dir",
                   value_string(experiment->arena, default_model_dir, root->span));
@@ -139,41 +139,82 @@ static bool prepare_settings(struct experiment *experiment, const char *default_
         .seed = (uint64_t)arg_int(root, "seed"),
         .is_endless = arg_is_none(root, "num_steps") && arg_is_none(root, "num_epochs"),
     };
-    return check_folders(experiment->diag, root) && check_sizes(experiment);
+    return check_folders(experiment->diag, root) && check_sizes(experiment, root);
 }
 
-static bool check_room(struct experiment *experiment) {
+static bool check_length(struct experiment *experiment) {
     size_t texts = experiment->task.text_count,
            least = experiment->tokens.templates[texts - 1].count;
     return experiment->settings.max_length >= least ||
            diag_error(
-               experiment->diag, arg_span(experiment->train, "max_length"),
+               experiment->diag, experiment->spans.max_length,
                "train.max_length must be %zu or more, to leave room beside the special tokens",
                least);
+}
+
+static bool prepare_task(struct experiment *experiment, struct evaluator *evaluator,
+                         const struct object *root) {
+    struct object *task = arg_object(root, "task");
+    struct head *head = &experiment->head;
+    *head = (struct head){.kind = HOOKS(task, task)->head,
+                          .name = task->configurable->name,
+                          .span = arg_span(root, "task")};
+    if (experiment->model.pools && !head->kind->takes_pooled)
+        return diag_error(experiment->diag, experiment->model.pooling,
+                          "%s needs a row for each token, so the model cannot pool them",
+                          head->name);
+    return HOOKS(task, task)->prepare(experiment, evaluator, task) && check_length(experiment);
+}
+
+pattern_list arg_patterns(struct arena *arena, const struct object *object, const char *name) {
+    value_list items =
+        find_param(object->configurable, name) ? arg_items(arena, object, name) : (value_list){0};
+    pattern_list patterns = {0};
+    for (size_t i = 0; i < items.count; i++) {
+        const struct value *item = items.items[i];
+        PUSH(arena, patterns,
+             (struct pattern){.text = item->text, .length = item->length, .span = item->span});
+    }
+    return patterns;
 }
 
 struct experiment *prepare_experiment(struct evaluator *evaluator, struct object *root,
                                       const char *data_dir, const char *default_model_dir) {
     struct diag *diag = evaluator->config->diag;
+    struct object *model = arg_object(root, "model"), *strategy = arg_object(root, "strategy");
     struct experiment *experiment = NEW(diag->arena, struct experiment);
-    *experiment = (struct experiment){diag, diag->arena, evaluator, root, .data_dir = data_dir};
-    struct object *model = arg_object(root, "model");
-    struct object *task = arg_object(root, "task"), *schedule = arg_object(root, "schedule");
-    struct object *strategy = arg_object(root, "strategy");
+    *experiment = (struct experiment){
+        .diag = diag,
+        .arena = diag->arena,
+        .data_dir = data_dir,
+        .model_name = model->configurable->name,
+        .frozen = arg_patterns(diag->arena, root, "freeze"),
+        .max_grad_norm = arg_real(root, "max_grad_norm"),
+        .recomputes = arg_int(root, "recompute"),
+        .spans = {.model = arg_span(root, "model"),
+                  .strategy = arg_span(root, "strategy"),
+                  .max_length = arg_span(root, "max_length"),
+                  .freeze = arg_span(root, "freeze")},
+    };
+    read_optimizer(experiment, arg_object(root, "optimizer"));
 
     /* These go on after an error wherever they can, so that one run reports as much as possible. */
-    bool ok = prepare_settings(experiment, default_model_dir);
-    ok &= prepare_cadence(experiment);
-    ok &= prepare_precision(experiment);
-    ok &= HOOKS(schedule, schedule)->prepare(experiment, schedule);
+    bool ok = prepare_settings(experiment, root, default_model_dir);
+    ok &= prepare_cadence(experiment, root);
+    ok &= prepare_precision(experiment, root);
+    ok &= prepare_schedule(experiment, root);
     ok &= HOOKS(target, strategy)->prepare(experiment, strategy);
-    ok &= prepare_datasets(experiment);
-    experiment->vocabulary_owner = model;
-    if (!HOOKS(model, model)->prepare(experiment, model) || !prepare_warm_start(experiment))
+    ok &= prepare_datasets(experiment, root);
+    const struct model_hooks *hooks = HOOKS(model, model);
+    if (!hooks->prepare(experiment, model) || !prepare_warm_start(experiment, root))
         return NULL;
-    bool has_tokenizer = prepare_tokenizer(experiment) && fit_model_to_tokenizer(experiment);
-    ok = prepare_adapter(experiment) && ok && has_tokenizer;
-    ok = ok && HOOKS(task, task)->prepare(experiment, task) && check_room(experiment) &&
-         prepare_best_metric(experiment);
-    return ok ? experiment : NULL;
+    struct object *embedding =
+        hooks->find_embedding ? hooks->find_embedding(diag->arena, model) : model;
+    bool has_tokenizer = prepare_tokenizer(experiment, evaluator, root) &&
+                         fit_model_to_tokenizer(experiment, root, embedding);
+    ok = prepare_adapter(experiment, root) && ok && has_tokenizer;
+    if (!ok || !prepare_task(experiment, evaluator, root) || !prepare_best_metric(experiment, root))
+        return NULL;
+    experiment->record = record_config(evaluator, root);
+    return experiment;
 }

@@ -55,9 +55,9 @@ static size_t count_arguments(struct fuser *fuser, const struct group *group) {
 
 /* An output, such as the learning rate, can be worked out alone without changing any state. */
 static bool gives_output(const struct fuser *fuser, const struct group *group) {
-    struct node *const *outputs = fuser->schedule.graph->outputs;
-    for (size_t i = 0; i < GINC_OUTPUT_KINDS; i++)
-        if (outputs[i] && fuser->schedule.group_of[outputs[i]->id] == group)
+    const struct graph *g = fuser->schedule.graph;
+    for (size_t i = 0; i < g->outputs.count; i++)
+        if (fuser->schedule.group_of[g->outputs.items[i].node->id] == group)
             return true;
     return false;
 }
@@ -65,7 +65,7 @@ static bool gives_output(const struct fuser *fuser, const struct group *group) {
 static bool try_joining(struct fuser *fuser, struct group *group, struct node *node) {
     const struct node *first = group->kernel ? group->kernel : group->members.items[0];
     if (!same_shape(first->shape, node->shape) || (node->home && gives_output(fuser, group)) ||
-        (node->is_repeat && !first->is_repeat) ||
+        (node->phase == PHASE_RECOMPUTED && first->phase != PHASE_RECOMPUTED) ||
         (group->kernel && (!group->kernel->op->takes_epilogue || first->dtype == GINC_I32)))
         return false;
     PUSH(fuser->arena, group->members, node);
@@ -147,17 +147,17 @@ static void count_use(struct fuser *fuser, const struct node *node, bool needs_m
 struct schedule fuse(const struct graph *g, bool is_enabled) {
     size_t count = g->nodes.count;
     struct fuser fuser = {
-        {g, .group_of = NEW_ARRAY(g->arena, struct group *, count),
-         .uses = NEW_ARRAY(g->arena, size_t, count)},
-        g->arena,
-        is_enabled,
-        NEW_ARRAY(g->arena, bool, count),
-        NEW_ARRAY(g->arena, struct group *, count),
+        .schedule = {.graph = g,
+                     .group_of = NEW_ARRAY(g->arena, struct group *, count),
+                     .uses = NEW_ARRAY(g->arena, size_t, count)},
+        .arena = g->arena,
+        .is_enabled = is_enabled,
+        .must_be_stored = NEW_ARRAY(g->arena, bool, count),
+        .last_reader = NEW_ARRAY(g->arena, struct group *, count),
     };
     const bool *is_live = graph_live_nodes(g);
-    for (size_t i = 0; i < GINC_OUTPUT_KINDS; i++)
-        if (g->outputs[i])
-            count_use(&fuser, g->outputs[i], true);
+    for (size_t i = 0; i < g->outputs.count; i++)
+        count_use(&fuser, g->outputs.items[i].node, true);
     for (size_t id = 0; id < count; id++) {
         const struct node *node = g->nodes.items[id];
         if (is_stored(node))

@@ -1,10 +1,10 @@
 #include "loops/loop.h"
 
+#include "loops/formula.h"
+#include "ops/ops.h"
 #include "support/text.h"
 
-#include <string.h>
-
-enum { MOST_OPS_IN_A_NAME = 3 };
+enum { MOST_STEPS_IN_A_NAME = 4 };
 
 struct known {
     const struct node *node;
@@ -19,15 +19,11 @@ struct builder {
     bool is_idle;
     struct built_loop built;
     LIST(struct known) known;
-    LIST(const char *) ops;
+    LIST(const char *) steps;
 };
 
-/* The last part of a name, such as "bias"; or the last two, for "query.grad". */
 static const char *short_name(const char *name) {
-    const char *end = name + strlen(name) - (ends_with(name, ".grad") ? strlen(".grad") : 0);
-    while (end > name && end[-1] != '.')
-        end--;
-    return end;
+    return name_tail(name, 1);
 }
 
 static enum access access_for(struct shape tensor, struct shape loop) {
@@ -40,9 +36,11 @@ static enum access access_for(struct shape tensor, struct shape loop) {
 }
 
 static size_t add_arg(struct builder *builder, struct node *node) {
-    struct loop_arg arg = {short_name(node->home ? node->home->name : node->name), node->shape,
-                           access_for(node->shape, builder->shape),
-                           node->dtype == GINC_I32 ? SCALAR_BITS : SCALAR_FLOAT, node->dtype};
+    struct loop_arg arg = {.name = short_name(node->home ? node->home->name : node->name),
+                           .shape = node->shape,
+                           .access = access_for(node->shape, builder->shape),
+                           .type = node->dtype == GINC_I32 ? SCALAR_BITS : SCALAR_FLOAT,
+                           .dtype = node->dtype};
     PUSH(builder->arena, builder->built.loop->args, arg);
     PUSH(builder->arena, builder->built.args, node);
     return builder->built.args.count - 1;
@@ -64,15 +62,27 @@ static struct scalar *load(struct builder *builder, struct node *node) {
                s_argument(&built->loop->body, index, arg->type, is_kernel ? node->op->name : NULL);
 }
 
-static void note_op(struct builder *builder, const struct op *op) {
-    for (size_t i = 0; i < builder->ops.count; i++)
-        if (builder->ops.items[i] == op->name)
-            return;
-    PUSH(builder->arena, builder->ops, op->name);
-}
-
 static bool is_leaf_in(const struct node *node, enum ginc_place place) {
     return node->op->kind == OP_LEAF && node->home->place == place;
+}
+
+/* A reader's word for the node. Null for a dropout's product, which its mask has named. */
+static const char *step_name(struct arena *arena, const struct node *node) {
+    const struct node *second = node->in[1];
+    if (second && second->op == &op_dropout_mask)
+        return NULL;
+    if (node->op == &op_add && is_leaf_in(second, GINC_WEIGHTS))
+        return arena_printf(arena, "add_%s", short_name(second->name));
+    return node->op->name;
+}
+
+static void note_step(struct builder *builder, const struct node *node) {
+    const char *name = step_name(builder->arena, node);
+    for (size_t i = 0; name && i < builder->steps.count; i++)
+        if (equal(builder->steps.items[i], name))
+            return;
+    if (name)
+        PUSH(builder->arena, builder->steps, name);
 }
 
 static struct scalar *value_of(struct builder *builder, struct node *node) {
@@ -91,7 +101,7 @@ static struct scalar *value_of(struct builder *builder, struct node *node) {
         struct scalar *inputs[MAX_INPUTS] = {0};
         for (size_t i = 0; i < MAX_INPUTS && node->in[i]; i++)
             inputs[i] = value_of(builder, node->in[i]);
-        note_op(builder, node->op);
+        note_step(builder, node);
         scalar = node->op->express(body, node, inputs);
         bool has_own_name = !equal(short_name(node->name), node->op->name);
         if (!scalar->name && scalar->primitive != PRIM_ARGUMENT &&
@@ -107,14 +117,17 @@ static struct scalar *value_of(struct builder *builder, struct node *node) {
 static void describe(struct builder *builder) {
     struct loop *loop = builder->built.loop;
     struct text list = {.arena = builder->arena}, name = {.arena = builder->arena};
-    for (size_t i = 0; i < builder->ops.count; i++) {
-        text_printf(&list, "%s%s", i ? ", " : "", builder->ops.items[i]);
-        text_printf(&name, "%s%s", i ? "_" : "", builder->ops.items[i]);
+    for (size_t i = 0; i < builder->steps.count; i++) {
+        text_printf(&list, "%s%s", i ? ", " : "", builder->steps.items[i]);
+        text_printf(&name, "%s%s", i ? "_" : "", builder->steps.items[i]);
     }
-    loop->ops = list.data;
-    loop->name = arena_printf(
-        builder->arena, "%s%s_%zu", builder->is_idle ? "idle_" : "",
-        builder->ops.count <= MOST_OPS_IN_A_NAME ? name.data : short_name(loop->scope), loop->cols);
+    loop->steps = text_string(&list);
+    loop->kernel = builder->group->kernel ? builder->group->kernel->op->name : NULL;
+    loop->name = arena_printf(builder->arena, "%s%s_%zu", builder->is_idle ? "idle_" : "",
+                              builder->steps.count <= MOST_STEPS_IN_A_NAME && name.length
+                                  ? name.data
+                                  : short_name(loop->scope),
+                              loop->cols);
 }
 
 static bool is_stored_in(const struct node *node, enum ginc_place place) {
@@ -151,8 +164,12 @@ struct built_loop build_loop(struct arena *arena, const struct schedule *schedul
         .takes_whole_rows = !kernel || !kernel->op->splits_columns,
         .body = {.arena = arena},
     };
-    struct builder builder = {schedule,     group,   arena,
-                              first->shape, is_idle, .built = {.loop = loop}};
+    struct builder builder = {.schedule = schedule,
+                              .group = group,
+                              .arena = arena,
+                              .shape = first->shape,
+                              .is_idle = is_idle,
+                              .built = {.loop = loop}};
     for (size_t i = 0; i < group->members.count; i++)
         if (is_idle ? is_stored_in(group->members.items[i], GINC_WEIGHTS)
                     : is_needed_outside(schedule, group->members.items[i]))

@@ -19,8 +19,8 @@ struct loop_arg {
 
 struct loop {
     const char *name;
-    const char *ops;   /* such as "add, gelu" */
-    const char *scope; /* of its first user */
+    const char *steps;          /* such as "add_bias, gelu" */
+    const char *scope, *kernel; /* of its first user; the second may be null */
     struct span span;
     size_t cols;
     bool takes_whole_rows;

@@ -1,15 +1,14 @@
 /* From graphs to the loop program: fuses each graph, and turns each group into a call. */
+#include "loops/formula.h"
 #include "loops/program.h"
+#include "ops/ops.h"
 #include "support/text.h"
-
-#include <string.h>
 
 enum { CACHE_LINE = 64 };
 
-const char *const entry_names[ENTRY_KINDS] = {"init", "forward", "gradient", "update"};
-
 struct lowerer {
-    const struct lowering *lowering;
+    struct lowering lowering;
+    const struct batch_size *training_batch;
     struct arena *arena;
     struct loop_program *program;
     struct map ids_by_storage, loops_by_signature;
@@ -20,21 +19,29 @@ struct lowerer {
 
 static ginc_id add_tensor(struct lowerer *lowerer, const char *name, enum ginc_place place,
                           size_t offset, struct shape shape, enum ginc_dtype dtype) {
-    struct ginc_tensor tensor = {name, place, offset, shape.count, shape.rows, shape.cols, dtype};
+    struct ginc_tensor tensor = {.name = name,
+                                 .place = place,
+                                 .offset = offset,
+                                 .count = declare_dim(lowerer->arena, lowerer->program, shape.dim),
+                                 .rows = shape.dim ? 0 : shape.rows,
+                                 .cols = shape.cols,
+                                 .dtype = dtype};
     PUSH(lowerer->arena, lowerer->program->tensors, tensor);
     return (ginc_id)lowerer->program->tensors.count - 1;
 }
 
 static struct shape stored_shape(const struct storage *storage) {
-    return storage->holds_distinct_rows
-               ? (struct shape){GINC_DISTINCT_TOKENS, .cols = storage->shape.cols}
-               : storage->shape;
+    return storage->holds_distinct_rows ? ragged_shape(&per_distinct_token, storage->shape.cols)
+                                        : storage->shape;
 }
 
 static ginc_id storage_id(struct lowerer *lowerer, const struct storage *storage) {
     void **slot = map_slot(&lowerer->ids_by_storage, storage->name);
     if (!*slot) {
-        ginc_id id = add_tensor(lowerer, storage->name, storage->place, storage->offset,
+        size_t offset = storage->place == GINC_INPUT
+                            ? declare_input(lowerer->arena, lowerer->program, storage)
+                            : storage->offset;
+        ginc_id id = add_tensor(lowerer, storage->name, storage->place, offset,
                                 stored_shape(storage), storage->dtype);
         *slot = arena_copy(lowerer->arena, &id, sizeof id);
     }
@@ -43,10 +50,11 @@ static ginc_id storage_id(struct lowerer *lowerer, const struct storage *storage
 
 static ginc_id lay_out(struct lowerer *lowerer, struct storage *storage, size_t *end) {
     size_t rows = storage->holds_distinct_rows
-                      ? lowerer->lowering->max_counts[ENTRY_GRADIENT][GINC_DISTINCT_TOKENS]
+                      ? (size_t)per_distinct_token.rows(lowerer->training_batch)
                       : storage->shape.rows;
     storage->offset = *end;
-    *end += (rows * storage->shape.cols * sizeof(float) + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+    size_t bytes = rows * storage->shape.cols * ginc_dtype_bytes(storage->dtype);
+    *end += (bytes + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
     return storage_id(lowerer, storage);
 }
 
@@ -104,6 +112,22 @@ static ginc_id node_id(struct lowerer *lowerer, const struct node *node) {
     return *id;
 }
 
+static bool same_name(const char *a, const char *b) {
+    return a && b && equal(a, b);
+}
+
+/* A shared loop keeps only the names that fit all of its users. */
+static void share_names(struct loop *loop, const struct loop *other) {
+    for (size_t i = 0; i < loop->args.count; i++) {
+        struct loop_arg *arg = &loop->args.items[i];
+        if (!same_name(arg->name, other->args.items[i].name))
+            arg->name = arg->stored ? "y" : arg->type == SCALAR_BITS ? "ids" : "x";
+    }
+    for (size_t i = 0; i < loop->body.scalars.count; i++)
+        if (!same_name(loop->body.scalars.items[i]->name, other->body.scalars.items[i]->name))
+            loop->body.scalars.items[i]->name = NULL;
+}
+
 /* Most loops repeat an earlier one, so `trial` is in scratch memory, and only a new one is kept. */
 static const struct loop *share_loop(struct lowerer *lowerer, const struct schedule *schedule,
                                      const struct group *group, const struct loop *trial,
@@ -114,16 +138,17 @@ static const struct loop *share_loop(struct lowerer *lowerer, const struct sched
     if (!*slot)
         PUSH(lowerer->arena, lowerer->program->loops,
              *slot = build_loop(lowerer->arena, schedule, group, is_idle).loop);
+    share_names(*slot, trial);
     ((struct loop *)*slot)->users++;
     return *slot;
 }
 
 static void add_kernel(struct lowerer *lowerer, struct call *call, const struct node *kernel,
                        const struct node *target) {
-    call->kernel =
-        equal(kernel->op->name, "matmul") ? lowerer->lowering->matmul_kernel : kernel->op->name;
-    call->matmul = kernel->op->calls_matmul ? lowerer->lowering->matmul_kernel : NULL;
+    call->kernel = kernel->op == &op_matmul ? lowerer->lowering.matmul_kernel : kernel->op->name;
+    call->matmul = kernel->op->calls_matmul ? lowerer->lowering.matmul_kernel : NULL;
     call->options = kernel->options;
+    call->op = kernel->op;
     ginc_id *next = call->operands;
     *next++ = node_id(lowerer, target ? target : kernel);
     for (size_t i = 0; i < MAX_RESULTS && kernel->results[i]; i++)
@@ -136,11 +161,16 @@ static void add_kernel(struct lowerer *lowerer, struct call *call, const struct 
 static struct call lower_group(struct lowerer *lowerer, const struct schedule *schedule,
                                const struct group *group, bool is_idle) {
     const struct node *first = group->kernel ? group->kernel : group->members.items[0];
-    struct call call = {
-        .kernel = is_idle ? "map_rows" : "map", .scope = first->scope, .span = first->span};
+    struct call call = {.kernel = is_idle ? "map_rows" : "map",
+                        .scope = first->scope,
+                        .span = first->span,
+                        .phase = first->phase};
+    arena_clear(lowerer->scratch);
+    call.formula = is_idle ? "The same, for rows whose gradient and state are all zeros."
+                           : arena_printf(lowerer->arena, "%s",
+                                          group_formula(lowerer->scratch, schedule, group));
     struct built_loop built = {0};
     if (group->members.count) {
-        arena_clear(lowerer->scratch);
         built = build_loop(lowerer->scratch, schedule, group, is_idle);
         call.loop = share_loop(lowerer, schedule, group, built.loop, is_idle);
     }
@@ -155,43 +185,64 @@ static struct call lower_group(struct lowerer *lowerer, const struct schedule *s
     return call;
 }
 
-static void lower_entry(struct lowerer *lowerer, enum entry_kind kind) {
-    const struct graph *g = lowerer->lowering->graphs[kind];
-    struct entry *entry = &lowerer->program->entries[kind];
-    struct schedule schedule = fuse(g, lowerer->lowering->fuses);
-    ginc_id first = (ginc_id)lowerer->program->tensors.count;
+static void list_ports(struct lowerer *lowerer, const struct graph *g, struct entry *entry) {
+    struct arena *arena = lowerer->arena;
+    const bool *is_live = graph_live_nodes(g);
+    for (size_t id = 0; id < g->nodes.count; id++) {
+        const struct storage *home = g->nodes.items[id]->home;
+        if (is_live[id] && home && home->place == GINC_INPUT)
+            PUSH(arena, entry->reads, declare_input(arena, lowerer->program, home));
+    }
+    for (size_t i = 0; i < g->outputs.count; i++) {
+        struct ginc_result result = {declare_output(arena, lowerer->program, &g->outputs.items[i])};
+        result.tensor = node_id(lowerer, g->outputs.items[i].node);
+        PUSH(arena, entry->writes, result);
+    }
+}
+
+static struct entry lower_entry(struct lowerer *lowerer, const struct entry_graph *source) {
+    const struct graph *g = source->graph;
+    struct entry entry = {.name = source->name,
+                          .doc = source->doc,
+                          .first_tensor = (ginc_id)lowerer->program->tensors.count};
+    struct schedule schedule = fuse(g, lowerer->lowering.fuses);
     lowerer->ids = NEW_ARRAY(lowerer->arena, ginc_id, g->nodes.count);
-    lowerer->prefix = kind == ENTRY_FORWARD ? "eval." : "";
-    memcpy(entry->max_counts, lowerer->lowering->max_counts[kind], sizeof entry->max_counts);
+    lowerer->prefix = source->largest && !g->is_training ? "eval." : "";
     for (size_t i = 0; i < schedule.groups.count; i++) {
         const struct group *group = schedule.groups.items[i];
         struct call call = lower_group(lowerer, &schedule, group, false);
-        PUSH(lowerer->arena, entry->calls, call);
-        if (lowerer->lowering->adds_idle_loops && equal(call.kernel, "map_rows") &&
+        PUSH(lowerer->arena, entry.calls, call);
+        if (lowerer->lowering.adds_idle_loops && equal(call.kernel, "map_rows") &&
             has_idle_loop(group)) {
             call = lower_group(lowerer, &schedule, group, true);
-            PUSH(lowerer->arena, entry->calls, call);
+            PUSH(lowerer->arena, entry.calls, call);
         }
     }
-    for (size_t i = 0; i < GINC_OUTPUT_KINDS; i++)
-        if (g->outputs[i])
-            entry->outputs[i] = node_id(lowerer, g->outputs[i]);
-    plan_memory(lowerer->arena, lowerer->program, entry, first);
+    list_ports(lowerer, g, &entry);
+    return entry;
 }
 
-struct loop_program *lower(const struct lowering *lowering) {
-    const struct graph *any = lowering->graphs[ENTRY_INIT];
-    struct map empty = {.arena = any->arena};
-    struct lowerer lowerer = {lowering,
-                              any->arena,
-                              NEW(any->arena, struct loop_program),
-                              .ids_by_storage = empty,
-                              .loops_by_signature = empty,
+struct loop_program *lower(entry_graphs graphs, struct lowering lowering) {
+    struct arena *arena = graphs.items->graph->arena;
+    struct loop_program *program = NEW(arena, struct loop_program);
+    struct lowerer lowerer = {.lowering = lowering,
+                              .arena = arena,
+                              .program = program,
+                              .ids_by_storage = {.arena = arena},
+                              .loops_by_signature = {.arena = arena},
                               .scratch = arena_create()};
-    PUSH(any->arena, lowerer.program->tensors, (struct ginc_tensor){0});
-    lay_out_weights(&lowerer, any->weights);
-    for (enum entry_kind kind = 0; kind < ENTRY_KINDS; kind++)
-        lower_entry(&lowerer, kind);
+    for (size_t i = 0; i < graphs.count; i++)
+        if (graphs.items[i].largest && graphs.items[i].graph->is_training)
+            lowerer.training_batch = graphs.items[i].largest;
+    declare_dim(arena, program, NULL);
+    PUSH(arena, program->tensors, (struct ginc_tensor){0});
+    lay_out_weights(&lowerer, graphs.items->graph->weights);
+    for (size_t i = 0; i < graphs.count; i++) {
+        struct entry entry = lower_entry(&lowerer, &graphs.items[i]);
+        PUSH(arena, program->entries, entry);
+    }
+    for (size_t i = 0; i < graphs.count; i++) /* now that all dims are known */
+        plan_memory(arena, program, &program->entries.items[i], graphs.items[i].largest);
     arena_destroy(lowerer.scratch);
-    return lowerer.program;
+    return program;
 }

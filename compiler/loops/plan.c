@@ -1,4 +1,4 @@
-/* The memory plan. Tensors with the same count of rows share a region, in which offsets are bytes
+/* The memory plan. Tensors with the same dim share a region, in which offsets are bytes
  * per row, so one plan fits every batch tightly. Within a region, each takes the hole that fits
  * best. */
 #include "loops/program.h"
@@ -31,8 +31,8 @@ static size_t take(struct region *region, size_t size) {
     struct hole *best = NULL, *hole = NULL;
     for (size_t i = 0; i < region->holes.count; i++) {
         hole = &region->holes.items[i];
-        size_t room = hole->end - hole->begin;
-        if (room >= size && (!best || room < best->end - best->begin))
+        size_t length = hole->end - hole->begin;
+        if (length >= size && (!best || length < best->end - best->begin))
             best = hole;
     }
     if (!best && hole && hole->end == region->size) {
@@ -80,7 +80,8 @@ static size_t last_call_beside(const struct loop_program *program, const struct 
 }
 
 void plan_memory(struct arena *arena, struct loop_program *program, struct entry *entry,
-                 ginc_id first) {
+                 const struct batch_size *largest) {
+    ginc_id first = entry->first_tensor;
     struct life {
         size_t last_call;
         bool is_placed;
@@ -93,12 +94,12 @@ void plan_memory(struct arena *arena, struct loop_program *program, struct entry
                 lives[id - first].last_call = last;
         }
     }
-    for (size_t i = 0; i < GINC_OUTPUT_KINDS; i++)
-        if (entry->outputs[i] >= first)
-            lives[entry->outputs[i] - first].last_call = SIZE_MAX;
+    for (size_t i = 0; i < entry->writes.count; i++)
+        if (entry->writes.items[i].tensor >= first)
+            lives[entry->writes.items[i].tensor - first].last_call = SIZE_MAX;
     LIST(ginc_id) *endings = arena_alloc(arena, entry->calls.count * sizeof *endings); /* by call */
 
-    struct region regions[GINC_COUNT_KINDS] = {0};
+    struct region *regions = NEW_ARRAY(arena, struct region, program->dims.count);
     for (size_t c = 0; c < entry->calls.count; c++) {
         /* All of a call's tensors are placed before any is freed, so results never overlap inputs.
          */
@@ -118,13 +119,17 @@ void plan_memory(struct arena *arena, struct loop_program *program, struct entry
                       (struct hole){tensor->offset, tensor->offset + size_in_region(tensor)});
         }
     }
-    for (size_t kind = 0; kind < GINC_COUNT_KINDS; kind++)
-        entry->scratch[kind] = regions[kind].size;
+    entry->regions = NEW_ARRAY(arena, struct ginc_region, program->dims.count);
+    for (size_t i = 0; i < program->dims.count; i++) {
+        const struct dim *dim = program->dims.items[i];
+        entry->regions[i] =
+            (struct ginc_region){dim && largest ? (size_t)dim->rows(largest) : 0, regions[i].size};
+    }
 }
 
-double scratch_bytes(const struct entry *entry) {
-    double bytes = (double)entry->scratch[GINC_FIXED];
-    for (size_t kind = GINC_FIXED + 1; kind < GINC_COUNT_KINDS; kind++)
-        bytes += (double)entry->scratch[kind] * (double)entry->max_counts[kind];
+double scratch_bytes(const struct loop_program *program, const struct entry *entry) {
+    double bytes = (double)entry->regions[GINC_FIXED].scratch;
+    for (size_t i = GINC_FIXED + 1; i < program->dims.count; i++)
+        bytes += (double)entry->regions[i].scratch * (double)entry->regions[i].max_rows;
     return bytes;
 }

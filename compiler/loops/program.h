@@ -1,4 +1,4 @@
-/* program.h: the loop program. It is struct ginc_program's tensors and entry points, with typed
+/* program.h: the loop program. It is struct ginc_program's tables and entry points, with typed
  * loops where that has compiled functions. It holds no C, and knows of no device. */
 #pragma once
 
@@ -13,42 +13,64 @@ struct call {
     const struct loop *loop; /* may be null */
     ginc_id loop_args[GINC_MAX_LOOP_ARGS];
     struct ginc_options options;
+
+    /* For readers. */
+    const struct op *op; /* the kernel's; null for a loop alone */
+    const char *formula; /* a line for each result */
     const char *scope;
     struct span span;
+    enum phase phase;
 };
 
-enum entry_kind { ENTRY_INIT, ENTRY_FORWARD, ENTRY_GRADIENT, ENTRY_UPDATE, ENTRY_KINDS };
-extern const char *const entry_names[ENTRY_KINDS];
-
 struct entry {
+    const char *name, *doc;
     LIST(struct call) calls;
-    size_t max_counts[GINC_COUNT_KINDS];
-    size_t scratch[GINC_COUNT_KINDS];
-    ginc_id outputs[GINC_OUTPUT_KINDS];
+    struct ginc_region *regions; /* by dim */
+    LIST(uint32_t) reads;        /* indexes of inputs */
+    LIST(struct ginc_result) writes;
+    ginc_id first_tensor; /* its scratch tensors start here */
 };
 
 struct loop_program {
+    LIST(const struct dim *) dims; /* the first is null, for constant rows */
+    LIST(struct ginc_port) inputs;
+    LIST(struct ginc_port) outputs;
+    LIST(struct ginc_loss) losses;
     LIST(struct ginc_tensor) tensors; /* by id; the first is a blank */
     LIST(struct loop *) loops;
     LIST(struct ginc_weight) weights;
     size_t weight_bytes, gradient_bytes, state_bytes;
-    struct entry entries[ENTRY_KINDS];
+    LIST(struct entry) entries;
 };
 
+/* An entry point before it is lowered. The runtime finds it by name. */
+struct entry_graph {
+    const char *name, *doc;
+    struct graph *graph;
+    const struct batch_size *largest; /* null if it reads no batch */
+};
+typedef LIST(struct entry_graph) entry_graphs;
+
 struct lowering {
-    struct graph *graphs[ENTRY_KINDS];
-    size_t max_counts[ENTRY_KINDS][GINC_COUNT_KINDS];
     bool fuses;
-    bool adds_idle_loops; /* which only the CPU knows: see devices/cpu/lazy_rows.h */
+    bool adds_idle_loops; /* for the rows of a table that no batch has read yet */
     const char *matmul_kernel;
 };
 
-struct loop_program *lower(const struct lowering *lowering);
+/* The graphs share their weights. */
+struct loop_program *lower(entry_graphs graphs, struct lowering lowering);
 
-/* plan.c: gives each of the entry's scratch tensors, which are those from `first` on, a fixed
- * offset, so that a step never allocates. A tensor lives from its writer to its last reader, and
- * tensors that are never alive together may share bytes. */
+/* tables.c: each returns the index, and declares what is new. */
+uint32_t declare_dim(struct arena *arena, struct loop_program *program, const struct dim *dim);
+uint32_t declare_input(struct arena *arena, struct loop_program *program,
+                       const struct storage *storage);
+uint32_t declare_output(struct arena *arena, struct loop_program *program,
+                        const struct output *output);
+
+/* plan.c: gives each of the entry's scratch tensors a fixed offset, so that a step never allocates.
+ * A tensor lives from its writer to its last reader, and tensors that are never alive together may
+ * share bytes. `largest` may be null. */
 void plan_memory(struct arena *arena, struct loop_program *program, struct entry *entry,
-                 ginc_id first);
+                 const struct batch_size *largest);
 /* The most that an entry's scratch can take. */
-double scratch_bytes(const struct entry *entry);
+double scratch_bytes(const struct loop_program *program, const struct entry *entry);

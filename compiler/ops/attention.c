@@ -23,21 +23,24 @@ static bool infer_attention_grad(struct graph *g, struct node *y) {
 }
 
 /* Two products, taking every example to be of the mean length. */
-static double attention_flops(const struct node *y, const double *counts) {
-    double length = counts[GINC_TOKENS] / counts[GINC_EXAMPLES];
-    return 4 * row_count(y->shape, counts) * length * (double)y->shape.cols;
+static double attention_flops(const struct node *y, const struct batch_size *batch) {
+    double length = per_token.rows(batch) / per_example.rows(batch);
+    return 4 * row_count(y->shape, batch) * length * (double)y->shape.cols;
 }
 
-static double attention_grad_flops(const struct node *y, const double *counts) {
-    return 2 * attention_flops(y, counts);
+static double attention_grad_flops(const struct node *y, const struct batch_size *batch) {
+    return 2 * attention_flops(y, batch);
 }
 
-static const struct op op_attention_grad = {"attention_grad",
-                                            OP_KERNEL,
-                                            .infer = infer_attention_grad,
-                                            .flops = attention_grad_flops,
-                                            .narrow_inputs = 1 | PROJECTIONS << 1,
-                                            .gives_narrow = true};
+static const struct op op_attention_grad = {
+    .name = "attention_grad",
+    .kind = OP_KERNEL,
+    .operands = "dq dk dv dy q k v query_segments key_segments query_positions query_rng op_rng",
+    .formula = "gradients of $0 * attention($1, $2, $3)",
+    .infer = infer_attention_grad,
+    .flops = attention_grad_flops,
+    .narrow_inputs = 1 | PROJECTIONS << 1,
+    .gives_narrow = true};
 
 static void attention_gradient(struct graph *g, struct node *y, struct node *dy, struct node **dx) {
     struct node grad = {&op_attention_grad, {dy}, .options = y->options};
@@ -48,22 +51,35 @@ static void attention_gradient(struct graph *g, struct node *y, struct node *dy,
     dx[V] = dx[Q]->results[1];
 }
 
-static const struct op op_attention = {"attention",
-                                       OP_KERNEL,
-                                       attention_gradient,
-                                       .infer = infer_attention,
-                                       .row_inputs = 1 << Q | 1 << QUERY_EXAMPLES |
-                                                     1 << QUERY_POSITIONS | 1 << QUERY_KEYS,
-                                       .flops = attention_flops,
-                                       .narrow_inputs = PROJECTIONS,
-                                       .gives_narrow = true};
+static const char *attention_formula(struct arena *arena, const struct node *y) {
+    size_t head_size = y->shape.cols / y->options.heads;
+    const char *weights = arena_printf(arena, "%ssoftmax($0 @ $1^T / sqrt(%zu))",
+                                       y->options.is_causal ? "causal_" : "", head_size);
+    if (y->options.dropout)
+        weights = arena_printf(arena, "dropout(%s, rate %g)", weights, (double)y->options.dropout);
+    return arena_printf(arena, "%s @ $2, for each example and head", weights);
+}
+
+static const struct op op_attention = {
+    .name = "attention",
+    .kind = OP_KERNEL,
+    .operands = "y q k v query_segments key_segments query_positions query_rng op_rng",
+    .formula_of = attention_formula,
+    .gradient = attention_gradient,
+    .infer = infer_attention,
+    .row_inputs = 1 << Q | 1 << QUERY_EXAMPLES | 1 << QUERY_POSITIONS | 1 << QUERY_KEYS,
+    .flops = attention_flops,
+    .narrow_inputs = PROJECTIONS,
+    .gives_narrow = true};
 
 struct node *attention(struct graph *g, struct node *q, struct node *k, struct node *v,
                        struct node *key, struct ginc_options options) {
-    struct node *examples = input(g, GINC_TOKEN_EXAMPLES), *owners = input(g, GINC_TOKEN_OWNERS);
-    struct node *positions = input(g, GINC_TOKEN_POSITIONS), *row_keys = input(g, GINC_TOKEN_KEYS);
-    return graph_add(g, (struct node){&op_attention,
-                                      {q, k, v, examples, owners, positions, row_keys, key},
+    struct node *examples = input(g, &stream_of(q)->examples),
+                *owners = input(g, &stream_of(k)->segments);
+    struct node *positions = input(g, &stream_of(q)->positions),
+                *row_keys = input(g, &stream_of(q)->keys);
+    return graph_add(g, (struct node){.op = &op_attention,
+                                      .in = {q, k, v, examples, owners, positions, row_keys, key},
                                       .options = options});
 }
 

@@ -13,7 +13,7 @@
                      __attribute__((unused)) struct node *y, struct node *dy, struct node **dx)
 
 static struct node *apply(struct graph *g, const struct op *op, struct node *a, struct node *b) {
-    return graph_add(g, (struct node){op, .in = {a, b}});
+    return graph_add(g, (struct node){.op = op, .in = {a, b}});
 }
 
 EXPRESS(express_copy) {
@@ -25,10 +25,14 @@ GRADIENT(copy_gradient) {
     dx[0] = dy;
 }
 
-static const struct op op_copy = {"copy", OP_ELEMENTWISE, copy_gradient, .express = express_copy};
+static const struct op op_copy = {.name = "copy",
+                                  .kind = OP_ELEMENTWISE,
+                                  .formula = "$0",
+                                  .gradient = copy_gradient,
+                                  .express = express_copy};
 
 struct node *copy(struct graph *g, struct node *x, struct shape shape) {
-    return graph_add(g, (struct node){&op_copy, {x}, .shape = shape});
+    return graph_add(g, (struct node){.op = &op_copy, .in = {x}, .shape = shape});
 }
 
 EXPRESS(express_add) {
@@ -39,7 +43,11 @@ GRADIENT(add_gradient) {
     dx[0] = dx[1] = dy;
 }
 
-const struct op op_add = {"add", OP_ELEMENTWISE, add_gradient, .express = express_add};
+const struct op op_add = {.name = "add",
+                          .kind = OP_ELEMENTWISE,
+                          .formula = "$0 + $1",
+                          .gradient = add_gradient,
+                          .express = express_add};
 
 struct node *add(struct graph *g, struct node *a, struct node *b) {
     return apply(g, &op_add, a, b);
@@ -54,7 +62,10 @@ GRADIENT(subtract_gradient) {
     dx[1] = scale(g, dy, -1);
 }
 
-static const struct op op_subtract = {"subtract", OP_ELEMENTWISE, subtract_gradient,
+static const struct op op_subtract = {.name = "subtract",
+                                      .kind = OP_ELEMENTWISE,
+                                      .formula = "$0 - $1",
+                                      .gradient = subtract_gradient,
                                       .express = express_subtract};
 
 struct node *subtract(struct graph *g, struct node *a, struct node *b) {
@@ -70,7 +81,10 @@ GRADIENT(multiply_gradient) {
     dx[1] = multiply(g, dy, y->in[0]);
 }
 
-static const struct op op_multiply = {"multiply", OP_ELEMENTWISE, multiply_gradient,
+static const struct op op_multiply = {.name = "multiply",
+                                      .kind = OP_ELEMENTWISE,
+                                      .formula = "$0 * $1",
+                                      .gradient = multiply_gradient,
                                       .express = express_multiply};
 
 struct node *multiply(struct graph *g, struct node *a, struct node *b) {
@@ -90,7 +104,10 @@ GRADIENT(divide_gradient) {
     dx[1] = scale(g, multiply(g, dx[0], y), -1);
 }
 
-static const struct op op_divide = {"divide", OP_ELEMENTWISE, divide_gradient,
+static const struct op op_divide = {.name = "divide",
+                                    .kind = OP_ELEMENTWISE,
+                                    .formula = "$0 / $1",
+                                    .gradient = divide_gradient,
                                     .express = express_divide};
 
 struct node *divide(struct graph *g, struct node *a, struct node *b) {
@@ -106,11 +123,14 @@ GRADIENT(multiply_add_gradient) {
     dx[2] = dy;
 }
 
-static const struct op op_multiply_add = {"multiply_add", OP_ELEMENTWISE, multiply_add_gradient,
+static const struct op op_multiply_add = {.name = "multiply_add",
+                                          .kind = OP_ELEMENTWISE,
+                                          .formula = "$0 * $1 + $2",
+                                          .gradient = multiply_add_gradient,
                                           .express = express_multiply_add};
 
 struct node *multiply_add(struct graph *g, struct node *a, struct node *b, struct node *c) {
-    return graph_add(g, (struct node){&op_multiply_add, .in = {a, b, c}});
+    return graph_add(g, (struct node){.op = &op_multiply_add, .in = {a, b, c}});
 }
 
 EXPRESS(express_sqrt) {
@@ -121,7 +141,8 @@ GRADIENT(sqrt_gradient) {
     dx[0] = scale(g, divide(g, dy, y), 0.5);
 }
 
-static const struct op op_sqrt = {"sqrt", OP_ELEMENTWISE, sqrt_gradient, .express = express_sqrt};
+static const struct op op_sqrt = {
+    .name = "sqrt", .kind = OP_ELEMENTWISE, .gradient = sqrt_gradient, .express = express_sqrt};
 
 struct node *square_root(struct graph *g, struct node *x) {
     return apply(g, &op_sqrt, x, NULL);
@@ -135,7 +156,8 @@ GRADIENT(exp_gradient) {
     dx[0] = multiply(g, dy, y);
 }
 
-static const struct op op_exp = {"exp", OP_ELEMENTWISE, exp_gradient, .express = express_exp};
+static const struct op op_exp = {
+    .name = "exp", .kind = OP_ELEMENTWISE, .gradient = exp_gradient, .express = express_exp};
 
 struct node *exponential(struct graph *g, struct node *x) {
     return apply(g, &op_exp, x, NULL);
@@ -149,8 +171,8 @@ GRADIENT(expm1_gradient) {
     dx[0] = multiply_add(g, dy, y, dy);
 }
 
-static const struct op op_expm1 = {"expm1", OP_ELEMENTWISE, expm1_gradient,
-                                   .express = express_expm1};
+static const struct op op_expm1 = {
+    .name = "expm1", .kind = OP_ELEMENTWISE, .gradient = expm1_gradient, .express = express_expm1};
 
 struct node *exp_minus_one(struct graph *g, struct node *x) {
     return apply(g, &op_expm1, x, NULL);
@@ -164,7 +186,8 @@ GRADIENT(log_gradient) {
     dx[0] = divide(g, dy, y->in[0]);
 }
 
-static const struct op op_log = {"log", OP_ELEMENTWISE, log_gradient, .express = express_log};
+static const struct op op_log = {
+    .name = "log", .kind = OP_ELEMENTWISE, .gradient = log_gradient, .express = express_log};
 
 struct node *logarithm(struct graph *g, struct node *x) {
     return apply(g, &op_log, x, NULL);
@@ -178,50 +201,60 @@ GRADIENT(tanh_gradient) {
     dx[0] = subtract(g, dy, multiply(g, multiply(g, dy, y), y));
 }
 
-static const struct op op_tanh = {"tanh", OP_ELEMENTWISE, tanh_gradient, .express = express_tanh};
+static const struct op op_tanh = {
+    .name = "tanh", .kind = OP_ELEMENTWISE, .gradient = tanh_gradient, .express = express_tanh};
 
 struct node *hyperbolic_tangent(struct graph *g, struct node *x) {
     return apply(g, &op_tanh, x, NULL);
 }
 
-EXPRESS(express_gelu_slope) {
-    return CALL(b, gelu_slope_routine, x[0]);
+EXPRESS(express_gelu_derivative) {
+    return CALL(b, gelu_derivative_routine, x[0]);
 }
 
-static const struct op op_gelu_slope = {"gelu_slope", OP_ELEMENTWISE, .express = express_gelu_slope,
-                                        .gives_narrow = true};
+static const struct op op_gelu_derivative = {.name = "gelu_derivative",
+                                             .kind = OP_ELEMENTWISE,
+                                             .formula = "gelu'($0)",
+                                             .express = express_gelu_derivative,
+                                             .gives_narrow = true};
 
 EXPRESS(express_gelu) {
     return CALL(b, gelu_routine, x[0]);
 }
 
-/* The slope needs only x, so fusion moves it beside the GELU, whose work it shares. */
+/* The derivative needs only x, so fusion moves it beside the GELU, whose work it shares. */
 GRADIENT(gelu_gradient) {
-    dx[0] = multiply(g, dy, apply(g, &op_gelu_slope, y->in[0], NULL));
+    dx[0] = multiply(g, dy, apply(g, &op_gelu_derivative, y->in[0], NULL));
 }
 
-static const struct op op_gelu = {"gelu", OP_ELEMENTWISE, gelu_gradient, .express = express_gelu};
+static const struct op op_gelu = {
+    .name = "gelu", .kind = OP_ELEMENTWISE, .gradient = gelu_gradient, .express = express_gelu};
 
 struct node *gelu(struct graph *g, struct node *x) {
     return apply(g, &op_gelu, x, NULL);
 }
 
-EXPRESS(express_gelu_tanh_slope) {
-    return CALL(b, gelu_tanh_slope_routine, x[0]);
+EXPRESS(express_gelu_tanh_derivative) {
+    return CALL(b, gelu_tanh_derivative_routine, x[0]);
 }
 
-static const struct op op_gelu_tanh_slope = {
-    "gelu_tanh_slope", OP_ELEMENTWISE, .express = express_gelu_tanh_slope, .gives_narrow = true};
+static const struct op op_gelu_tanh_derivative = {.name = "gelu_tanh_derivative",
+                                                  .kind = OP_ELEMENTWISE,
+                                                  .formula = "gelu_tanh'($0)",
+                                                  .express = express_gelu_tanh_derivative,
+                                                  .gives_narrow = true};
 
 EXPRESS(express_gelu_tanh) {
     return CALL(b, gelu_tanh_routine, x[0]);
 }
 
 GRADIENT(gelu_tanh_gradient) {
-    dx[0] = multiply(g, dy, apply(g, &op_gelu_tanh_slope, y->in[0], NULL));
+    dx[0] = multiply(g, dy, apply(g, &op_gelu_tanh_derivative, y->in[0], NULL));
 }
 
-static const struct op op_gelu_tanh = {"gelu_tanh", OP_ELEMENTWISE, gelu_tanh_gradient,
+static const struct op op_gelu_tanh = {.name = "gelu_tanh",
+                                       .kind = OP_ELEMENTWISE,
+                                       .gradient = gelu_tanh_gradient,
                                        .express = express_gelu_tanh};
 
 struct node *gelu_tanh(struct graph *g, struct node *x) {
@@ -238,12 +271,15 @@ GRADIENT(where_less_gradient) {
     dx[3] = where_less(g, y->in[0], y->in[1], zero, dy);
 }
 
-static const struct op op_where_less = {"where_less", OP_ELEMENTWISE, where_less_gradient,
+static const struct op op_where_less = {.name = "where_less",
+                                        .kind = OP_ELEMENTWISE,
+                                        .formula = "$0 < $1 ? $2 : $3",
+                                        .gradient = where_less_gradient,
                                         .express = express_where_less};
 
 struct node *where_less(struct graph *g, struct node *a, struct node *b, struct node *yes,
                         struct node *no) {
-    return graph_add(g, (struct node){&op_where_less, .in = {a, b, yes, no}});
+    return graph_add(g, (struct node){.op = &op_where_less, .in = {a, b, yes, no}});
 }
 
 struct node *where_finite(struct graph *g, struct node *x, struct node *yes, struct node *no) {
@@ -278,15 +314,19 @@ EXPRESS(express_wave) {
 }
 
 GRADIENT(wave_gradient) {
-    struct node *slope = wave(g, y->in[0], y->in[1], add(g, y->in[2], constant(g, 0.25)));
-    dx[2] = multiply(g, dy, scale(g, slope, 2 * M_PI));
+    struct node *derivative = wave(g, y->in[0], y->in[1], add(g, y->in[2], constant(g, 0.25)));
+    dx[2] = multiply(g, dy, scale(g, derivative, 2 * M_PI));
     multiply_gradient(g, y, dx[2], dx);
 }
 
-static const struct op op_wave = {"wave", OP_ELEMENTWISE, wave_gradient, .express = express_wave};
+static const struct op op_wave = {.name = "wave",
+                                  .kind = OP_ELEMENTWISE,
+                                  .formula = "cos(2 pi ($0 * $1 + $2))",
+                                  .gradient = wave_gradient,
+                                  .express = express_wave};
 
 struct node *wave(struct graph *g, struct node *rate, struct node *t, struct node *phase) {
-    return graph_add(g, (struct node){&op_wave, .in = {rate, t, phase}});
+    return graph_add(g, (struct node){.op = &op_wave, .in = {rate, t, phase}});
 }
 
 static struct scalar *place_in_tensor(struct body *b, const struct node *y) {
@@ -299,13 +339,18 @@ EXPRESS(express_count_up) {
     return S(b, TO_FLOAT, place_in_tensor(b, y));
 }
 
-static const struct op op_count_up = {"count_up", OP_ELEMENTWISE, .express = express_count_up};
+static const struct op op_count_up = {.name = "count_up",
+                                      .kind = OP_ELEMENTWISE,
+                                      .formula = "count_up()",
+                                      .express = express_count_up};
 
 struct node *count_up(struct graph *g, size_t rows, size_t cols) {
-    return graph_add(g, (struct node){&op_count_up, .shape = {GINC_FIXED, rows, cols}});
+    return graph_add(g, (struct node){.op = &op_count_up, .shape = fixed_shape(rows, cols)});
 }
 
-static const struct op op_stop_gradient = {"stop_gradient", OP_ELEMENTWISE, .stops_gradient = true,
+static const struct op op_stop_gradient = {.name = "stop_gradient",
+                                           .kind = OP_ELEMENTWISE,
+                                           .stops_gradient = true,
                                            .express = express_copy};
 
 struct node *stop_gradient(struct graph *g, struct node *x) {
@@ -317,26 +362,26 @@ EXPRESS(express_flush_tiny) {
     return S(b, SELECT, is_tiny, s_real(b, 0), x[0]);
 }
 
-static const struct op op_flush_tiny = {"flush_tiny", OP_ELEMENTWISE,
+static const struct op op_flush_tiny = {.name = "flush_tiny",
+                                        .kind = OP_ELEMENTWISE,
+                                        .formula = "flush_below($0, $c)",
                                         .express = express_flush_tiny};
 
 struct node *flush_tiny(struct graph *g, struct node *x, double tiny) {
-    return graph_add(g, (struct node){&op_flush_tiny, {x}, .constant = tiny});
-}
-
-static struct shape widened(const struct node *column, size_t cols) {
-    return (struct shape){column->shape.count, column->shape.rows, cols};
+    return graph_add(g, (struct node){.op = &op_flush_tiny, .in = {x}, .constant = tiny});
 }
 
 EXPRESS(express_one_hot) {
     return S(b, SELECT, S(b, EQUAL, x[0], S(b, COLUMN, NULL)), s_real(b, 1), s_real(b, 0));
 }
 
-static const struct op op_one_hot = {"one_hot", OP_ELEMENTWISE, .express = express_one_hot,
-                                     .is_recomputed = true};
+static const struct op op_one_hot = {
+    .name = "one_hot", .kind = OP_ELEMENTWISE, .express = express_one_hot, .is_recomputed = true};
 
 struct node *one_hot(struct graph *g, struct node *labels, size_t cols) {
-    return graph_add(g, (struct node){&op_one_hot, {labels}, .shape = widened(labels, cols)});
+    return graph_add(
+        g,
+        (struct node){.op = &op_one_hot, .in = {labels}, .shape = with_cols(labels->shape, cols)});
 }
 
 EXPRESS(express_dropout_mask) {
@@ -346,38 +391,56 @@ EXPRESS(express_dropout_mask) {
     return S(b, SELECT, is_dropped, s_real(b, 0), s_real(b, (float)(1 / (1 - y->constant))));
 }
 
-static const struct op op_dropout_mask = {"dropout", OP_ELEMENTWISE,
-                                          .express = express_dropout_mask, .is_recomputed = true};
+const struct op op_dropout_mask = {.name = "dropout",
+                                   .kind = OP_ELEMENTWISE,
+                                   .formula = "dropout_mask(rate $c)",
+                                   .express = express_dropout_mask,
+                                   .is_recomputed = true};
 
 struct node *dropout_mask(struct graph *g, struct node *row_keys, struct node *key, size_t cols,
                           double rate) {
-    return graph_add(
-        g, (struct node){
-               &op_dropout_mask, {row_keys, key}, widened(row_keys, cols), .constant = rate});
+    return graph_add(g, (struct node){.op = &op_dropout_mask,
+                                      .in = {row_keys, key},
+                                      .shape = with_cols(row_keys->shape, cols),
+                                      .constant = rate});
 }
 
 EXPRESS(express_random_normal) {
     return CALL(b, random_normal_routine, x[0], place_in_tensor(b, y));
 }
 
-static const struct op op_random_normal = {"random_normal", OP_ELEMENTWISE,
+static const struct op op_random_normal = {.name = "random_normal",
+                                           .kind = OP_ELEMENTWISE,
+                                           .formula = "random_normal()",
                                            .express = express_random_normal};
 
 struct node *random_normal(struct graph *g, struct node *key, struct shape shape) {
-    return graph_add(g, (struct node){&op_random_normal, {key}, .shape = shape});
+    return graph_add(g, (struct node){.op = &op_random_normal, .in = {key}, .shape = shape});
 }
 
 const struct op *const elementwise_ops[] = {
-    &op_gelu_tanh,     &op_gelu_tanh_slope,
-    &op_copy,          &op_add,
-    &op_subtract,      &op_multiply,
-    &op_divide,        &op_multiply_add,
-    &op_sqrt,          &op_exp,
-    &op_expm1,         &op_log,
-    &op_tanh,          &op_gelu,
-    &op_gelu_slope,    &op_where_less,
-    &op_flush_tiny,    &op_one_hot,
-    &op_dropout_mask,  &op_random_normal,
-    &op_wave,          &op_count_up,
-    &op_stop_gradient, NULL,
+    &op_gelu_tanh,
+    &op_gelu_tanh_derivative,
+    &op_copy,
+    &op_add,
+    &op_subtract,
+    &op_multiply,
+    &op_divide,
+    &op_multiply_add,
+    &op_sqrt,
+    &op_exp,
+    &op_expm1,
+    &op_log,
+    &op_tanh,
+    &op_gelu,
+    &op_gelu_derivative,
+    &op_where_less,
+    &op_flush_tiny,
+    &op_one_hot,
+    &op_dropout_mask,
+    &op_random_normal,
+    &op_wave,
+    &op_count_up,
+    &op_stop_gradient,
+    NULL,
 };

@@ -9,24 +9,32 @@ static bool infer_rotate(struct graph *g, struct node *y) {
 }
 
 static void rotate_gradient(struct graph *g, struct node *y, struct node *dy, struct node **dx) {
-    dx[0] = graph_add(g, (struct node){y->op,
-                                       {dy, y->in[1], y->in[2]},
+    dx[0] = graph_add(g, (struct node){.op = y->op,
+                                       .in = {dy, y->in[1], y->in[2]},
                                        .options.transpose_a = !y->options.transpose_a});
 }
 
-static const struct op op_rotate = {"rotate", OP_KERNEL, rotate_gradient, .infer = infer_rotate,
+static const char *rotate_formula(struct arena *arena, const struct node *y) {
+    return arena_printf(arena, "rotate($0, by %s$2[$1])", y->options.transpose_a ? "-" : "");
+}
+
+static const struct op op_rotate = {.name = "rotate",
+                                    .kind = OP_KERNEL,
+                                    .operands = "y rows positions angles",
+                                    .formula_of = rotate_formula,
+                                    .gradient = rotate_gradient,
+                                    .infer = infer_rotate,
                                     .row_inputs = 1 << 0 | 1 << 1};
 
 struct node *rotate(struct graph *g, struct node *x, struct node *angles) {
-    return graph_add(g,
-                     (struct node){&op_rotate, .in = {x, input(g, GINC_TOKEN_POSITIONS), angles}});
+    return graph_add(
+        g, (struct node){.op = &op_rotate, .in = {x, input(g, &stream_of(x)->positions), angles}});
 }
 
 static bool infer_mixing(struct graph *g, struct node *y) {
     y->shape = y->in[0]->shape;
-    return y->shape.count == GINC_TOKENS ||
-           diag_error(g->diag, y->span, "%s needs a row for each token, not %s", y->op->name,
-                      shape_text(g->arena, y->shape));
+    return stream_of(y) || diag_error(g->diag, y->span, "%s needs a row for each token, not %s",
+                                      y->op->name, shape_text(g->arena, y->shape));
 }
 
 static bool keeps_shape(struct graph *g, struct node *y) {
@@ -34,35 +42,46 @@ static bool keeps_shape(struct graph *g, struct node *y) {
     return true;
 }
 
-static double mix_rows_flops(const struct node *y, const double *counts) {
-    size_t length = y->shape.count == GINC_FIXED ? y->shape.rows : y->in[1]->shape.rows;
-    return 2 * counts[GINC_TOKENS] * (double)length * (double)y->in[0]->shape.cols;
+static double mix_rows_flops(const struct node *y, const struct batch_size *batch) {
+    size_t length = !y->shape.dim ? y->shape.rows : y->in[1]->shape.rows;
+    return 2 * row_count(y->in[0]->shape, batch) * (double)length * (double)y->in[0]->shape.cols;
 }
 
-static const struct op op_mix_rows_grad = {
-    "mix_rows_grad",         OP_KERNEL,
-    .infer = keeps_shape,    .calls_matmul = true,
-    .flops = mix_rows_flops, .narrow_inputs = 1 << 0 | 1 << 1};
+static const struct op op_mix_rows_grad = {.name = "mix_rows_grad",
+                                           .kind = OP_KERNEL,
+                                           .operands = "y a b",
+                                           .formula = "sum_over_examples($0 @ $1^T)",
+                                           .infer = keeps_shape,
+                                           .calls_matmul = true,
+                                           .flops = mix_rows_flops,
+                                           .narrow_inputs = 1 << 0 | 1 << 1};
 
 static void mix_rows_gradient(struct graph *g, struct node *y, struct node *dy, struct node **dx) {
     struct node *x = y->in[0], *matrix = y->in[1];
     bool flips = y->options.transpose_a;
-    dx[1] = graph_add(
-        g,
-        (struct node){&op_mix_rows_grad, {flips ? x : dy, flips ? dy : x}, .shape = matrix->shape});
+    dx[1] = graph_add(g, (struct node){.op = &op_mix_rows_grad,
+                                       .in = {flips ? x : dy, flips ? dy : x},
+                                       .shape = matrix->shape});
     dx[0] = mix_rows(g, matrix, !flips, dy);
 }
 
-static const struct op op_mix_rows = {"mix_rows",
-                                      OP_KERNEL,
-                                      mix_rows_gradient,
+static const char *mix_rows_formula(struct arena *arena, const struct node *y) {
+    return arena_printf(arena, "$1%s @ (each example of $0)", y->options.transpose_a ? "^T" : "");
+}
+
+static const struct op op_mix_rows = {.name = "mix_rows",
+                                      .kind = OP_KERNEL,
+                                      .operands = "y rows mixing_matrix",
+                                      .formula_of = mix_rows_formula,
+                                      .gradient = mix_rows_gradient,
                                       .infer = infer_mixing,
                                       .calls_matmul = true,
                                       .flops = mix_rows_flops,
                                       .narrow_inputs = 1 << 0 | 1 << 1};
 
 struct node *mix_rows(struct graph *g, struct node *matrix, bool transpose, struct node *x) {
-    return graph_add(g, (struct node){&op_mix_rows, {x, matrix}, .options.transpose_a = transpose});
+    return graph_add(
+        g, (struct node){.op = &op_mix_rows, .in = {x, matrix}, .options.transpose_a = transpose});
 }
 
 static uint8_t take_factors(size_t *size, size_t radix) {
@@ -93,23 +112,34 @@ static struct node *twiddles(struct graph *g, size_t size) {
 
 /* The map is its own adjoint. */
 static void fourier_gradient(struct graph *g, struct node *y, struct node *dy, struct node **dx) {
-    dx[0] = graph_add(g, (struct node){y->op, {dy, y->in[1], y->in[2]}, .options = y->options});
+    dx[0] = graph_add(
+        g, (struct node){.op = y->op, .in = {dy, y->in[1], y->in[2]}, .options = y->options});
 }
 
-static const struct op op_fourier = {"fourier", OP_KERNEL, fourier_gradient, .infer = infer_mixing,
+static const struct op op_fourier = {.name = "fourier",
+                                     .kind = OP_KERNEL,
+                                     .operands = "y rows twiddles_down twiddles_across",
+                                     .formula = "real(fft2(each example of $0))",
+                                     .gradient = fourier_gradient,
+                                     .infer = infer_mixing,
                                      .takes_epilogue = true};
 
 struct node *fourier(struct graph *g, struct node *x, size_t length) {
     struct node *down = twiddles(g, length), *across = twiddles(g, x->shape.cols);
     struct ginc_options options = {.down = plan_fft(length), .across = plan_fft(x->shape.cols)};
-    return graph_add(g, (struct node){&op_fourier, {x, down, across}, .options = options});
+    return graph_add(g,
+                     (struct node){.op = &op_fourier, .in = {x, down, across}, .options = options});
 }
 
 /* Not listed below: each vector's sign is arbitrary, so it has a test of its own. */
-static const struct op op_hermite_basis = {"hermite_basis", OP_KERNEL, .infer = keeps_shape};
+static const struct op op_hermite_basis = {.name = "hermite_basis",
+                                           .kind = OP_KERNEL,
+                                           .operands = "y",
+                                           .formula = "eigenvectors_of_the_fourier_matrix()",
+                                           .infer = keeps_shape};
 
 struct node *hermite_basis(struct graph *g, size_t size) {
-    return graph_add(g, (struct node){&op_hermite_basis, .shape = {GINC_FIXED, size, size}});
+    return graph_add(g, (struct node){.op = &op_hermite_basis, .shape = fixed_shape(size, size)});
 }
 
 const struct op *const mixing_ops[] = {&op_rotate, &op_mix_rows, &op_mix_rows_grad, &op_fourier,

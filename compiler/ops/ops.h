@@ -3,12 +3,18 @@
 
 #include "graph/graph.h"
 
-/* Each ends with null. */
-extern const struct op *const elementwise_ops[], *const kernel_ops[], *const attention_ops[],
-                                                                          *const mixing_ops[];
+/* Each file's ops. Each list ends with null. A kernel op named x calls the runtime's ginc_x, with
+ * its results and then its inputs. */
+extern const struct op *const elementwise_ops[],
+    *const matmul_ops[], *const row_ops[], *const norm_ops[], *const attention_ops[],
+                                                                  *const loss_ops[],
+                                                                      *const mixing_ops[];
+
+/* store.c: makes `value` the new contents of `home`. Earlier nodes still read the old contents. */
+void graph_store(struct graph *g, struct storage *home, struct node *value);
 
 /* elementwise.c */
-extern const struct op op_add;
+extern const struct op op_add, op_dropout_mask;
 
 struct node *copy(struct graph *g, struct node *x, struct shape shape); /* broadcasts to `shape` */
 struct node *add(struct graph *g, struct node *a, struct node *b);
@@ -48,38 +54,49 @@ struct node *dropout_mask(struct graph *g, struct node *row_keys, struct node *k
                           double rate);
 struct node *random_normal(struct graph *g, struct node *key, struct shape shape);
 
-/* kernels.c */
-extern const struct op op_matmul, op_gather, op_scatter;
+/* matmul.c */
+extern const struct op op_matmul;
 
 struct node *matmul(struct graph *g, struct node *a, bool transpose_a, struct node *b,
                     bool transpose_b);
+struct node *sum_columns(struct graph *g, struct node *x);
+
+/* rows.c */
+extern const struct op op_gather, op_scatter;
+
 struct node *gather(struct graph *g, struct node *table, struct node *indexes);
 /* With `first_row` added to each index. */
 struct node *gather_from(struct graph *g, struct node *table, struct node *indexes,
                          size_t first_row);
 struct node *scatter(struct graph *g, struct node *rows, struct node *indexes, struct shape table);
 struct node *sum_rows(struct graph *g, struct node *x);
+/* The shape rule of a sum over the first input's rows. */
+bool infer_one_row(struct graph *g, struct node *y);
 struct node *row_max(struct graph *g, struct node *x);
-/* The sum of squares along each row of `a`. Its extra is the same for `b`. */
+/* The sum of squares along each row of `a`. Its further result is the same for `b`. */
 struct node *row_squares(struct graph *g, struct node *a, struct node *b);
 /* `cols` wide, with x's columns `shift` places to the right, and zeros where x has none. */
 struct node *shift_columns(struct graph *g, struct node *x, ptrdiff_t shift, size_t cols);
-/* For each example: `logits` has a start and an end for each token, and `targets` the two
- * positions. */
-struct node *span_loss(struct graph *g, struct node *logits, struct node *targets);
-struct node *sum_columns(struct graph *g, struct node *x);
+
+/* norms.c */
 struct node *layer_norm(struct graph *g, struct node *x, struct node *scale, struct node *shift,
                         double epsilon);
 struct node *rms_norm(struct graph *g, struct node *x, struct node *scale, double epsilon);
-/* Each token attends to those of its own example. `key` is for dropout. */
+
+/* attention.c: each query attends to the keys of its own example, which may be another stream's.
+ * `key` is for dropout. */
 struct node *attention(struct graph *g, struct node *q, struct node *k, struct node *v,
                        struct node *key, struct ginc_options options);
-/* One loss for each row. */
+
+/* losses.c. One loss for each row. */
 struct node *cross_entropy(struct graph *g, struct node *logits, struct node *labels);
 /* The same, of the logits x matrix^T + bias, which are never held whole. `bias` may be null. Its
- * first extra is each row's guesses. */
+ * first further result is each row's guesses. */
 struct node *vocabulary_loss(struct graph *g, struct node *x, struct node *labels,
                              struct node *matrix, struct node *bias);
+/* For each example: `logits` has a start and an end for each token, and `targets` the two
+ * positions. */
+struct node *span_loss(struct graph *g, struct node *logits, struct node *targets);
 
 /* mixing.c */
 /* Turns each head's column i with its column i + half, by the angles of the token's position. Each

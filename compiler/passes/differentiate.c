@@ -2,6 +2,7 @@
 #include "graph/weights.h"
 #include "ops/ops.h"
 #include "passes/passes.h"
+#include "support/text.h"
 
 static void mark_trainable(const struct graph *g) {
     for (size_t id = 0; id < g->nodes.count; id++) {
@@ -21,10 +22,14 @@ static struct node *undo_broadcast(struct graph *g, struct node *gradient, struc
 
 struct node **differentiate(struct graph *g, const struct seed *seeds, size_t seed_count) {
     mark_trainable(g);
-    struct node **gradients = NEW_ARRAY(g->arena, struct node *, g->nodes.count);
-    for (size_t i = 0; i < seed_count; i++)
-        gradients[seeds[i].y->id] = seeds[i].dy;
-    for (size_t id = g->nodes.count; id--;) {
+    g->phase = PHASE_BACKWARD;
+    size_t count = g->nodes.count;
+    struct node **gradients = NEW_ARRAY(g->arena, struct node *, count);
+    for (size_t i = 0; i < seed_count; i++) {
+        struct node **sum = &gradients[seeds[i].y->id];
+        *sum = *sum ? add(g, *sum, seeds[i].dy) : seeds[i].dy;
+    }
+    for (size_t id = count; id--;) {
         struct node *node = g->nodes.items[id], *dx[MAX_INPUTS] = {0};
         if (!gradients[id] || !node->needs_gradient || node->op->kind == OP_LEAF)
             continue;
@@ -46,15 +51,28 @@ struct node **differentiate(struct graph *g, const struct seed *seeds, size_t se
                 (*sum)->name = arena_printf(g->arena, "%s.grad", x->name);
         }
     }
-    for (size_t i = 0; i < GINC_OUTPUT_KINDS; i++)
-        if (g->outputs[i] && g->outputs[i]->twin)
-            g->outputs[i] = g->outputs[i]->twin;
+    for (size_t i = 0; i < g->outputs.count; i++)
+        if (g->outputs.items[i].node->twin)
+            g->outputs.items[i].node = g->outputs.items[i].node->twin;
     return gradients;
+}
+
+struct node **differentiate_losses(struct graph *g, struct node *factor) {
+    LIST(struct seed) seeds = {0};
+    g->phase = PHASE_BACKWARD;
+    for (size_t i = 0; i < g->outputs.count; i++) {
+        const struct output *output = &g->outputs.items[i];
+        if (!output->loss)
+            continue;
+        struct node *dy = scale(g, input(g, &output->loss->weights), output->weight);
+        PUSH(g->arena, seeds, (struct seed){output->node, factor ? multiply(g, dy, factor) : dy});
+    }
+    return differentiate(g, seeds.items, seeds.count);
 }
 
 static bool is_scatter_by_token(const struct node *gradient) {
     const struct storage *indexes = gradient->op == &op_scatter ? gradient->in[1]->home : NULL;
-    return indexes && indexes->place == GINC_INPUT && indexes->offset == GINC_TOKEN_IDS;
+    return indexes && indexes->place == GINC_INPUT && equal(indexes->name, token_stream.ids.name);
 }
 
 void store_gradients(struct graph *g, struct node *const *gradients, bool allows_row_lists) {
@@ -69,8 +87,8 @@ void store_gradients(struct graph *g, struct node *const *gradients, bool allows
         if (!gradient) {
             gradient = constant(g, 0);
         } else if (allows_row_lists && is_scatter_by_token(gradient)) {
-            gradient = scatter(g, gradient->in[0], input(g, GINC_TOKEN_SLOTS),
-                               (struct shape){GINC_DISTINCT_TOKENS, .cols = weight->spec.cols});
+            gradient = scatter(g, gradient->in[0], input(g, &token_stream.slots),
+                               ragged_shape(&per_distinct_token, weight->spec.cols));
             weight->gradient.holds_distinct_rows = true;
         }
         graph_store(g, &weight->gradient, gradient);

@@ -2,6 +2,7 @@
  * token is rounded too. Weights, their gradients, norms and losses stay in float32. */
 #include "ops/ops.h"
 #include "passes/passes.h"
+#include "passes/rewrite.h"
 #include "scalar/rounding.h"
 
 static struct scalar *express_bfloat16(struct body *b, const struct node *y,
@@ -16,15 +17,17 @@ static struct scalar *express_float16(struct body *b, const struct node *y,
     return CALL(b, float16_routine, x[0]);
 }
 
-static const struct op op_bfloat16 = {"bfloat16", OP_ELEMENTWISE, .express = express_bfloat16};
-static const struct op op_float16 = {"float16", OP_ELEMENTWISE, .express = express_float16};
+static const struct op op_bfloat16 = {
+    .name = "bfloat16", .kind = OP_ELEMENTWISE, .express = express_bfloat16};
+static const struct op op_float16 = {
+    .name = "float16", .kind = OP_ELEMENTWISE, .express = express_float16};
 
 struct mixer {
-    struct graph *to;
+    struct rewriter base;
     struct precision precision;
     struct version {
         bool is_read_narrow, is_read_wide; /* by a kernel, or as an output */
-        struct node *plain, *narrow;
+        struct node *narrow;
     } * versions; /* by old id */
 };
 
@@ -39,14 +42,13 @@ static bool runs_narrow(const struct node *node) {
 static bool may_give_narrow(const struct mixer *mixer, const struct node *node) {
     const struct node *maker = node->op->kind == OP_RESULT ? node->in[0] : node;
     return maker->op->gives_narrow && (maker->op->kind == OP_ELEMENTWISE || runs_narrow(maker)) &&
-           node->shape.count != GINC_FIXED && !is_stored(node) &&
-           !mixer->versions[node->id].is_read_wide;
+           node->shape.dim && !is_stored(node) && !mixer->versions[node->id].is_read_wide;
 }
 
-static void find_reads(struct mixer *mixer, const struct graph *g, const bool *is_live) {
-    for (size_t i = 0; i < GINC_OUTPUT_KINDS; i++)
-        if (g->outputs[i])
-            mixer->versions[g->outputs[i]->id].is_read_wide = true;
+static void find_reads(struct mixer *mixer, const struct graph *g) {
+    const bool *is_live = graph_live_nodes(g);
+    for (size_t i = 0; i < g->outputs.count; i++)
+        mixer->versions[g->outputs.items[i].node->id].is_read_wide = true;
     for (size_t id = 0; id < g->nodes.count; id++) {
         const struct node *node = g->nodes.items[id];
         if (!is_live[id] || node->op->kind != OP_KERNEL || node->op->takes_either)
@@ -64,11 +66,12 @@ static struct node *narrow_version(struct mixer *mixer, const struct node *old) 
     if (version->narrow)
         return version->narrow;
     const struct op *op = mixer->precision.dtype == GINC_BF16 ? &op_bfloat16 : &op_float16;
-    struct node rounded = {op,
-                           {version->plain},
+    struct node rounded = {.op = op,
+                           .in = {mixer->base.copies[old->id]},
                            .dtype = mixer->precision.is_stored ? mixer->precision.dtype : GINC_F32,
-                           .name = arena_printf(mixer->to->arena, "%s.%s", old->name, op->name)};
-    return version->narrow = graph_add(mixer->to, rounded);
+                           .name =
+                               arena_printf(mixer->base.to->arena, "%s.%s", old->name, op->name)};
+    return version->narrow = graph_add(mixer->base.to, rounded);
 }
 
 static bool reads_narrow(const struct mixer *mixer, const struct node *node, size_t i) {
@@ -79,51 +82,36 @@ static bool reads_narrow(const struct mixer *mixer, const struct node *node, siz
     return runs_narrow(node) && (node->op->narrow_inputs >> i & 1);
 }
 
-/* A device that stores 16 bits has its kernels round as they write. */
-static void finish_result(struct mixer *mixer, const struct node *old) {
-    struct version *version = &mixer->versions[old->id];
+/* Returns what stands for `old`. A device that stores 16 bits has its kernels round as they write.
+ */
+static struct node *round_result(struct mixer *mixer, const struct node *old, struct node *copy) {
+    struct node **plain = &mixer->base.copies[old->id];
+    *plain = copy;
     if (!may_give_narrow(mixer, old))
-        return;
-    if (mixer->precision.is_stored && old->op->kind != OP_ELEMENTWISE) {
-        version->plain->dtype = mixer->precision.dtype;
-        version->narrow = version->plain;
-    } else {
-        version->plain = narrow_version(mixer, old);
-    }
+        return copy;
+    if (!mixer->precision.is_stored || old->op->kind == OP_ELEMENTWISE)
+        return *plain = narrow_version(mixer, old);
+    copy->dtype = mixer->precision.dtype;
+    return mixer->versions[old->id].narrow = copy;
 }
 
-static void copy_node(struct mixer *mixer, const struct node *old) {
-    struct node node = *old;
+static struct node *round_node(struct rewriter *rewriter, const struct node *old) {
+    struct mixer *mixer = (struct mixer *)rewriter;
+    struct node node = with_new_inputs(rewriter, old);
     for (size_t i = 0; i < MAX_INPUTS && old->in[i]; i++)
-        node.in[i] = reads_narrow(mixer, old, i) ? narrow_version(mixer, old->in[i])
-                                                 : mixer->versions[old->in[i]->id].plain;
-    struct node *copy = mixer->versions[old->id].plain = graph_append(mixer->to, &node);
-    for (size_t i = 0; i < MAX_RESULTS && old->results[i]; i++) {
-        struct node extra = *old->results[i];
-        extra.in[0] = copy;
-        if (old->results[i] == workspace_of(old) && mixer->precision.is_stored)
-            extra.dtype = mixer->precision.dtype;
-        mixer->versions[extra.id].plain = copy->results[i] = graph_append(mixer->to, &extra);
-    }
-    finish_result(mixer, old);
+        if (reads_narrow(mixer, old, i))
+            node.in[i] = narrow_version(mixer, old->in[i]);
+    struct node *copy = append_copy(rewriter, node), *result = round_result(mixer, old, copy);
+    if (workspace_of(copy) && mixer->precision.is_stored)
+        workspace_of(copy)->dtype = mixer->precision.dtype;
     for (size_t i = 0; i < MAX_RESULTS && old->results[i]; i++)
-        finish_result(mixer, old->results[i]);
+        round_result(mixer, old->results[i], copy->results[i]);
+    return result;
 }
 
 struct graph *mix_precision(const struct graph *g, struct precision precision) {
-    struct mixer mixer = {graph_create(g->diag, g->weights, g->is_training), precision,
-                          NEW_ARRAY(g->arena, struct version, g->nodes.count)};
-    const bool *is_live = graph_live_nodes(g);
-    find_reads(&mixer, g, is_live);
-    for (size_t id = 0; id < g->nodes.count; id++) {
-        const struct node *old = g->nodes.items[id];
-        mixer.to->scope = old->scope;
-        mixer.to->span = old->span;
-        if (is_live[id] && old->op->kind != OP_RESULT)
-            copy_node(&mixer, old);
-    }
-    for (size_t i = 0; i < GINC_OUTPUT_KINDS; i++)
-        if (g->outputs[i])
-            mixer.to->outputs[i] = mixer.versions[g->outputs[i]->id].plain;
-    return mixer.to;
+    struct mixer mixer = {.precision = precision,
+                          .versions = NEW_ARRAY(g->arena, struct version, g->nodes.count)};
+    find_reads(&mixer, g);
+    return rewrite(&mixer.base, g, round_node);
 }

@@ -1,5 +1,6 @@
 #include "ops/ops.h"
 #include "passes/passes.h"
+#include "passes/rewrite.h"
 
 /* Which of a node's rows are read: none so far, those that `indexes` picks, or all. */
 struct demand {
@@ -8,21 +9,18 @@ struct demand {
 };
 
 struct pruner {
-    struct graph *to;
-    struct demand *demands;
-    struct node **copies; /* by old id */
-    struct node **picked; /* the last gather made of each whole copy, by old id */
+    struct rewriter base;
+    struct demand *demands; /* by old id */
+    struct node **picked;   /* the last gather made of each whole copy, by old id */
 };
 
 static bool is_row_input(const struct node *node, size_t i) {
     bool is_row_wise = node->op->kind == OP_ELEMENTWISE || (node->op->row_inputs >> i & 1);
-    return is_row_wise && node->shape.count != GINC_FIXED &&
-           same_rows(node->in[i]->shape, node->shape);
+    return is_row_wise && node->shape.dim && same_rows(node->in[i]->shape, node->shape);
 }
 
 static bool is_pick(const struct node *node) {
-    return node->op == &op_gather && node->in[0]->shape.count != GINC_FIXED &&
-           node->in[1]->op->kind == OP_LEAF;
+    return node->op == &op_gather && node->in[0]->shape.dim && node->in[1]->op->kind == OP_LEAF;
 }
 
 static bool can_prune(const struct node *node) {
@@ -45,9 +43,8 @@ static struct node *rows_read(const struct pruner *pruner, const struct node *no
 }
 
 static void find_demands(struct pruner *pruner, const struct graph *g) {
-    for (size_t i = 0; i < GINC_OUTPUT_KINDS; i++)
-        if (g->outputs[i])
-            demand_rows(&pruner->demands[g->outputs[i]->id], NULL);
+    for (size_t i = 0; i < g->outputs.count; i++)
+        demand_rows(&pruner->demands[g->outputs.items[i].node->id], NULL);
     for (size_t id = g->nodes.count; id--;) {
         const struct node *node = g->nodes.items[id];
         struct demand *demand = &pruner->demands[id];
@@ -62,57 +59,37 @@ static void find_demands(struct pruner *pruner, const struct graph *g) {
 
 /* The copy of `old`, with just the rows that `indexes` picks. */
 static struct node *rows_of(struct pruner *pruner, const struct node *old, struct node *indexes) {
-    struct node *whole = pruner->copies[old->id], **picked = &pruner->picked[old->id];
+    struct node *whole = pruner->base.copies[old->id], **picked = &pruner->picked[old->id];
     if (!indexes || pruner->demands[old->id].indexes)
         return whole;
-    struct node *new_indexes = leaf(pruner->to, indexes->home);
+    struct node *new_indexes = leaf(pruner->base.to, indexes->home);
     if (!*picked || (*picked)->in[1] != new_indexes) {
-        *picked = gather(pruner->to, whole, new_indexes);
-        (*picked)->name = arena_printf(pruner->to->arena, "%s.picked", whole->name);
+        *picked = gather(pruner->base.to, whole, new_indexes);
+        (*picked)->name = arena_printf(pruner->base.to->arena, "%s.picked", whole->name);
     }
     return *picked;
 }
 
-static struct node *copy_node(struct pruner *pruner, const struct node *old) {
+static struct node *prune_node(struct rewriter *rewriter, const struct node *old) {
+    struct pruner *pruner = (struct pruner *)rewriter;
     if (old->op->kind == OP_LEAF)
-        return leaf(pruner->to, old->home);
-    if (old->op->kind == OP_RESULT)
-        return pruner->copies[old->id];
+        return leaf(rewriter->to, old->home);
     if (is_pick(old))
         return rows_of(pruner, old->in[0], old->in[1]);
     const struct node *indexes = pruner->demands[old->id].indexes;
     struct node node = *old;
     for (size_t i = 0; i < MAX_INPUTS && old->in[i]; i++)
         node.in[i] = rows_of(pruner, old->in[i], rows_read(pruner, old, i));
-    node.shape.count = indexes ? indexes->shape.count : node.shape.count;
-    struct node *copy = graph_append(pruner->to, &node);
-    for (size_t i = 0; i < MAX_RESULTS && old->results[i]; i++) {
-        struct node extra = *old->results[i];
-        extra.in[0] = copy;
-        extra.shape.count = indexes ? indexes->shape.count : extra.shape.count;
-        pruner->copies[extra.id] = copy->results[i] = graph_append(pruner->to, &extra);
-    }
+    node.shape.dim = indexes ? indexes->shape.dim : node.shape.dim;
+    struct node *copy = append_copy(rewriter, node);
+    for (size_t i = 0; indexes && i < MAX_RESULTS && copy->results[i]; i++)
+        copy->results[i]->shape.dim = indexes->shape.dim;
     return copy;
 }
 
 struct graph *prune_rows(const struct graph *g) {
-    size_t count = g->nodes.count;
-    struct pruner pruner = {
-        graph_create(g->diag, g->weights, g->is_training),
-        NEW_ARRAY(g->arena, struct demand, count),
-        NEW_ARRAY(g->arena, struct node *, count),
-        NEW_ARRAY(g->arena, struct node *, count),
-    };
+    struct pruner pruner = {.demands = NEW_ARRAY(g->arena, struct demand, g->nodes.count),
+                            .picked = NEW_ARRAY(g->arena, struct node *, g->nodes.count)};
     find_demands(&pruner, g);
-    for (size_t id = 0; id < count; id++) {
-        const struct node *old = g->nodes.items[id];
-        pruner.to->scope = old->scope;
-        pruner.to->span = old->span;
-        if (pruner.demands[id].is_all || pruner.demands[id].indexes)
-            pruner.copies[id] = copy_node(&pruner, old);
-    }
-    for (size_t i = 0; i < GINC_OUTPUT_KINDS; i++)
-        if (g->outputs[i])
-            pruner.to->outputs[i] = pruner.copies[g->outputs[i]->id];
-    return pruner.to;
+    return rewrite(&pruner.base, g, prune_node);
 }

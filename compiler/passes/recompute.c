@@ -1,105 +1,103 @@
-/* Trades time for memory. The forward pass is cut wherever a single tensor carries all that is
- * still needed, as the residual stream does between a transformer's blocks. Those tensors are kept,
- * and the backward pass works out what lies between them again, just before it reads it. */
+/* Trades time for memory. The forward pass is cut at the ends of blocks, and only what crosses a
+ * cut is kept, such as a transformer's residual stream. The backward pass works out the rest again,
+ * just before it reads it. */
 #include "passes/passes.h"
+#include "passes/rewrite.h"
+
+/* A cut costs a tensor, so it must let go of more than this many of that width. */
+enum { LEAST_SAVING = 2 };
 
 struct recomputer {
-    struct graph *to;
-    const bool *is_dropped;        /* all by old id */
-    struct node **copies, **again; /* as first worked out, and for the backward pass */
+    struct rewriter base;
+    const bool *is_dropped; /* both by old id */
+    struct node **again;
 };
 
-/* Tables and indexes are small, or shared by the layers. */
+struct reads {
+    size_t last_forward; /* the id of the last forward node to read it */
+    bool by_backward;
+};
+
+/* Tables and indexes are small, or shared by the blocks. */
 static bool is_activation(const struct node *node) {
-    return node->op->kind != OP_LEAF && node->shape.count != GINC_FIXED && node->dtype == GINC_F32;
+    return node->op->kind != OP_LEAF && node->shape.dim && node->dtype == GINC_F32 &&
+           node->phase == PHASE_FORWARD;
 }
 
-/* For each forward node, how many activations it is the last there to read. One that none reads
- * there, such as a loss, is never let go. */
-static size_t *count_last_reads(const struct graph *g, size_t forward_count) {
-    size_t *counts = NEW_ARRAY(g->arena, size_t, forward_count);
-    bool *is_read = NEW_ARRAY(g->arena, bool, forward_count);
-    for (size_t id = forward_count; id--;) {
+static const struct node *maker_of(const struct node *node) {
+    return node->op->kind == OP_RESULT ? node->in[0] : node;
+}
+
+static const struct reads *find_reads(const struct graph *g) {
+    struct reads *reads = NEW_ARRAY(g->arena, struct reads, g->nodes.count);
+    const bool *is_live = graph_live_nodes(g);
+    for (size_t id = 0; id < g->nodes.count; id++) {
         const struct node *node = g->nodes.items[id];
-        for (size_t i = 0; node->op->kind != OP_RESULT && i < MAX_INPUTS && node->in[i]; i++) {
-            const struct node *x = node->in[i];
-            counts[id] += is_activation(x) && x->op->kind != OP_RESULT && !is_read[x->id];
-            is_read[x->id] = true;
+        for (size_t i = 0; is_live[id] && node == maker_of(node) && i < MAX_INPUTS && node->in[i];
+             i++) {
+            if (node->phase == PHASE_FORWARD)
+                reads[maker_of(node->in[i])->id].last_forward = id;
+            else
+                reads[node->in[i]->id].by_backward = true;
         }
     }
-    return counts;
+    return reads;
 }
 
-/* A cut is worth its memory only if it saves a product. What follows the last is needed at once. */
-static bool *choose_dropped(const struct graph *g, size_t forward_count) {
-    const size_t *last_reads = count_last_reads(g, forward_count);
-    bool *is_dropped = NEW_ARRAY(g->arena, bool, g->nodes.count), has_product = false;
-    size_t alive = 0, start = 0;
-    for (size_t id = 0; id < forward_count; id++) {
+/* What follows the last cut is needed at once, so it stays. */
+static const bool *choose_dropped(const struct graph *g) {
+    const struct reads *reads = find_reads(g);
+    bool *is_dropped = NEW_ARRAY(g->arena, bool, g->nodes.count);
+    size_t start = 0, saved_cols = 0;
+    for (size_t id = 0; id < g->nodes.count; id++) {
         const struct node *node = g->nodes.items[id];
-        bool is_counted = is_activation(node) && node->op->kind != OP_RESULT;
-        alive = alive + is_counted - last_reads[id];
-        has_product |= node->op->flops != NULL;
-        if (!is_counted || alive > 1 || !has_product)
+        if (!is_activation(node))
             continue;
+        if (!node->ends_block || saved_cols <= LEAST_SAVING * node->shape.cols) {
+            bool is_held = reads[id].by_backward && !node->op->is_recomputed;
+            saved_cols += is_held ? node->shape.cols : 0;
+            continue;
+        }
         for (; start < id; start++) {
-            const struct node *between = g->nodes.items[start];
-            is_dropped[start] = between->op->kind == OP_RESULT ? is_dropped[between->in[0]->id]
-                                                               : is_activation(between);
+            const struct node *inner = g->nodes.items[start], *maker = maker_of(inner);
+            is_dropped[start] = maker != inner
+                                    ? is_dropped[maker->id]
+                                    : is_activation(inner) && reads[start].last_forward <= id;
         }
         start = id + 1;
-        has_product = false;
+        saved_cols = 0;
     }
     return is_dropped;
 }
 
-static void append_with_extras(struct graph *to, const struct node *old, struct node node,
-                               struct node **copies) {
-    struct node *copy = copies[old->id] = graph_append(to, &node);
-    for (size_t i = 0; i < MAX_RESULTS && old->results[i]; i++) {
-        struct node extra = *old->results[i];
-        extra.in[0] = copy;
-        copies[extra.id] = copy->results[i] = graph_append(to, &extra);
-    }
-}
-
 static struct node *for_backward(struct recomputer *recomputer, const struct node *old) {
+    struct node **again = recomputer->again;
     if (!recomputer->is_dropped[old->id])
-        return recomputer->copies[old->id];
-    if (old->op->kind == OP_RESULT) {
-        for_backward(recomputer, old->in[0]);
-    } else if (!recomputer->again[old->id]) {
-        struct node node = *old;
-        for (size_t i = 0; i < MAX_INPUTS && old->in[i]; i++)
-            node.in[i] = for_backward(recomputer, old->in[i]);
-        node.is_repeat = true;
+        return recomputer->base.copies[old->id];
+    const struct node *maker = maker_of(old);
+    if (!again[maker->id]) {
+        struct node node = *maker;
+        for (size_t i = 0; i < MAX_INPUTS && maker->in[i]; i++)
+            node.in[i] = for_backward(recomputer, maker->in[i]);
+        node.phase = PHASE_RECOMPUTED;
         node.home = NULL;
-        node.name = arena_printf(recomputer->to->arena, "%s.again", old->name);
-        append_with_extras(recomputer->to, old, node, recomputer->again);
+        node.name = arena_printf(recomputer->base.to->arena, "%s.again", maker->name);
+        again[maker->id] = append_copy(&recomputer->base, node);
+        for (size_t i = 0; i < MAX_RESULTS && maker->results[i]; i++)
+            again[maker->results[i]->id] = again[maker->id]->results[i];
     }
-    return recomputer->again[old->id];
+    return again[old->id];
 }
 
-struct graph *recompute_layers(const struct graph *g, size_t forward_count) {
-    struct recomputer recomputer = {
-        graph_create(g->diag, g->weights, g->is_training),
-        choose_dropped(g, forward_count),
-        NEW_ARRAY(g->arena, struct node *, g->nodes.count),
-        NEW_ARRAY(g->arena, struct node *, g->nodes.count),
-    };
-    const bool *is_live = graph_live_nodes(g);
-    for (size_t id = 0; id < g->nodes.count; id++) {
-        const struct node *old = g->nodes.items[id];
-        if (!is_live[id] || old->op->kind == OP_RESULT)
-            continue;
-        struct node node = *old;
-        for (size_t i = 0; i < MAX_INPUTS && old->in[i]; i++)
-            node.in[i] = id < forward_count ? recomputer.copies[old->in[i]->id]
-                                            : for_backward(&recomputer, old->in[i]);
-        append_with_extras(recomputer.to, old, node, recomputer.copies);
-    }
-    for (size_t i = 0; i < GINC_OUTPUT_KINDS; i++)
-        if (g->outputs[i])
-            recomputer.to->outputs[i] = recomputer.copies[g->outputs[i]->id];
-    return recomputer.to;
+static struct node *recompute_inputs(struct rewriter *rewriter, const struct node *old) {
+    struct node node = with_new_inputs(rewriter, old);
+    for (size_t i = 0; old->phase == PHASE_BACKWARD && i < MAX_INPUTS && old->in[i]; i++)
+        node.in[i] = for_backward((struct recomputer *)rewriter, old->in[i]);
+    return append_copy(rewriter, node);
+}
+
+struct graph *recompute_blocks(const struct graph *g) {
+    struct recomputer recomputer = {.is_dropped = choose_dropped(g),
+                                    .again = NEW_ARRAY(g->arena, struct node *, g->nodes.count)};
+    return rewrite(&recomputer.base, g, recompute_inputs);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "graph/weights.h"
-#include "models/transformer.h"
+#include "models/model.h"
 #include "pretrained/hub.h"
 
 struct pretrained {
@@ -28,5 +28,5 @@ json_t *pretrained_json(struct pretrained *pretrained, const char *name, bool is
 /* tensors.c */
 bool list_tensors(struct pretrained *pretrained);
 /* Finds each weight's tensor and checks it. Tells the user what starts fresh. */
-bool match_weights(struct pretrained *pretrained, const struct transformer *model,
+bool match_weights(struct pretrained *pretrained, const struct model *model,
                    struct weights *weights);

@@ -102,23 +102,21 @@ static const char *find_spelling(const struct pretrained *pretrained, const char
     return NULL;
 }
 
-static const char *find_tensor(const struct pretrained *pretrained, const struct transformer *model,
+static const char *find_tensor(const struct pretrained *pretrained, const struct model *model,
                                const struct weight *weight) {
-    const struct architecture *architecture = model->architecture;
+    const struct heads *heads = &model->heads;
     struct arena *arena = pretrained->diag->arena;
     const char *name = stored_name(weight);
     if (weight->role >= ROLE_ADAPTER || (weight->role == ROLE_HEAD && pretrained->drops_head))
         return NULL;
-    const char *found = find_spelling(pretrained, architecture->prefix, name);
+    const char *found = find_spelling(pretrained, model->family->prefix, name);
     /* Of two tied tensors, a file may hold either. */
-    bool is_words = equal(
-        name, arena_printf(arena, "%s%s.weight", architecture->prefix, architecture->names.words));
-    bool is_lm_bias =
-        architecture->lm_bias && equal(name, arena_printf(arena, "%s.bias", architecture->lm_bias));
+    bool is_words = equal(name, arena_printf(arena, "%s.weight", model->words));
+    bool is_lm_bias = heads->lm_bias && equal(name, arena_printf(arena, "%s.bias", heads->lm_bias));
     if (!found && ((is_words && model->ties_embeddings) || is_lm_bias))
         found = find_spelling(
             pretrained, "",
-            arena_printf(arena, "%s.%s", architecture->lm_matrix, is_words ? "weight" : "bias"));
+            arena_printf(arena, "%s.%s", heads->lm_matrix, is_words ? "weight" : "bias"));
     return found;
 }
 
@@ -131,7 +129,10 @@ static bool check_file(struct pretrained *pretrained, size_t index, const struct
     for (size_t i = 0; ok && i < weights->list.count; i++) {
         const struct weight *weight = weights->list.items[i];
         struct weight_spec spec = weight->spec;
-        struct named_tensor tensor = {weight->pretrained_name, spec.rows, spec.cols, spec.is_vector,
+        struct named_tensor tensor = {.name = weight->pretrained_name,
+                                      .rows = spec.rows,
+                                      .cols = spec.cols,
+                                      .is_vector = spec.is_vector,
                                       .parts = spec.parts};
         ok = !tensor.name || weight->pretrained_file != index ||
              safetensors_check(&file, &tensor, &error);
@@ -141,7 +142,7 @@ static bool check_file(struct pretrained *pretrained, size_t index, const struct
     return ok || diag_error(pretrained->diag, pretrained->span, "%s", error.text);
 }
 
-bool match_weights(struct pretrained *pretrained, const struct transformer *model,
+bool match_weights(struct pretrained *pretrained, const struct model *model,
                    struct weights *weights) {
     struct diag *diag = pretrained->diag;
     struct text fresh = {.arena = diag->arena};

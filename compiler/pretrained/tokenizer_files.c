@@ -49,11 +49,12 @@ static void add_later_tokens(struct tokenizer_files *files, json_t *ids_by_text)
     }
 }
 
-static enum fetch_result read_older_files(struct pretrained *pretrained, const char *model_type,
+static enum fetch_result read_older_files(struct pretrained *pretrained,
+                                          const struct family *family,
                                           struct tokenizer_files *files, struct error *error) {
-    bool is_fairseq = equal(model_type, "xlm-roberta"),
-         is_pieces = is_fairseq || ends_with(model_type, "fnet"),
-         is_pairs = equal(model_type, "roberta") || equal(model_type, "gpt2");
+    enum vocabulary_files kind = family->tokenizer->files;
+    bool is_fairseq = kind == FAIRSEQ_FILES, is_pieces = is_fairseq || kind == SENTENCEPIECE_FILES,
+         is_pairs = kind == BYTE_PAIR_FILES;
     const char *path, *name = is_fairseq  ? "sentencepiece.bpe.model"
                               : is_pieces ? "spiece.model"
                               : is_pairs  ? "vocab.json"
@@ -70,23 +71,23 @@ static enum fetch_result read_older_files(struct pretrained *pretrained, const c
         return result == FETCH_FOUND ? FETCH_FAILED : result;
     if (!is_pieces && !is_pairs) /* transformers' default, whatever the vocabulary looks like */
         json_object_update_missing_new(files->config, json_pack("{sb}", "do_lower_case", 1));
-    bool ok = is_pieces
-                  ? describe_sentencepiece(pretrained->diag->arena, files, path, is_fairseq, error)
-              : is_pairs ? describe_byte_pairs(files, pretrained->folder, model_type, error)
-                         : describe_wordpiece(files, path, error);
+    bool ok =
+        is_pieces  ? describe_sentencepiece(pretrained->diag->arena, files, path, is_fairseq, error)
+        : is_pairs ? describe_byte_pairs(files, pretrained->folder, family->tokenizer->cls, error)
+                   : describe_wordpiece(files, path, error);
     add_later_tokens(files, later);
     json_decref(later);
     return ok ? FETCH_FOUND : FETCH_ABSENT;
 }
 
 /* A WordPiece vocabulary alone would be taken for BERT's, whose inputs differ from DistilBERT's. */
-static void name_class(struct tokenizer_files *files, const char *model_type) {
-    const char *prefix = find_architecture(model_type)->class_prefix;
+static void name_class(struct tokenizer_files *files, const struct family *family) {
+    const char *prefix = family->class_prefix;
     json_object_update_missing_new(files->config,
                                    json_pack("{ss+}", "tokenizer_class", prefix, "Tokenizer"));
 }
 
-bool describe_pretrained_tokenizer(struct pretrained *pretrained, const char *model_type,
+bool describe_pretrained_tokenizer(struct pretrained *pretrained, const struct family *family,
                                    struct tokenizer_files *files) {
     json_t *config = pretrained_json(pretrained, "tokenizer_config.json", false);
     json_t *specials =
@@ -94,8 +95,8 @@ bool describe_pretrained_tokenizer(struct pretrained *pretrained, const char *mo
     json_object_update_new(files->config, config);
     if (json_object_update_missing_new(files->config, specials) != 0)
         return false;
-    use_special_tokens_of(files, model_type);
-    name_class(files, model_type);
+    use_special_tokens_of(files, family->tokenizer);
+    name_class(files, family);
 
     const char *path;
     struct error error;
@@ -103,7 +104,7 @@ bool describe_pretrained_tokenizer(struct pretrained *pretrained, const char *mo
     if (result == FETCH_FOUND)
         result = describe_tokenizer_json(files, path, &error) ? FETCH_FOUND : FETCH_ABSENT;
     else if (result == FETCH_ABSENT)
-        result = read_older_files(pretrained, model_type, files, &error);
+        result = read_older_files(pretrained, family, files, &error);
     if (result != FETCH_FOUND)
         return result == FETCH_ABSENT &&
                diag_error(pretrained->diag, pretrained->span, "%s", error.text);

@@ -14,8 +14,8 @@ struct tokenizer_files {
 /* With no do_lower_case in the config, it goes by whether the vocabulary has capitals. */
 bool describe_wordpiece(struct tokenizer_files *files, const char *vocab_path, struct error *error);
 void describe_bytes(struct tokenizer_files *files);
-/* `model_type` is "roberta" or "gpt2". */
-bool describe_byte_pairs(struct tokenizer_files *files, const char *folder, const char *model_type,
+/* With `frames_texts`, special tokens go around each text, as RoBERTa's do. */
+bool describe_byte_pairs(struct tokenizer_files *files, const char *folder, bool frames_texts,
                          struct error *error);
 /* With `is_fairseq`, the ids are XLM-R's rather than the model's own. */
 bool describe_sentencepiece(struct arena *arena, struct tokenizer_files *files, const char *path,
@@ -23,13 +23,14 @@ bool describe_sentencepiece(struct arena *arena, struct tokenizer_files *files, 
 /* Reads a tokenizer.json, without its padding and truncation. */
 bool describe_tokenizer_json(struct tokenizer_files *files, const char *path, struct error *error);
 /* From whichever of those files the model has. */
-bool describe_pretrained_tokenizer(struct pretrained *pretrained, const char *model_type,
+bool describe_pretrained_tokenizer(struct pretrained *pretrained, const struct family *family,
                                    struct tokenizer_files *files);
 
 /* For the functions above. Adds the token that has `role` in the config, if it is in the
  * vocabulary. */
 void add_special_token(struct tokenizer_files *files, const char *role, json_int_t id);
 const char *config_token(const struct tokenizer_files *files, const char *role);
-void use_special_tokens_of(struct tokenizer_files *files, const char *model_type);
+void use_special_tokens_of(struct tokenizer_files *files,
+                           const struct tokenizer_defaults *defaults);
 /* `kind` is BertProcessing or RobertaProcessing. */
 void frame_with_special_tokens(struct tokenizer_files *files, const char *kind);

@@ -17,16 +17,11 @@ const char *config_token(const struct tokenizer_files *files, const char *role) 
     return text ? text : "";
 }
 
-void use_special_tokens_of(struct tokenizer_files *files, const char *model_type) {
-    static const char *const bert[] = {"[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", NULL, NULL};
-    static const char *const roberta[] = {"<pad>", "<unk>", "<s>", "</s>", "<mask>", "<s>", "</s>"};
-    static const char *const gpt2[] = {NULL, "<|endoftext|>", NULL,           NULL,
-                                       NULL, "<|endoftext|>", "<|endoftext|>"};
-    static const char *const fnet[] = {"<pad>", "<unk>", "[CLS]", "[SEP]", "[MASK]", NULL, NULL};
-    const char *const *usual = ends_with(model_type, "roberta") ? roberta
-                               : ends_with(model_type, "fnet")  ? fnet
-                               : equal(model_type, "gpt2")      ? gpt2
-                                                                : bert;
+void use_special_tokens_of(struct tokenizer_files *files,
+                           const struct tokenizer_defaults *defaults) {
+    const char *const usual[COUNT_OF(roles)] = {defaults->pad, defaults->unk,  defaults->cls,
+                                                defaults->sep, defaults->mask, defaults->bos,
+                                                defaults->eos};
     for (size_t i = 0; i < COUNT_OF(roles); i++) {
         json_t *given = json_object_get(files->config, roles[i]);
         if (json_is_object(given))
@@ -118,7 +113,7 @@ bool describe_wordpiece(struct tokenizer_files *files, const char *vocab_path,
         has_capitals |= !strchr("[<", *token) && strpbrk(token, "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
     }
     json_decref(lines);
-    use_special_tokens_of(files, "bert");
+    use_special_tokens_of(files, &bert_tokenizer);
     json_object_update_missing_new(
         files->config,
         json_pack("{ss sb}", "tokenizer_class", "BertTokenizer", "do_lower_case", !has_capitals));
@@ -151,7 +146,7 @@ static void describe_byte_level(struct tokenizer_files *files, json_t *ids, json
 /* Byte-level BPE with no merges. A byte's id is the byte, and BERT's special tokens follow. */
 void describe_bytes(struct tokenizer_files *files) {
     json_t *ids = json_object();
-    use_special_tokens_of(files, "bert");
+    use_special_tokens_of(files, &bert_tokenizer);
     for (int id = 0; id < 256 + 5; id++) {
         utf8proc_uint8_t spelling[5] = {0};
         utf8proc_encode_char(byte_character((unsigned char)id), spelling);
@@ -164,14 +159,14 @@ void describe_bytes(struct tokenizer_files *files) {
     frame_with_special_tokens(files, "BertProcessing");
 }
 
-bool describe_byte_pairs(struct tokenizer_files *files, const char *folder, const char *model_type,
+bool describe_byte_pairs(struct tokenizer_files *files, const char *folder, bool frames_texts,
                          struct error *error) {
     char *path = join_path(folder, "merges.txt");
     json_t *ids = read_json_file(folder, "vocab.json", error),
            *merges = ids ? read_lines(path, error) : NULL;
     free(path);
-    bool is_roberta = equal(model_type, "roberta");
-    if (!merges || (is_roberta && !require_tokens(files, ids, "vocab.json", error))) {
+
+    if (!merges || (frames_texts && !require_tokens(files, ids, "vocab.json", error))) {
         json_decref(ids);
         json_decref(merges);
         return false;
@@ -182,7 +177,7 @@ bool describe_byte_pairs(struct tokenizer_files *files, const char *folder, cons
             json_array_remove(merges, i);
     }
     describe_byte_level(files, ids, merges);
-    if (is_roberta)
+    if (frames_texts)
         frame_with_special_tokens(files, "RobertaProcessing");
     return true;
 }

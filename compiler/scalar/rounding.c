@@ -15,8 +15,11 @@ static struct scalar *build_bfloat16(struct body *b, struct scalar *const *x) {
              S(b, AS_FLOAT, clear_low_bits(b, raised, 16)), x[0]);
 }
 
-const struct routine bfloat16_routine = {
-    "to_bfloat16", "The nearest bfloat16.", SCALAR_FLOAT, {{"x", SCALAR_FLOAT}}, build_bfloat16};
+const struct routine bfloat16_routine = {.name = "to_bfloat16",
+                                         .doc = "The nearest bfloat16.",
+                                         .result = SCALAR_FLOAT,
+                                         .params = {{"x", SCALAR_FLOAT}},
+                                         .build = build_bfloat16};
 
 static struct scalar *build_float16(struct body *b, struct scalar *const *x) {
     const float smallest_normal = 0x1p-14f, overflow = 65520;
@@ -34,8 +37,8 @@ static struct scalar *build_float16(struct body *b, struct scalar *const *x) {
 }
 
 const struct routine float16_routine = {
-    "to_float16",
-    "The nearest float16. Adding `magic` pushes out the bits that it lacks.",
-    SCALAR_FLOAT,
-    {{"x", SCALAR_FLOAT}},
-    build_float16};
+    .name = "to_float16",
+    .doc = "The nearest float16. Adding `magic` pushes out the bits that it lacks.",
+    .result = SCALAR_FLOAT,
+    .params = {{"x", SCALAR_FLOAT}},
+    .build = build_float16};

@@ -47,18 +47,21 @@ static struct scalar *build_small_exp(struct body *b, struct scalar *const *x) {
 }
 
 static const struct routine small_exp_routine = {
-    "exp_below_88",
-    "e^x as 2^n e^r. Results near the slow, subnormal range are zero.",
-    SCALAR_FLOAT,
-    {{"x", SCALAR_FLOAT}},
-    build_small_exp};
+    .name = "exp_below_88",
+    .doc = "e^x as 2^n e^r. Results near the slow, subnormal range are zero.",
+    .result = SCALAR_FLOAT,
+    .params = {{"x", SCALAR_FLOAT}},
+    .build = build_small_exp};
 
 static struct scalar *build_exp(struct body *b, struct scalar *const *x) {
     return overflow(b, x[0], CALL(b, small_exp_routine, x[0]));
 }
 
-const struct routine exp_routine = {
-    "exponential", "e^x.", SCALAR_FLOAT, {{"x", SCALAR_FLOAT}}, build_exp};
+const struct routine exp_routine = {.name = "exponential",
+                                    .doc = "e^x.",
+                                    .result = SCALAR_FLOAT,
+                                    .params = {{"x", SCALAR_FLOAT}},
+                                    .build = build_exp};
 
 static struct scalar *build_expm1(struct body *b, struct scalar *const *x) {
     struct exponential e = split_exponential(b, x[0]);
@@ -66,11 +69,11 @@ static struct scalar *build_expm1(struct body *b, struct scalar *const *x) {
     return overflow(b, x[0], below(b, x[0], -70, -1, s_named("result", result)));
 }
 
-const struct routine expm1_routine = {"exp_minus_one",
-                                      "e^x - 1, accurate near zero too.",
-                                      SCALAR_FLOAT,
-                                      {{"x", SCALAR_FLOAT}},
-                                      build_expm1};
+const struct routine expm1_routine = {.name = "exp_minus_one",
+                                      .doc = "e^x - 1, accurate near zero too.",
+                                      .result = SCALAR_FLOAT,
+                                      .params = {{"x", SCALAR_FLOAT}},
+                                      .build = build_expm1};
 
 static struct scalar *build_log(struct body *b, struct scalar *const *x) {
     static const float series[] = {2.f / 9, 2.f / 7, 2.f / 5, 2.f / 3, 2};
@@ -90,11 +93,11 @@ static struct scalar *build_log(struct body *b, struct scalar *const *x) {
 }
 
 const struct routine log_routine = {
-    "logarithm",
-    "ln x for a positive, normal x = m 2^e: e ln 2 + 2 atanh((m - 1) / (m + 1)).",
-    SCALAR_FLOAT,
-    {{"x", SCALAR_FLOAT}},
-    build_log};
+    .name = "logarithm",
+    .doc = "ln x for a positive, normal x = m 2^e: e ln 2 + 2 atanh((m - 1) / (m + 1)).",
+    .result = SCALAR_FLOAT,
+    .params = {{"x", SCALAR_FLOAT}},
+    .build = build_log};
 
 static struct scalar *build_tanh(struct body *b, struct scalar *const *x) {
     struct scalar *e =
@@ -103,8 +106,11 @@ static struct scalar *build_tanh(struct body *b, struct scalar *const *x) {
     return S(b, SELECT, S(b, LESS, x[0], s_real(b, 0)), negative, S(b, NEGATE, negative));
 }
 
-const struct routine tanh_routine = {
-    "hyperbolic_tangent", "tanh x.", SCALAR_FLOAT, {{"x", SCALAR_FLOAT}}, build_tanh};
+const struct routine tanh_routine = {.name = "hyperbolic_tangent",
+                                     .doc = "tanh x.",
+                                     .result = SCALAR_FLOAT,
+                                     .params = {{"x", SCALAR_FLOAT}},
+                                     .build = build_tanh};
 
 static struct scalar *build_density(struct body *b, struct scalar *const *x) {
     const float log_sqrt_2pi = 0.918938533f;
@@ -112,11 +118,11 @@ static struct scalar *build_density(struct body *b, struct scalar *const *x) {
     return CALL(b, small_exp_routine, S(b, FMA, half, x[0], s_real(b, -log_sqrt_2pi)));
 }
 
-static const struct routine density_routine = {"normal_density",
-                                               "The standard normal's density.",
-                                               SCALAR_FLOAT,
-                                               {{"x", SCALAR_FLOAT}},
-                                               build_density};
+static const struct routine density_routine = {.name = "normal_density",
+                                               .doc = "The standard normal's density.",
+                                               .result = SCALAR_FLOAT,
+                                               .params = {{"x", SCALAR_FLOAT}},
+                                               .build = build_density};
 
 static struct scalar *build_distribution(struct body *b, struct scalar *const *x) {
     static const float fit[] = {1.330274429f, -1.821255978f, 1.781477937f, -0.356563782f,
@@ -130,25 +136,31 @@ static struct scalar *build_distribution(struct body *b, struct scalar *const *x
 }
 
 static const struct routine distribution_routine = {
-    "normal_cdf",
-    "(1 + erf(x / sqrt 2)) / 2, by Abramowitz and Stegun's 26.2.17.",
-    SCALAR_FLOAT,
-    {{"x", SCALAR_FLOAT}},
-    build_distribution};
+    .name = "normal_cdf",
+    .doc = "(1 + erf(x / sqrt 2)) / 2, by Abramowitz and Stegun's 26.2.17.",
+    .result = SCALAR_FLOAT,
+    .params = {{"x", SCALAR_FLOAT}},
+    .build = build_distribution};
 
 static struct scalar *build_gelu(struct body *b, struct scalar *const *x) {
     return S(b, MULTIPLY, x[0], CALL(b, distribution_routine, x[0]));
 }
 
-const struct routine gelu_routine = {
-    "gelu", "GELU, in its exact form.", SCALAR_FLOAT, {{"x", SCALAR_FLOAT}}, build_gelu};
+const struct routine gelu_routine = {.name = "gelu",
+                                     .doc = "GELU, in its exact form.",
+                                     .result = SCALAR_FLOAT,
+                                     .params = {{"x", SCALAR_FLOAT}},
+                                     .build = build_gelu};
 
-static struct scalar *build_gelu_slope(struct body *b, struct scalar *const *x) {
+static struct scalar *build_gelu_derivative(struct body *b, struct scalar *const *x) {
     return S(b, FMA, x[0], CALL(b, density_routine, x[0]), CALL(b, distribution_routine, x[0]));
 }
 
-const struct routine gelu_slope_routine = {
-    "gelu_slope", "GELU's derivative.", SCALAR_FLOAT, {{"x", SCALAR_FLOAT}}, build_gelu_slope};
+const struct routine gelu_derivative_routine = {.name = "gelu_derivative",
+                                                .doc = "GELU's derivative.",
+                                                .result = SCALAR_FLOAT,
+                                                .params = {{"x", SCALAR_FLOAT}},
+                                                .build = build_gelu_derivative};
 
 /* (1 + tanh u) / 2 is the logistic function of 2u, which here is x (gate_linear + gate_cubic x^2).
  */
@@ -163,23 +175,24 @@ static struct scalar *build_gate(struct body *b, struct scalar *const *x) {
     return S(b, DIVIDE, top, S(b, ADD, e, s_real(b, 1)));
 }
 
-static const struct routine gate_routine = {"gelu_gate",
-                                            "(1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2.",
-                                            SCALAR_FLOAT,
-                                            {{"x", SCALAR_FLOAT}},
-                                            build_gate};
+static const struct routine gate_routine = {.name = "gelu_gate",
+                                            .doc =
+                                                "(1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2.",
+                                            .result = SCALAR_FLOAT,
+                                            .params = {{"x", SCALAR_FLOAT}},
+                                            .build = build_gate};
 
 static struct scalar *build_gelu_tanh(struct body *b, struct scalar *const *x) {
     return S(b, MULTIPLY, x[0], CALL(b, gate_routine, x[0]));
 }
 
-const struct routine gelu_tanh_routine = {"gelu_tanh",
-                                          "GELU, as GPT-2 approximates it.",
-                                          SCALAR_FLOAT,
-                                          {{"x", SCALAR_FLOAT}},
-                                          build_gelu_tanh};
+const struct routine gelu_tanh_routine = {.name = "gelu_tanh",
+                                          .doc = "GELU, as GPT-2 approximates it.",
+                                          .result = SCALAR_FLOAT,
+                                          .params = {{"x", SCALAR_FLOAT}},
+                                          .build = build_gelu_tanh};
 
-static struct scalar *build_gelu_tanh_slope(struct body *b, struct scalar *const *x) {
+static struct scalar *build_gelu_tanh_derivative(struct body *b, struct scalar *const *x) {
     struct scalar *gate = s_named("gate", CALL(b, gate_routine, x[0]));
     struct scalar *inner = s_named("inner", S(b, FMA, S(b, MULTIPLY, x[0], x[0]),
                                               s_real(b, 3 * gate_cubic), s_real(b, gate_linear)));
@@ -188,11 +201,11 @@ static struct scalar *build_gelu_tanh_slope(struct body *b, struct scalar *const
     return S(b, FMA, S(b, MULTIPLY, outer, x[0]), inner, gate);
 }
 
-const struct routine gelu_tanh_slope_routine = {"gelu_tanh_slope",
-                                                "That GELU's derivative.",
-                                                SCALAR_FLOAT,
-                                                {{"x", SCALAR_FLOAT}},
-                                                build_gelu_tanh_slope};
+const struct routine gelu_tanh_derivative_routine = {.name = "gelu_tanh_derivative",
+                                                     .doc = "That GELU's derivative.",
+                                                     .result = SCALAR_FLOAT,
+                                                     .params = {{"x", SCALAR_FLOAT}},
+                                                     .build = build_gelu_tanh_derivative};
 
 static struct scalar *nearest_integer(struct body *b, struct scalar *x) {
     return S(b, SUBTRACT, S(b, ADD, x, s_real(b, round_magic)), s_real(b, round_magic));
@@ -219,11 +232,11 @@ static struct scalar *build_wave(struct body *b, struct scalar *const *x) {
 }
 
 const struct routine wave_routine = {
-    "wave",
-    "cos(2 pi (rate t + phase)), from the nearest quarter turn.",
-    SCALAR_FLOAT,
-    {{"rate", SCALAR_FLOAT}, {"t", SCALAR_FLOAT}, {"phase", SCALAR_FLOAT}},
-    build_wave};
+    .name = "wave",
+    .doc = "cos(2 pi (rate t + phase)), from the nearest quarter turn.",
+    .result = SCALAR_FLOAT,
+    .params = {{"rate", SCALAR_FLOAT}, {"t", SCALAR_FLOAT}, {"phase", SCALAR_FLOAT}},
+    .build = build_wave};
 
 static struct scalar *fold(struct body *b, struct scalar *x, uint32_t shift) {
     return S(b, XOR, x, S(b, SHIFT_RIGHT, x, s_bits(b, shift)));
@@ -234,19 +247,23 @@ static struct scalar *build_mix(struct body *b, struct scalar *const *x) {
     return fold(b, s_named("twice", S(b, MULTIPLY, fold(b, once, 13), s_bits(b, 0xC2B2AE35))), 16);
 }
 
-static const struct routine mix_routine = {
-    "mix", "MurmurHash3's finaliser.", SCALAR_BITS, {{"x", SCALAR_BITS}}, build_mix};
+static const struct routine mix_routine = {.name = "mix",
+                                           .doc = "MurmurHash3's finaliser.",
+                                           .result = SCALAR_BITS,
+                                           .params = {{"x", SCALAR_BITS}},
+                                           .build = build_mix};
 
 static struct scalar *build_random_bits(struct body *b, struct scalar *const *x) {
     return CALL(b, mix_routine,
                 S(b, ADD, CALL(b, mix_routine, x[0]), S(b, MULTIPLY, x[1], s_bits(b, golden))));
 }
 
-const struct routine random_bits_routine = {"random_bits",
-                                            "Draw number `index` of the stream that `key` names.",
-                                            SCALAR_BITS,
-                                            {{"key", SCALAR_BITS}, {"index", SCALAR_BITS}},
-                                            build_random_bits};
+const struct routine random_bits_routine = {
+    .name = "random_bits",
+    .doc = "Draw number `index` of the stream that `key` names.",
+    .result = SCALAR_BITS,
+    .params = {{"key", SCALAR_BITS}, {"index", SCALAR_BITS}},
+    .build = build_random_bits};
 
 /* In (0, 1), from 23 bits. */
 static struct scalar *uniform(struct body *b, struct scalar *bits) {
@@ -271,8 +288,9 @@ static struct scalar *build_random_normal(struct body *b, struct scalar *const *
              S(b, MULTIPLY, ratio, angle));
 }
 
-const struct routine random_normal_routine = {"random_normal",
-                                              "A standard normal draw, by Box and Muller's method.",
-                                              SCALAR_FLOAT,
-                                              {{"key", SCALAR_BITS}, {"index", SCALAR_BITS}},
-                                              build_random_normal};
+const struct routine random_normal_routine = {
+    .name = "random_normal",
+    .doc = "A standard normal draw, by Box and Muller's method.",
+    .result = SCALAR_FLOAT,
+    .params = {{"key", SCALAR_BITS}, {"index", SCALAR_BITS}},
+    .build = build_random_normal};

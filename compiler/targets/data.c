@@ -11,6 +11,16 @@ struct member positional(struct member member) {
     return member;
 }
 
+struct member on_new_line(struct member member) {
+    member.starts_line = true;
+    return member;
+}
+
+void put_always(struct data_writer *writer, struct member member, uint64_t value,
+                const char *spelling) {
+    writer->put(writer, member, (struct datum){DATUM_INTEGER, value, .name = spelling});
+}
+
 void put_spelled(struct data_writer *writer, struct member member, uint64_t value,
                  const char *spelling) {
     put(writer, member, !value, (struct datum){DATUM_INTEGER, value, .name = spelling});
@@ -38,10 +48,15 @@ void put_string(struct data_writer *writer, struct member member, const char *te
 }
 
 void put_tensors(struct data_writer *writer, struct member member, const ginc_id *ids) {
+    put_operands(writer, member, ids, NULL);
+}
+
+void put_operands(struct data_writer *writer, struct member member, const ginc_id *ids,
+                  const struct op *op) {
     size_t count = 1;
     while (count < member.size / sizeof *ids && ids[count])
         count++;
-    put(writer, member, !*ids, (struct datum){DATUM_TENSORS, .ids = ids, .count = count});
+    put(writer, member, !*ids, (struct datum){DATUM_TENSORS, .ids = ids, .op = op, .count = count});
 }
 
 void put_runtime(struct data_writer *writer, struct member member, const char *name) {

@@ -1,5 +1,5 @@
 /* data.h: the constant data of a program, which is struct ginc_program and all that it points to.
- * program_data.c and settings_data.c describe it once, member by member, to a writer for some
+ * The *_data.c files describe it once, member by member, to a writer for some
  * language. So a new member needs one line there, usually a PUT, and reaches every printer. */
 #pragma once
 
@@ -10,10 +10,11 @@ struct member {
     const char *name; /* as C designates it, such as "options.heads" */
     size_t offset, size;
     bool is_positional; /* it follows the last one written, so C needs no name for it */
+    bool starts_line;   /* within a row */
 };
 
-#define MEMBER_OF(type, name)                                                                      \
-    ((struct member){#name, offsetof(type, name), sizeof((type *)0)->name})
+#define MEMBER_OF(type, path)                                                                      \
+    ((struct member){#path, .offset = offsetof(type, path), .size = sizeof((type *)0)->path})
 #define MEMBER(owner, name) MEMBER_OF(__typeof__(*(owner)), name)
 #define PROGRAM(name) MEMBER_OF(struct ginc_program, name)
 
@@ -37,22 +38,28 @@ struct datum {
     const char *name; /* of a long text or the runtime's object; or how C spells an integer */
     const char *text;
     const ginc_id *ids;
-    size_t count; /* of the ids, or of a long text's bytes */
+    const struct op *op; /* whose operands they are; may be null */
+    size_t count;        /* of the ids, or of a long text's bytes */
     const struct loop *loop;
 };
 
 /* A struct, or a member that points to a table. */
 struct aggregate {
-    const char *comment; /* may be null */
-    bool is_row;         /* a struct that holds no aggregate, and is best read as one line */
+    const char *comment;       /* may be null, or have several lines */
+    const char *heading;       /* of the rows from this one on; may be null */
+    const char *label;         /* a new name for the row's index; may be null */
+    const ginc_id *tensor;     /* or that index, as a tensor's id */
+    const struct entry *entry; /* whose calls the table holds; may be null */
+    bool is_row;               /* a struct that holds no aggregate, and is best read as one line */
     const char *table_name, *row_type; /* null for a struct */
     size_t row_bytes;
 };
 
-/* LLVM IR holds a row as whole words, so any other size is an error when compiling ginc. */
-#define TABLE(name, type, comment)                                                                 \
-    ((struct aggregate){comment, false, name, #type,                                               \
-                        sizeof(char[sizeof(type) % 8 ? -1 : (int)sizeof(type)])})
+#define TABLE(name, type, comment_)                                                                \
+    ((struct aggregate){.comment = (comment_),                                                     \
+                        .table_name = (name),                                                      \
+                        .row_type = #type,                                                         \
+                        .row_bytes = sizeof(type)})
 
 /* Each language's writer has this as its first member. What it is not given is zero. */
 struct data_writer {
@@ -64,14 +71,23 @@ struct data_writer {
 
 /* program_data.c: writes the members of struct ginc_program. */
 void write_program(struct data_writer *writer, const struct printed_program *program);
-/* settings_data.c: those of them that are not about the graphs. */
+/* These write an index, which C spells by name. */
+void put_dim(struct data_writer *w, struct member member, const struct loop_program *program,
+             size_t index);
+void put_input(struct data_writer *w, struct member member, const struct loop_program *program,
+               size_t index);
+void put_dtype(struct data_writer *w, struct member member, enum ginc_dtype dtype);
+/* model_data.c */
+void write_tensors(struct data_writer *w, const struct loop_program *program);
+void write_calls(struct data_writer *w, const struct printed_program *program,
+                 const struct entry *entry);
+/* settings_data.c: the members that are not about the graphs. */
 void write_settings(struct data_writer *writer, const struct printed_program *program);
-/* arguments.c */
-void write_arguments(struct data_writer *writer, const struct object *root);
 
 /* data.c. These leave out a value that is zero or null, unless its place is given by order. */
 #define NEXT_ROW ((struct member){0})
 struct member positional(struct member member);
+struct member on_new_line(struct member member);
 void put_flag(struct data_writer *writer, struct member member, bool value);
 void put_unsigned(struct data_writer *writer, struct member member, uint64_t value);
 void put_signed(struct data_writer *writer, struct member member, int64_t value);
@@ -79,8 +95,13 @@ void put_real(struct data_writer *writer, struct member member, double value);
 void put_string(struct data_writer *writer, struct member member, const char *text);
 void put_spelled(struct data_writer *writer, struct member member, uint64_t value,
                  const char *spelling);
+/* Even if it is zero. */
+void put_always(struct data_writer *writer, struct member member, uint64_t value,
+                const char *spelling);
 /* The ids end with a zero, or with the member. */
 void put_tensors(struct data_writer *writer, struct member member, const ginc_id *ids);
+void put_operands(struct data_writer *writer, struct member member, const ginc_id *ids,
+                  const struct op *op);
 void put_runtime(struct data_writer *writer, struct member member, const char *name);
 /* `bytes` must be followed by a NUL. */
 void put_long_text(struct data_writer *writer, struct member member, const char *name,
@@ -95,7 +116,3 @@ void end_table(struct data_writer *writer, struct member length);
              const char *: put_string, int32_t: put_signed, int64_t: put_signed,                   \
              default: put_unsigned)(writer, MEMBER(owner, name), (owner)->name)
 // clang-format on
-/* model_data.c */
-void write_tensors(struct data_writer *w, const struct printed_program *program);
-void write_calls(struct data_writer *w, const struct printed_program *program,
-                 enum entry_kind kind);

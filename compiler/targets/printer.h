@@ -1,7 +1,7 @@
 /* printer.h: prints an experiment as one file that a person can read. */
 #pragma once
 
-#include "library/experiment.h"
+#include "experiment/experiment.h"
 
 struct print_options {
     const char *march;
@@ -16,7 +16,9 @@ struct printed_program {
 };
 
 /* Such as "Bert for Regression". */
-const char *program_summary(struct arena *arena, const struct experiment *experiment);
+const char *program_title(struct arena *arena, const struct experiment *experiment);
+/* Lines of a block comment. */
+const char *program_summary(struct arena *arena, const struct printed_program *program);
 void print_c(struct text *out, const struct printed_program *program);
 /* `compiler` is what the runs' manifests will name in place of a C compiler. */
 void print_llvm(struct text *out, const struct printed_program *program, const char *compiler);

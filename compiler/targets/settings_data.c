@@ -1,9 +1,9 @@
 /* The members of struct ginc_program that say how to train, and on what. */
-#include "config/print.h"
-#include "library/library.h"
-#include "pretrained/pretrained.h"
+
 #include "support/build_config.h"
 #include "targets/data.h"
+#include "targets/target.h"
+#include "tasks/task.h"
 
 #include <string.h>
 
@@ -89,7 +89,7 @@ static void write_training(struct data_writer *w, const struct ginc_settings *se
 }
 
 static void write_task(struct data_writer *w, const struct ginc_task *task) {
-    w->begin(w, PROGRAM(task), (struct aggregate){0});
+    w->begin(w, MEMBER_OF(struct ginc_head, task), (struct aggregate){0});
     put_runtime(w, MEMBER(task, kind), task->kind->name);
     put_strings(w, MEMBER(task, labels), "label_names", task->labels, task->label_count);
     if (task->class_weights) {
@@ -107,6 +107,36 @@ static void write_task(struct data_writer *w, const struct ginc_task *task) {
     PUT(w, task, swaps_sentences);
     PUT(w, task, label_count);
     PUT(w, task, text_count);
+    w->end(w);
+}
+
+static void write_heads(struct data_writer *w, const struct experiment *experiment) {
+    w->begin(w, PROGRAM(heads), TABLE("heads", struct ginc_head, NULL));
+    w->begin(w, NEXT_ROW, (struct aggregate){0});
+    put_string(w, MEMBER_OF(struct ginc_head, name), experiment->task.kind->name);
+    write_task(w, &experiment->task);
+    w->end(w);
+    end_table(w, PROGRAM(head_count));
+}
+
+static void write_arguments(struct data_writer *w, const struct config_record *record) {
+    static const char *const rules[] = {"GINC_MUST_MATCH", "GINC_SETS_LENGTH",
+                                        "GINC_FOLLOWS_LENGTH"};
+    w->begin(w, PROGRAM(arguments),
+             TABLE("arguments", struct ginc_argument,
+                   "A run's folder takes this program only if these match its own."));
+    for (size_t i = 0; i <= record->arguments.count; i++) {
+        const struct ginc_argument last = {0}, *argument = i < record->arguments.count
+                                                               ? &record->arguments.items[i]
+                                                               : &last;
+        w->begin(w, NEXT_ROW, (struct aggregate){.is_row = true});
+        put_string(w, positional(MEMBER(argument, path)), argument->path);
+        put_string(w, positional(MEMBER(argument, value)), argument->value);
+        PUT(w, argument, is_default);
+        put_spelled(w, MEMBER(argument, on_resume), argument->on_resume,
+                    rules[argument->on_resume]);
+        w->end(w);
+    }
     w->end(w);
 }
 
@@ -143,8 +173,8 @@ static void write_pretrained(struct data_writer *w, struct member member,
 static void write_sources(struct data_writer *w, const struct experiment *experiment) {
     if (experiment->pretrained)
         write_pretrained(w, PROGRAM(pretrained), &experiment->pretrained->settings);
-    if (experiment->warm_start.path)
-        write_pretrained(w, PROGRAM(warm_start), &experiment->warm_start);
+    if (experiment->warm_start.folder)
+        write_pretrained(w, PROGRAM(warm_start), &experiment->warm_start.settings);
     if (experiment->train_data.settings.path)
         write_dataset(w, PROGRAM(train_data), &experiment->train_data.settings);
     if (experiment->eval_data.count == 0)
@@ -157,18 +187,17 @@ static void write_sources(struct data_writer *w, const struct experiment *experi
 
 void write_settings(struct data_writer *w, const struct printed_program *program) {
     const struct experiment *experiment = program->experiment;
-    struct text config = {.arena = w->arena};
-    print_operative(&config, experiment->evaluator, experiment->train, false);
-    put_runtime(w, PROGRAM(strategy), experiment->strategy_name);
-    put_runtime(w, PROGRAM(device), experiment->device_name);
+
+    put_runtime(w, PROGRAM(strategy), experiment->strategy);
+    put_runtime(w, PROGRAM(device), experiment->target->device);
     write_training(w, &experiment->settings, program->options.checks_results);
-    write_task(w, &experiment->task);
+    write_heads(w, experiment);
     write_sources(w, experiment);
-    write_arguments(w, experiment->train);
-    put_long_string(w, PROGRAM(config), "config", config.data);
+    write_arguments(w, &experiment->record);
+    put_long_string(w, PROGRAM(config), "config", experiment->record.config);
     put_long_string(w, PROGRAM(model_config), "model_config", describe_model(experiment, false));
     put_long_string(w, PROGRAM(encoder_config), "encoder_config", describe_model(experiment, true));
-    put_string(w, PROGRAM(encoder_prefix), experiment->model.architecture->prefix);
+    put_string(w, PROGRAM(encoder_prefix), experiment->model.family->prefix);
     write_tokenizer(w, &experiment->tokenizer);
     put_string(w, PROGRAM(ginc_version), GINC_VERSION);
     w->put(w, PROGRAM(c_compiler), (struct datum){DATUM_COMPILER});

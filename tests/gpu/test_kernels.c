@@ -168,7 +168,7 @@ static void check_node(const struct sample *s, const struct node *node, const st
         k++;
     CHECK(k < COUNT_OF(kernels), "%s is not listed", node->op->name);
     struct gpu_job job = make_job(kernels[k], node, values, dtype);
-    job.examples = s->world.counts[GINC_EXAMPLES];
+    job.examples = s->world.examples;
     job.longest = min_size(s->largest, LONGEST_EXAMPLE);
     run(kernels[k], &job);
     for (size_t i = 0; i + kernels[k]->ends_with_room < kernels[k]->result_count; i++)

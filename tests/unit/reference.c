@@ -37,14 +37,14 @@ static double normal_draw(uint32_t key, size_t index) {
     return sqrt(-2 * log(u)) * sin(M_PI * (v - 0.5));
 }
 
-static double light_value(const struct node *y, const double *x, size_t row, size_t col) {
+static double elementwise_value(const struct node *y, const double *x, size_t row, size_t col) {
     const char *op = y->op->name;
     double cdf = erfc(-x[0] / sqrt(2)) / 2;
     double bend = tanh(sqrt(2 / M_PI) * (x[0] + 0.044715 * pow(x[0], 3)));
     double bend_slope = (1 - bend * bend) * sqrt(2 / M_PI) * (1 + 3 * 0.044715 * x[0] * x[0]);
     // clang-format off
     if (equal(op, "gelu_tanh")) return x[0] * (1 + bend) / 2;
-    if (equal(op, "gelu_tanh_slope")) return (1 + bend + x[0] * bend_slope) / 2;
+    if (equal(op, "gelu_tanh_derivative")) return (1 + bend + x[0] * bend_slope) / 2;
     if (equal(op, "copy") || equal(op, "stop_gradient")) return x[0];
     if (equal(op, "wave")) return cos(2 * M_PI * (x[0] * x[1] + x[2]));
     if (equal(op, "count_up")) return (double)(row * y->shape.cols + col);
@@ -59,7 +59,7 @@ static double light_value(const struct node *y, const double *x, size_t row, siz
     if (equal(op, "log")) return log(x[0]);
     if (equal(op, "tanh")) return tanh(x[0]);
     if (equal(op, "gelu")) return x[0] * cdf;
-    if (equal(op, "gelu_slope")) return cdf + x[0] * exp(-x[0] * x[0] / 2) / sqrt(2 * M_PI);
+    if (equal(op, "gelu_derivative")) return cdf + x[0] * exp(-x[0] * x[0] / 2) / sqrt(2 * M_PI);
     if (equal(op, "where_less")) return x[0] < x[1] ? x[2] : x[3];
     if (equal(op, "flush_tiny")) return fabs(x[0]) < y->constant ? 0 : x[0];
     if (equal(op, "one_hot")) return x[0] == (double)col;
@@ -363,12 +363,14 @@ static void run_light(struct operands o) {
         double x[MAX_INPUTS] = {0};
         for (size_t i = 0; i < MAX_INPUTS && o.node->in[i]; i++)
             x[i] = broadcast_at(o.x[i], r, c);
-        AT(o.y, r, c) = light_value(o.node, x, r, c);
+        AT(o.y, r, c) = elementwise_value(o.node, x, r, c);
     }
 }
 
 struct matrix new_matrix(const struct world *world, struct shape shape) {
-    size_t rows = shape.count == GINC_FIXED ? shape.rows : world->counts[shape.count];
+    size_t rows = !shape.dim                  ? shape.rows
+                  : shape.dim == &per_example ? world->examples
+                                              : world->tokens;
     return (struct matrix){NEW_ARRAY(world->graph->arena, double, rows *shape.cols), rows,
                            shape.cols};
 }

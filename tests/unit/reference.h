@@ -11,7 +11,7 @@ struct matrix {
 
 struct world {
     struct graph *graph;
-    size_t counts[GINC_COUNT_KINDS];
+    size_t examples, tokens;
     struct map leaves; /* a `struct matrix` for each leaf's name */
 };
 

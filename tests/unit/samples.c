@@ -2,7 +2,7 @@
 
 #include "unit.h"
 
-static const struct shape single = {GINC_FIXED, 1, 1};
+static const struct shape single = {.rows = 1, .cols = 1};
 
 static struct matrix bind(struct sample *s, const struct node *leaf_node) {
     struct matrix values = new_matrix(&s->world, leaf_node->shape);
@@ -27,7 +27,7 @@ struct node *random_leaf(struct sample *s, struct shape shape, double low, doubl
 }
 
 static struct node *random_indexes(struct sample *s, struct shape rows, size_t bound) {
-    struct node *node = new_leaf(s, (struct shape){rows.count, rows.rows, 1}, GINC_I32);
+    struct node *node = new_leaf(s, with_cols(rows, 1), GINC_I32);
     struct matrix values = bind(s, node);
     for (size_t i = 0; i < values.rows; i++)
         values.at[i] = (double)draw_between(&s->seed, 0, bound - 1);
@@ -43,17 +43,17 @@ struct sample *sample_begin(struct arena *arena, uint64_t seed, size_t largest, 
     *s = (struct sample){
         .diag = diag_create(arena, stderr), .seed = seed * 7919, .largest = largest};
     struct graph *g = graph_create(&s->diag, weights_create(arena), true);
-    s->world = (struct world){g, {[GINC_EXAMPLES] = examples}, {.arena = arena}};
-    struct matrix firsts = bind(s, input(g, GINC_FIRST_TOKENS));
+    s->world = (struct world){.graph = g, .examples = examples, .leaves = {.arena = arena}};
+    struct matrix firsts = bind(s, input(g, &token_stream.firsts));
     for (size_t e = 0; e < examples; e++) {
-        firsts.at[e] = (double)s->world.counts[GINC_TOKENS];
-        s->world.counts[GINC_TOKENS] +=
+        firsts.at[e] = (double)s->world.tokens;
+        s->world.tokens +=
             draw_between(&s->seed, 1, largest < LONGEST_EXAMPLE ? largest : LONGEST_EXAMPLE);
     }
-    struct matrix owners = bind(s, input(g, GINC_TOKEN_EXAMPLES));
-    struct matrix positions = bind(s, input(g, GINC_TOKEN_POSITIONS));
-    struct matrix keys = bind(s, input(g, GINC_TOKEN_KEYS));
-    *map_slot(&s->world.leaves, input(g, GINC_TOKEN_OWNERS)->name) =
+    struct matrix owners = bind(s, input(g, &token_stream.examples));
+    struct matrix positions = bind(s, input(g, &token_stream.positions));
+    struct matrix keys = bind(s, input(g, &token_stream.keys));
+    *map_slot(&s->world.leaves, input(g, &token_stream.segments)->name) =
         map_get(&s->world.leaves, "token_examples");
     for (size_t t = 0, e = 0; t < owners.rows; t++) {
         e += e + 1 < examples && firsts.at[e + 1] == (double)t;
@@ -69,7 +69,7 @@ static size_t any_size(struct sample *s) {
 }
 
 static struct shape by_token(size_t cols) {
-    return (struct shape){GINC_TOKENS, .cols = cols};
+    return ragged_shape(&per_token, cols);
 }
 
 static struct node *signed_leaf(struct sample *s, struct shape shape) {
@@ -80,7 +80,7 @@ static struct node *signed_leaf(struct sample *s, struct shape shape) {
 static struct node *broadcasting(struct sample *s, size_t variant) {
     struct graph *g = s->world.graph;
     size_t cols = any_size(s);
-    struct shape shapes[] = {by_token(cols), {GINC_FIXED, 1, cols}, by_token(1), single};
+    struct shape shapes[] = {by_token(cols), fixed_shape(1, cols), by_token(1), single};
     struct node *a = signed_leaf(s, shapes[0]), *b = random_leaf(s, shapes[variant], 0.5, 2);
     struct node *sum = add(g, a, b), *difference = subtract(g, b, a), *ratio = divide(g, a, b);
     struct node *mixed = multiply_add(g, sum, b, multiply(g, difference, ratio));
@@ -99,7 +99,8 @@ static struct node *noise(struct sample *s, size_t variant) {
     (void)variant;
     struct graph *g = s->world.graph;
     struct shape shape = by_token(any_size(s));
-    struct node *mask = dropout_mask(g, input(g, GINC_TOKEN_KEYS), random_key(s), shape.cols, 0.3);
+    struct node *mask =
+        dropout_mask(g, input(g, &token_stream.keys), random_key(s), shape.cols, 0.3);
     struct node *normal = flush_tiny(g, random_normal(g, random_key(s), shape), 0.25);
     return multiply_add(g, signed_leaf(s, shape), mask, normal);
 }
@@ -107,20 +108,20 @@ static struct node *noise(struct sample *s, size_t variant) {
 static struct node *product(struct sample *s, size_t variant) {
     size_t m = any_size(s), k = any_size(s), n = any_size(s);
     bool flips_a = variant & 1, flips_b = variant & 2;
-    struct shape a_shape = {GINC_FIXED, flips_a ? k : m, flips_a ? m : k};
+    struct shape a_shape = fixed_shape(flips_a ? k : m, flips_a ? m : k);
     struct node *a = signed_leaf(s, variant == 4 ? by_token(k) : a_shape);
-    struct node *b = signed_leaf(s, (struct shape){GINC_FIXED, flips_b ? n : k, flips_b ? k : n});
+    struct node *b = signed_leaf(s, fixed_shape(flips_b ? n : k, flips_b ? k : n));
     return matmul(s->world.graph, a, flips_a, b, flips_b);
 }
 
 static struct node *lookup(struct sample *s, size_t variant) {
     size_t rows = any_size(s);
-    struct node *table = signed_leaf(s, (struct shape){GINC_FIXED, rows + variant, any_size(s)});
+    struct node *table = signed_leaf(s, fixed_shape(rows + variant, any_size(s)));
     return gather_from(s->world.graph, table, random_indexes(s, by_token(1), rows), variant);
 }
 
 static struct node *norm(struct sample *s, size_t variant) {
-    struct shape row = {GINC_FIXED, 1, any_size(s) % 200 + 2};
+    struct shape row = fixed_shape(1, any_size(s) % 200 + 2);
     struct node *x = random_leaf(s, by_token(row.cols), -1, 3), *gain = signed_leaf(s, row);
     return variant ? rms_norm(s->world.graph, x, gain, 0.01)
                    : layer_norm(s->world.graph, x, gain, signed_leaf(s, row), 0.01);
@@ -135,7 +136,7 @@ static struct node *attending(struct sample *s, size_t variant) {
     if (variant & 4) { /* every example's tokens after its second are padding */
         const struct matrix *examples = map_get(&s->world.leaves, "token_examples"),
                             *positions = map_get(&s->world.leaves, "token_positions");
-        struct matrix owners = bind(s, input(s->world.graph, GINC_TOKEN_OWNERS));
+        struct matrix owners = bind(s, input(s->world.graph, &token_stream.segments));
         for (size_t t = 0; t < owners.rows; t++)
             owners.at[t] = examples->at[t] + (positions->at[t] >= 2 ? GINC_PADDING_BIT : 0);
     }
@@ -144,7 +145,7 @@ static struct node *attending(struct sample *s, size_t variant) {
 
 static struct node *loss(struct sample *s, size_t variant) {
     (void)variant;
-    struct shape shape = {GINC_EXAMPLES, .cols = any_size(s) + 1};
+    struct shape shape = ragged_shape(&per_example, any_size(s) + 1);
     struct node *logits = random_leaf(s, shape, -8, 8);
     return cross_entropy(s->world.graph, logits, random_indexes(s, shape, shape.cols));
 }
@@ -158,25 +159,24 @@ static struct node *spans(struct sample *s, size_t variant) {
     (void)variant;
     struct graph *g = s->world.graph;
     const struct matrix *firsts = map_get(&s->world.leaves, "first_tokens");
-    struct matrix lasts = bind(s, input(g, GINC_LAST_TOKENS)),
-                  targets = bind(s, wide_input(g, GINC_TARGETS, 2));
+    struct matrix lasts = bind(s, input(g, &token_stream.lasts)),
+                  targets = bind(s, wide_input(g, &targets_port, 2));
     for (size_t i = 0; i < 2 * lasts.rows; i++) {
         size_t e = i / 2;
-        lasts.at[e] =
-            (e + 1 < lasts.rows ? firsts->at[e + 1] : (double)s->world.counts[GINC_TOKENS]) - 1;
+        lasts.at[e] = (e + 1 < lasts.rows ? firsts->at[e + 1] : (double)s->world.tokens) - 1;
         lasts.at[e] -= lasts.at[e] > firsts->at[e] + 1; /* padding */
         targets.at[i] = (double)draw_between(&s->seed, 0, (size_t)(lasts.at[e] - firsts->at[e]));
     }
-    return span_loss(g, signed_leaf(s, by_token(2)), wide_input(g, GINC_TARGETS, 2));
+    return span_loss(g, signed_leaf(s, by_token(2)), wide_input(g, &targets_port, 2));
 }
 
 static struct node *word_loss(struct sample *s, size_t variant) {
     size_t words = any_size(s) % 19 + 2, width = any_size(s) % 7 + 1;
     struct node *x = signed_leaf(s, by_token(width)),
                 *labels = random_indexes(s, by_token(1), words);
-    struct node *matrix = signed_leaf(s, (struct shape){GINC_FIXED, words, width});
+    struct node *matrix = signed_leaf(s, fixed_shape(words, width));
     return vocabulary_loss(s->world.graph, x, labels, matrix,
-                           variant ? signed_leaf(s, (struct shape){GINC_FIXED, 1, words}) : NULL);
+                           variant ? signed_leaf(s, fixed_shape(1, words)) : NULL);
 }
 
 static struct node *waving(struct sample *s, size_t variant) {
@@ -200,14 +200,14 @@ static struct node *summing(struct sample *s, size_t variant) {
     struct graph *g = s->world.graph;
     struct node *x = signed_leaf(s, by_token(any_size(s)));
     row_squares(g, x, signed_leaf(s, x->shape));
-    return scatter(g, x, input(g, GINC_TOKEN_EXAMPLES),
-                   (struct shape){GINC_EXAMPLES, .cols = x->shape.cols});
+    return scatter(g, x, input(g, &token_stream.examples),
+                   ragged_shape(&per_example, x->shape.cols));
 }
 
 static struct node *turning(struct sample *s, size_t variant) {
     (void)variant;
     size_t head_size = 2 * (any_size(s) % 40 + 1);
-    struct node *angles = signed_leaf(s, (struct shape){GINC_FIXED, LONGEST_EXAMPLE, head_size});
+    struct node *angles = signed_leaf(s, fixed_shape(LONGEST_EXAMPLE, head_size));
     angles->home->place = GINC_STATE;
     return rotate(s->world.graph, signed_leaf(s, by_token(3 * head_size)), angles);
 }
@@ -215,12 +215,11 @@ static struct node *turning(struct sample *s, size_t variant) {
 /* These have examples of one length, and read none of the batch's inputs. */
 static struct node *mixing(struct sample *s, size_t variant) {
     size_t length = (any_size(s) - 1) % LONGEST_EXAMPLE + 1;
-    s->world.counts[GINC_TOKENS] = s->world.counts[GINC_EXAMPLES] * length;
+    s->world.tokens = s->world.examples * length;
     struct node *x = signed_leaf(s, by_token(any_size(s)));
     if (variant == 2)
         return fourier(s->world.graph, x, length);
-    return mix_rows(s->world.graph, signed_leaf(s, (struct shape){GINC_FIXED, length, length}),
-                    variant, x);
+    return mix_rows(s->world.graph, signed_leaf(s, fixed_shape(length, length)), variant, x);
 }
 
 static const struct {

@@ -171,7 +171,7 @@ TEST(extreme_inputs_neither_wrap_nor_hide_nan) {
     assert_true(apply(&m, &tanh_routine, 1e30f) == 1 && apply(&m, &tanh_routine, -1e30f) == -1);
     assert_true(apply(&m, &gelu_routine, 1e30f) == 1e30f && apply(&m, &gelu_routine, -1e30f) == 0);
     const struct routine *routines[] = {&exp_routine, &expm1_routine, &tanh_routine, &gelu_routine,
-                                        &gelu_slope_routine};
+                                        &gelu_derivative_routine};
     for (size_t i = 0; i < COUNT_OF(routines); i++)
         assert_true(isnan(apply(&m, routines[i], NAN)));
     arena_destroy(m.arena);

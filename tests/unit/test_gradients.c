@@ -37,7 +37,7 @@ TEST(every_gradient_matches_finite_differences) {
         struct graph *g = s->world.graph;
         size_t forward_count = g->nodes.count;
         struct node **gradients = differentiate(g, &(struct seed){s->y, s->dy}, 1);
-        assert_int_equal(s->diag.errors, 0);
+        assert_true(verify_graph(g, "differentiation"));
         const struct matrix *values = evaluate_reference(&s->world);
         g->nodes.count = forward_count;
         for (size_t id = 0; id < forward_count; id++) {
@@ -70,7 +70,8 @@ static void find_uses(const struct op *op, bool *is_used, bool *is_differentiate
 }
 
 TEST(the_samples_cover_every_op) {
-    const struct op *const *tables[] = {elementwise_ops, kernel_ops, attention_ops, mixing_ops};
+    const struct op *const *tables[] = {elementwise_ops, matmul_ops, row_ops,   norm_ops,
+                                        attention_ops,   loss_ops,   mixing_ops};
     for (size_t t = 0; t < COUNT_OF(tables); t++) {
         for (const struct op *const *op = tables[t]; *op; op++) {
             bool is_used = false, is_differentiated = false;

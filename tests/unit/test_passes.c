@@ -3,27 +3,28 @@
 #include "samples.h"
 #include "unit.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define RECOMPUTE "train.recompute = True\n"
 
 static struct node *encoder_layer(struct sample *s, struct node *x) {
     struct graph *g = s->world.graph;
-    struct shape square = {GINC_FIXED, 6, 6}, row = {GINC_FIXED, 1, 6};
+    struct shape square = fixed_shape(6, 6), row = fixed_shape(1, 6);
     struct node *qkv[3];
     for (size_t i = 0; i < 3; i++)
         qkv[i] = matmul(g, x, false, random_leaf(s, square, -1, 1), true);
     struct node *y = attention(g, qkv[0], qkv[1], qkv[2], random_key(s),
                                (struct ginc_options){.heads = 2, .dropout = 0.2f});
-    y = multiply(g, y, dropout_mask(g, input(g, GINC_TOKEN_KEYS), random_key(s), 6, 0.2));
+    y = multiply(g, y, dropout_mask(g, input(g, &token_stream.keys), random_key(s), 6, 0.2));
     struct node *gain = random_leaf(s, row, -1, 1);
     return gelu(g, layer_norm(g, add(g, x, y), gain, gain, 1e-5));
 }
 
-static size_t count_products(const struct graph *g, enum ginc_count count) {
+static size_t count_products(const struct graph *g, const struct dim *dim) {
     size_t found = 0;
     for (size_t id = 0; id < g->nodes.count; id++)
-        found += g->nodes.items[id]->op == &op_matmul && g->nodes.items[id]->shape.count == count;
+        found += g->nodes.items[id]->op == &op_matmul && g->nodes.items[id]->shape.dim == dim;
     return found;
 }
 
@@ -31,35 +32,47 @@ TEST(pruning_keeps_the_results_and_drops_the_unread_rows) {
     struct arena *arena = arena_create();
     struct sample *s = sample_begin(arena, 1, 9, 4);
     struct graph *g = s->world.graph;
-    struct node *x = random_leaf(s, (struct shape){GINC_TOKENS, .cols = 6}, -1, 1);
+    struct node *x = random_leaf(s, ragged_shape(&per_token, 6), -1, 1);
     struct node *last = encoder_layer(s, encoder_layer(s, x));
-    g->outputs[GINC_LOGITS] = gather(g, last, input(g, GINC_FIRST_TOKENS));
-    struct matrix whole = evaluate_reference(&s->world)[g->outputs[GINC_LOGITS]->id];
+    add_output(g, "logits", gather(g, last, input(g, &token_stream.firsts)));
+    struct matrix whole = evaluate_reference(&s->world)[g->outputs.items->node->id];
 
     struct graph *pruned = s->world.graph = prune_rows(g);
-    struct matrix part = evaluate_reference(&s->world)[pruned->outputs[GINC_LOGITS]->id];
+    struct matrix part = evaluate_reference(&s->world)[pruned->outputs.items->node->id];
     assert_memory_equal(whole.at, part.at, sizeof(double[4][6]));
-    assert_int_equal(count_products(pruned, GINC_EXAMPLES), 1); /* the last layer's queries */
-    assert_int_equal(count_products(pruned, GINC_TOKENS), 5);
+    assert_int_equal(count_products(pruned, &per_example), 1); /* the last layer's queries */
+    assert_int_equal(count_products(pruned, &per_token), 5);
 
-    g->outputs[GINC_LOSSES] = last; /* now every row is read */
-    assert_int_equal(count_products(prune_rows(g), GINC_EXAMPLES), 0);
+    add_output(g, "tokens", last); /* now every row is read */
+    assert_int_equal(count_products(prune_rows(g), &per_example), 0);
     arena_destroy(arena);
 }
 
-static struct loop_program *compile(struct arena *arena, int layers, bool unoptimized,
-                                    const char *more) {
+static struct loop_program *compile_config(struct arena *arena, const char *text,
+                                           bool unoptimized) {
     static struct diag diag;
     diag = diag_create(arena, stderr);
-    const char *text = arena_printf(arena,
-                                    "train.model = @Bert()\ntrain.task = @TextClassification()\n"
-                                    "TextClassification.labels = [0, 1]\nBert.num_layers = %d\n%s",
-                                    layers, more);
     struct command_line line = {.unoptimized = unoptimized};
     PUSH(arena, line.bindings, (struct binding_flag){text, 0});
     struct build build = {&diag, &line};
     assert_true(build_until(&build, STAGE_PROGRAM));
     return build.program;
+}
+
+#define TASK "train.task = @TextClassification()\nTextClassification.labels = [0, 1]\n"
+
+static struct loop_program *compile(struct arena *arena, int layers, bool unoptimized,
+                                    const char *more) {
+    const char *text =
+        arena_printf(arena, TASK "train.model = @Bert()\nBert.num_layers = %d\n%s", layers, more);
+    return compile_config(arena, text, unoptimized);
+}
+
+static const struct entry *entry_named(const struct loop_program *program, const char *name) {
+    for (size_t i = 0; i < program->entries.count; i++)
+        if (equal(program->entries.items[i].name, name))
+            return &program->entries.items[i];
+    abort();
 }
 
 static bool overlap(const struct ginc_tensor *a, const struct ginc_tensor *b) {
@@ -93,16 +106,16 @@ static void check_entry(struct arena *arena, const struct loop_program *program,
             CHECK(tensors[reads.items[r]].place != GINC_SCRATCH || is_intact[reads.items[r]],
                   "%s is read after its bytes were reused", tensors[reads.items[r]].name);
     }
-    for (size_t i = 0; i < GINC_OUTPUT_KINDS; i++)
-        assert_true(!entry->outputs[i] || is_intact[entry->outputs[i]]);
+    for (size_t i = 0; i < entry->writes.count; i++)
+        assert_true(is_intact[entry->writes.items[i].tensor]);
 }
 
 TEST(the_plan_never_reuses_bytes_that_are_still_needed) {
     for (int way = 0; way < 4; way++) {
         struct arena *arena = arena_create();
         const struct loop_program *program = compile(arena, 3, way % 2, way / 2 ? RECOMPUTE : "");
-        for (size_t i = 0; i < ENTRY_KINDS; i++)
-            check_entry(arena, program, &program->entries[i]);
+        for (size_t i = 0; i < program->entries.count; i++)
+            check_entry(arena, program, &program->entries.items[i]);
         arena_destroy(arena);
     }
 }
@@ -112,15 +125,20 @@ TEST(depth_adds_no_loops_and_no_memory_to_inference) {
     const struct loop_program *shallow = compile(arena, 3, false, ""),
                               *deep = compile(arena, 24, false, "");
     assert_int_equal(shallow->loops.count, deep->loops.count);
-    assert_true(scratch_bytes(&deep->entries[ENTRY_FORWARD]) <=
-                1.5 * scratch_bytes(&shallow->entries[ENTRY_FORWARD]));
+    assert_true(scratch_bytes(deep, entry_named(deep, "forward")) <=
+                1.5 * scratch_bytes(shallow, entry_named(shallow, "forward")));
     arena_destroy(arena);
 }
 
+static double training_scratch(const struct loop_program *program) {
+    return scratch_bytes(program, entry_named(program, "gradient"));
+}
+
 static size_t floats_kept_by_a_layer(struct arena *arena, const char *more) {
-    size_t shallow = compile(arena, 4, false, more)->entries[ENTRY_GRADIENT].scratch[GINC_TOKENS];
-    size_t deep = compile(arena, 14, false, more)->entries[ENTRY_GRADIENT].scratch[GINC_TOKENS];
-    return (deep - shallow) / 10 / sizeof(float);
+    enum { TOKENS = 32 * 128 };
+    double shallow = training_scratch(compile(arena, 4, false, more));
+    double deep = training_scratch(compile(arena, 14, false, more));
+    return (size_t)(deep - shallow) / TOKENS / 10 / sizeof(float);
 }
 
 TEST(recomputing_keeps_little_but_the_residual_stream) {
@@ -131,12 +149,46 @@ TEST(recomputing_keeps_little_but_the_residual_stream) {
     arena_destroy(arena);
 }
 
+static void check_saves_as_much(const char *plain, const char *other) {
+    struct arena *arena = arena_create();
+    double whole =
+        training_scratch(compile_config(arena, arena_printf(arena, TASK "%s", plain), false));
+    double least = training_scratch(
+        compile_config(arena, arena_printf(arena, TASK RECOMPUTE "%s", plain), false));
+    double found = training_scratch(
+        compile_config(arena, arena_printf(arena, TASK RECOMPUTE "%s", other), false));
+    CHECK(least < whole / 3 && found <= 1.1 * least,
+          "%.0f bytes against %.0f, or %.0f with none recomputed, for\n%s", found, least, whole,
+          other);
+    arena_destroy(arena);
+}
+
+#define COMPOSED                                                                                   \
+    "train.model = @Serial()\nEmbedding.hidden_size = 256\nRepeat.times = 12\n"                    \
+    "Repeat.layers = [@a/Residual(), @LayerNorm(), @f/Residual(), @LayerNorm()]\n"                 \
+    "a/Residual.layers = [@Attention(), @Dropout()]\n"                                             \
+    "f/Residual.layers = [@FeedForward(), @Dropout()]\n"
+#define FFN4 "@FeedForward(), @FeedForward(), @FeedForward(), @FeedForward(), "
+#define FNET "train.model = @FNet()\nFNet.hidden_size = 256\n"
+
+TEST(recomputing_saves_as_much_inside_a_residual_and_with_fractional_mixing) {
+    check_saves_as_much(COMPOSED "Serial.layers = [@Embedding(), @Repeat()]",
+                        COMPOSED "Serial.layers = [@Embedding(), @all/Residual()]\n"
+                                 "all/Residual.layers = [@Repeat()]");
+    check_saves_as_much(FNET, FNET "FNet.mixing = @FractionalFourier()");
+    check_saves_as_much("train.model = @Serial()\nEmbedding.hidden_size = 256\n"
+                        "Serial.layers = [@Embedding(), " FFN4 FFN4 FFN4 "]",
+                        "train.model = @Serial()\nEmbedding.hidden_size = 256\n"
+                        "Serial.layers = [@Embedding(), @Residual()]\n"
+                        "Residual.layers = [" FFN4 FFN4 FFN4 "]");
+}
+
 TEST(fusion_leaves_one_pass_for_each_weight_and_no_stored_mask) {
     struct arena *arena = arena_create();
     const struct loop_program *program = compile(arena, 2, false, "");
     /* The others are for the step's scalars, and for the idle rows of the word embedding. */
-    assert_int_equal(program->entries[ENTRY_UPDATE].calls.count, 2 + program->weights.count);
-    assert_string_equal(program->entries[ENTRY_UPDATE].calls.items[1].kernel, "map_rows");
+    assert_int_equal(entry_named(program, "update")->calls.count, 2 + program->weights.count);
+    assert_string_equal(entry_named(program, "update")->calls.items[1].kernel, "map_rows");
     for (size_t id = 1; id < program->tensors.count; id++)
         assert_false(ends_with(program->tensors.items[id].name, ".dropout"));
     arena_destroy(arena);
@@ -148,6 +200,7 @@ int main(void) {
         cmocka_unit_test(the_plan_never_reuses_bytes_that_are_still_needed),
         cmocka_unit_test(depth_adds_no_loops_and_no_memory_to_inference),
         cmocka_unit_test(recomputing_keeps_little_but_the_residual_stream),
+        cmocka_unit_test(recomputing_saves_as_much_inside_a_residual_and_with_fractional_mixing),
         cmocka_unit_test(fusion_leaves_one_pass_for_each_weight_and_no_stored_mask),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

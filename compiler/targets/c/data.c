@@ -2,6 +2,7 @@
 #include "targets/data.h"
 #include "targets/c/text.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -11,6 +12,7 @@ struct frame {
     struct text *out;
     size_t depth; /* of its members' indentation */
     bool has_members;
+    struct text labels; /* of a table's rows */
 };
 
 struct c_writer {
@@ -18,7 +20,12 @@ struct c_writer {
     struct c_names *names;
     LIST(struct frame) frames;
     struct text tables, long_texts, word;
+    bool starts_line, is_in_braces; /* of that word */
     const char *last_table;
+    section_list entries;
+    struct map operand_places; /* by enumerator */
+    struct text operands;      /* a line for each kernel that brings new ones */
+    const struct op *last_op;
 };
 
 static struct frame *top(const struct c_writer *writer) {
@@ -27,10 +34,16 @@ static struct frame *top(const struct c_writer *writer) {
 
 static struct text *start_word(struct c_writer *writer, struct member member) {
     writer->word.length = 0;
+    writer->starts_line = member.starts_line;
     text_add(&writer->word, "");
     if (member.name && !member.is_positional)
         text_printf(&writer->word, ".%s = ", member.name);
     return &writer->word;
+}
+
+static size_t column_of(const struct text *out) {
+    const char *newline = memrchr(text_string(out), '\n', out->length);
+    return out->length - (newline ? (size_t)(newline - out->data) + 1 : 0);
 }
 
 /* A row breaks only between words, so never inside a string. */
@@ -40,14 +53,44 @@ static void finish_word(struct c_writer *writer) {
     if (!frame->aggregate.is_row) {
         text_repeat(out, ' ', 4 * frame->depth);
     } else if (frame->has_members) {
-        const char *newline = memrchr(out->data, '\n', out->length);
-        size_t column = out->length - (newline ? (size_t)(newline - out->data) + 1 : 0);
-        text_add(out,
-                 column + writer->word.length + strlen(", },") > LINE_WIDTH ? ",\n     " : ", ");
+
+        bool fits = column_of(out) + writer->word.length + strlen(", },") <= LINE_WIDTH;
+        text_add(out, fits && !writer->starts_line ? ", "
+                      : writer->is_in_braces       ? ",\n      "
+                                                   : ",\n     ");
     }
     text_add(out, writer->word.data);
     text_add(out, frame->aggregate.is_row ? "" : ",\n");
     frame->has_members = true;
+}
+
+/* The enumerator for an operand's place. Where another kernel has an operand of the same name in
+ * another place, it starts with this kernel's name. */
+static const char *operand_label(struct c_writer *writer, const struct op *op, size_t place) {
+    struct arena *arena = writer->base.arena;
+    const char *name = op->operands;
+    for (size_t i = 0; i < place; i++)
+        name = strchr(name, ' ') + 1;
+    char *whole = arena_printf(arena, "%s_%.*s", op->name, (int)strcspn(name, " "), name);
+    for (char *c = whole; *c; c++)
+        *c = (char)toupper(*c);
+    const char *label = whole + strlen(op->name) + 1;
+    const size_t *known = map_get(&writer->operand_places, label);
+    label = known && *known != place ? whole : label;
+    void **slot = map_slot(&writer->operand_places, label);
+    if (!*slot) {
+        *slot = arena_copy(arena, &place, sizeof place);
+        struct text *out = &writer->operands;
+        bool continues = op == writer->last_op &&
+                         column_of(out) + strlen(label) + strlen("  = 10,") <= LINE_WIDTH;
+        text_printf(out, "%s%s = %zu,",
+                    continues     ? " "
+                    : out->length ? "\n    "
+                                  : "    ",
+                    label, place);
+        writer->last_op = op;
+    }
+    return label;
 }
 
 static void add_tensors(struct c_writer *writer, struct member member, struct datum datum) {
@@ -57,7 +100,10 @@ static void add_tensors(struct c_writer *writer, struct member member, struct da
         if (i) {
             finish_word(writer);
             start_word(writer, NEXT_ROW);
+            writer->is_in_braces = true;
         }
+        if (datum.op)
+            text_printf(&writer->word, "[%s] = ", operand_label(writer, datum.op, i));
         text_add(&writer->word, writer->names->tensors[datum.ids[i]]);
     }
     text_add(&writer->word, is_array ? "}" : "");
@@ -110,30 +156,71 @@ static void put(struct data_writer *base, struct member member, struct datum dat
         text_add(word, map_get_bytes(&writer->names->loops, &datum.loop, sizeof(void *)));
     }
     finish_word(writer);
+    writer->is_in_braces = false;
 }
 
 static void add_comment(struct text *out, size_t depth, const char *comment) {
-    if (!comment)
-        return;
-    text_repeat(out, ' ', 4 * depth);
-    text_add(out, "/* ");
-    add_comment_text(out, comment, strlen(comment));
-    text_add(out, " */\n");
+    const char *indent = depth ? "    " : "";
+    for (const char *line = comment; line && *line; line += *line == '\n') {
+        struct text safe = {.arena = out->arena};
+        size_t length = strcspn(line, "\n");
+        add_comment_text(&safe, line, length);
+        text_printf(out, line == comment ? "%s/* " : "%s * ", indent);
+        line += length;
+
+        text_add_wrapped(out, text_string(&safe), depth ? "     *     " : " * ");
+        text_add(out, *line ? "\n" : " */\n");
+    }
+}
+
+static void begin_struct(struct c_writer *writer, struct member member,
+                         struct aggregate aggregate) {
+    struct frame *outer = top(writer);
+    struct text *out = outer->out;
+    text_add(out, out->length && (aggregate.heading || aggregate.comment) ? "\n" : "");
+    if (aggregate.heading) {
+        text_add(out, "    /* ---- ");
+        add_comment_text(out, aggregate.heading, strlen(aggregate.heading));
+        text_add(out, " ---- */\n");
+    }
+    add_comment(out, outer->depth, aggregate.comment);
+    text_repeat(out, ' ', 4 * outer->depth);
+    if (aggregate.label)
+        text_printf(&outer->labels, "%s%s", outer->labels.length ? ", " : "", aggregate.label);
+    if (aggregate.label || aggregate.tensor)
+        text_printf(out, "[%s] = ",
+                    aggregate.label ? aggregate.label : writer->names->tensors[*aggregate.tensor]);
+    text_add(out, start_word(writer, member)->data);
+    text_add(out, aggregate.is_row ? "{" : "{\n");
 }
 
 static void begin(struct data_writer *base, struct member member, struct aggregate aggregate) {
     struct c_writer *writer = (struct c_writer *)base;
-    struct frame frame = {member, aggregate, top(writer)->out, top(writer)->depth + 1};
+    struct text empty = {.arena = base->arena};
+    struct frame frame = {.member = member,
+                          .aggregate = aggregate,
+                          .out = top(writer)->out,
+                          .depth = top(writer)->depth + 1,
+                          .labels = empty};
     if (aggregate.table_name) {
-        frame.out = arena_copy(base->arena, &(struct text){base->arena}, sizeof(struct text));
+        frame.out = arena_copy(base->arena, &empty, sizeof empty);
         frame.depth = 1;
     } else {
-        add_comment(frame.out, frame.depth - 1, aggregate.comment);
-        text_repeat(frame.out, ' ', 4 * (frame.depth - 1));
-        text_add(frame.out, start_word(writer, member)->data);
-        text_add(frame.out, aggregate.is_row ? "{" : "{\n");
+        begin_struct(writer, member, aggregate);
     }
     PUSH(base->arena, writer->frames, frame);
+}
+
+static void define_table(struct text *out, const struct frame *frame, const char *name) {
+    text_add(out, "\n");
+    add_comment(out, 0, frame->aggregate.comment);
+    if (frame->labels.length)
+        text_printf(
+            out, "%s\n",
+            wrapped_line(out->arena, arena_printf(out->arena, "enum { %s };", frame->labels.data)));
+    text_printf(out, "static const %s %s[] = {\n", frame->aggregate.row_type, name);
+    text_add(out, text_string(frame->out));
+    text_add(out, "};\n");
 }
 
 static void end(struct data_writer *base) {
@@ -145,13 +232,13 @@ static void end(struct data_writer *base) {
         text_add(frame.out, "},\n");
         return;
     }
+    const struct entry *entry = frame.aggregate.entry;
+    struct text calls = {.arena = base->arena};
     writer->last_table = namer_take(&writer->names->globals, frame.aggregate.table_name);
-    text_add(&writer->tables, "\n");
-    add_comment(&writer->tables, 0, frame.aggregate.comment);
-    text_printf(&writer->tables, "static const %s %s[] = {\n", frame.aggregate.row_type,
-                writer->last_table);
-    text_add(&writer->tables, text_string(frame.out));
-    text_add(&writer->tables, "};\n");
+    define_table(entry ? &calls : &writer->tables, &frame, writer->last_table);
+    if (entry)
+        PUSH(base->arena, writer->entries,
+             (struct section){.name = entry->name, .doc = entry->doc, .text = calls.data});
     text_add(start_word(writer, frame.member), writer->last_table);
     finish_word(writer);
 }
@@ -159,9 +246,18 @@ static void end(struct data_writer *base) {
 struct c_data print_c_data(const struct printed_program *program, struct c_names *names) {
     struct arena *arena = names->loops.arena;
     struct text empty = {.arena = arena}, members = empty;
-    struct c_writer writer = {
-        {arena, put, begin, end}, names, .tables = empty, .long_texts = empty, .word = empty};
+    struct c_writer writer = {.base = {.arena = arena, .put = put, .begin = begin, .end = end},
+                              .names = names,
+                              .tables = empty,
+                              .long_texts = empty,
+                              .word = empty,
+                              .operand_places = {.arena = arena},
+                              .operands = empty};
     PUSH(arena, writer.frames, (struct frame){.out = &members, .depth = 1});
     write_program(&writer.base, program);
-    return (struct c_data){writer.tables.data, members.data, writer.long_texts.data};
+    return (struct c_data){.entries = writer.entries,
+                           .operands = writer.operands.data,
+                           .tables = writer.tables.data,
+                           .members = members.data,
+                           .long_texts = writer.long_texts.data};
 }

@@ -19,21 +19,21 @@ static const struct {
     [PRIM_ROW] = {"(uint32_t)r", .after = ""},
     [PRIM_COLUMN] = {"(uint32_t)c", .after = ""},
     [PRIM_CALL] = {"(", {", ", ", "}, .after = ")"},
-    [PRIM_ADD] = {"", {" + "}, "", true},
-    [PRIM_SUBTRACT] = {"", {" - "}, "", true},
-    [PRIM_MULTIPLY] = {"", {" * "}, "", true},
-    [PRIM_DIVIDE] = {"", {" / "}, "", true},
-    [PRIM_NEGATE] = {"-", {0}, "", true},
+    [PRIM_ADD] = {"", {" + "}, .after = "", .is_operator = true},
+    [PRIM_SUBTRACT] = {"", {" - "}, .after = "", .is_operator = true},
+    [PRIM_MULTIPLY] = {"", {" * "}, .after = "", .is_operator = true},
+    [PRIM_DIVIDE] = {"", {" / "}, .after = "", .is_operator = true},
+    [PRIM_NEGATE] = {"-", {0}, .after = "", .is_operator = true},
     [PRIM_FMA] = {"fmaf(", {", ", ", "}, .after = ")"},
     [PRIM_SQRT] = {"sqrtf(", .after = ")"},
     [PRIM_ABS] = {"fabsf(", .after = ")"},
-    [PRIM_LESS] = {"", {" < "}, "", true},
-    [PRIM_EQUAL] = {"", {" == "}, "", true},
-    [PRIM_SELECT] = {"", {" ? ", " : "}, "", true},
-    [PRIM_XOR] = {"", {" ^ "}, "", true},
-    [PRIM_SHIFT_LEFT] = {"", {" << "}, "", true},
-    [PRIM_SHIFT_RIGHT] = {"", {" >> "}, "", true},
-    [PRIM_TO_FLOAT] = {"(float)(int32_t)", {0}, "", true},
+    [PRIM_LESS] = {"", {" < "}, .after = "", .is_operator = true},
+    [PRIM_EQUAL] = {"", {" == "}, .after = "", .is_operator = true},
+    [PRIM_SELECT] = {"", {" ? ", " : "}, .after = "", .is_operator = true},
+    [PRIM_XOR] = {"", {" ^ "}, .after = "", .is_operator = true},
+    [PRIM_SHIFT_LEFT] = {"", {" << "}, .after = "", .is_operator = true},
+    [PRIM_SHIFT_RIGHT] = {"", {" >> "}, .after = "", .is_operator = true},
+    [PRIM_TO_FLOAT] = {"(float)(int32_t)", {0}, .after = "", .is_operator = true},
     [PRIM_AS_BITS] = {"as_bits(", .after = ")"},
     [PRIM_AS_FLOAT] = {"as_float(", .after = ")"},
 };
@@ -54,10 +54,10 @@ struct body_printer {
 static struct body_printer body_printer_create(struct arena *arena, const struct body *body,
                                                const struct namer *outer) {
     struct text empty = {.arena = arena};
-    return (struct body_printer){arena,
-                                 namer_create(arena, outer),
-                                 NEW_ARRAY(arena, struct term, body->scalars.count),
-                                 {empty, empty, empty}};
+    return (struct body_printer){.arena = arena,
+                                 .namer = namer_create(arena, outer),
+                                 .terms = NEW_ARRAY(arena, struct term, body->scalars.count),
+                                 .statements = {empty, empty, empty}};
 }
 
 static struct term constant_term(struct arena *arena, const struct scalar *scalar) {
@@ -99,7 +99,7 @@ static void declare(struct body_printer *printer, const struct scalar *scalar, c
     name = namer_take(&printer->namer, name);
     text_repeat(out, ' ', 4 * ((size_t)term->level + 1));
     text_printf(out, "const %s %s = %s;\n", type_names[scalar->type], name, term->text);
-    *term = (struct term){name, false, term->level};
+    *term = (struct term){name, .level = term->level};
 }
 
 static void print_scalar(struct body_printer *printer, const struct scalar *scalar) {
@@ -156,15 +156,16 @@ void print_routines(struct text *out, const struct loop_program *program, struct
         print_routines_of(out, &program->loops.items[i]->body, namer);
 }
 
-static struct term element(struct arena *arena, const char *name, enum access access) {
+const char *element_text(struct arena *arena, const char *name, enum access access) {
     static const char *const indexes[] = {[ACCESS_SINGLE] = "0",
                                           [ACCESS_BY_ROW] = "r",
                                           [ACCESS_BY_COLUMN] = "c",
                                           [ACCESS_EACH] = "r * COLS + c"};
-    return (struct term){arena_printf(arena, "%s[%s]", name, indexes[access]), false,
-                         access == ACCESS_SINGLE   ? ONCE
-                         : access == ACCESS_BY_ROW ? EACH_ROW
-                                                   : EACH_COLUMN};
+    return arena_printf(arena, "%s[%s]", name, indexes[access]);
+}
+
+static enum level level_of(enum access access) {
+    return access == ACCESS_SINGLE ? ONCE : access == ACCESS_BY_ROW ? EACH_ROW : EACH_COLUMN;
 }
 
 static const char *loop_comment(struct arena *arena, const struct loop *loop) {
@@ -172,7 +173,7 @@ static const char *loop_comment(struct arena *arena, const struct loop *loop) {
     add_comment_text(&comment, loop->scope, strlen(loop->scope));
     if (loop->users > 1)
         text_printf(&comment, ", and %zu more like it", loop->users - 1);
-    text_printf(&comment, ": %s.", loop->ops);
+    text_printf(&comment, ": %s.", loop->steps);
     const char *place = place_text(arena, loop->span);
     if (place) {
         const struct source *source = loop->span.source;
@@ -189,65 +190,44 @@ static const char *loop_comment(struct arena *arena, const struct loop *loop) {
     return wrapped.data + strlen("/* ");
 }
 
-size_t thread_width(const struct loop *loop) {
-    return loop->cols % 4 == 0 ? 4 : loop->cols % 2 == 0 ? 2 : 1;
-}
-
-/* How a loop comes by its tensors. */
-struct arguments {
-    struct text pointers, loads, stores;
-};
-
-static struct term c_argument(struct arguments *out, const struct loop_arg *arg, size_t index,
+static const char *c_argument(struct loop_arguments *out, const struct loop_arg *arg, size_t index,
                               const char *name) {
     struct arena *arena = out->pointers.arena;
     text_printf(&out->pointers, "    %s%s *%s = args[%zu]; /* %s */\n", arg->stored ? "" : "const ",
                 type_names[arg->type], name, index, shape_text(arena, arg->shape));
-    return element(arena, name, arg->access);
+    return element_text(arena, name, arg->access);
 }
 
-/* What varies along a row moves between memory and registers in one piece. */
-static struct term cuda_argument(struct arguments *out, const struct loop_arg *arg, size_t index,
-                                 const char *name) {
-    static const char *const types[] = {"float", "uint32_t", "__nv_bfloat16", "__half"};
-    struct arena *arena = out->pointers.arena;
-    const char *pointer = arena_printf(arena, "(%s *)launch.args[%zu]", types[arg->dtype], index);
-    const char *shape = shape_text(arena, arg->shape);
-    if (arg->access == ACCESS_SINGLE || arg->access == ACCESS_BY_ROW) {
-        text_printf(&out->pointers, "    const auto *%s = %s; /* %s */\n", name, pointer, shape);
-        return element(arena, name, arg->access);
-    }
-    if (arg->loaded)
-        text_printf(&out->loads, "        auto %s = ginc_load<WIDTH>(%s + first%s); /* %s */\n",
-                    name, pointer, arg->access == ACCESS_EACH ? "" : " % COLS", shape);
-    else
-        text_printf(&out->loads, "        ginc_piece<%s, WIDTH> %s; /* %s */\n", types[arg->dtype],
-                    name, shape);
-    if (arg->stored)
-        text_printf(&out->stores, "        ginc_store(%s + first, %s);\n", pointer, name);
-    return (struct term){arena_printf(arena, "%s.at[i]", name), false, EACH_COLUMN};
-}
+const struct c_dialect plain_c = {
+    .opening = "#include <ginc/program.h>",
+    .closing = "",
+    .code_template = "cpu_loops.c.in",
+    .loop_template = "loop.c.in",
+    .loop_type = "static ginc_loop",
+    .loop_suffix = "",
+    .reserved_words = "",
+    .argument = c_argument,
+};
 
-void print_loop(struct text *out, const struct loop *loop, const char *name,
-                const struct namer *routines, bool is_cuda) {
+void print_loop(struct text *out, const struct c_dialect *dialect, const struct loop *loop,
+                const char *name, const struct namer *globals) {
     struct arena *arena = out->arena;
-    struct body_printer printer = body_printer_create(arena, &loop->body, routines);
-    static const char *const locals[] = {"args", "block", "r", "c", "bottom", "left", "right"};
-    for (size_t i = 0; i < COUNT_OF(locals); i++)
-        namer_take(&printer.namer, locals[i]);
+    struct body_printer printer = body_printer_create(arena, &loop->body, globals);
+    namer_reserve(&printer.namer, "args block r c bottom left right ");
 
     struct text empty = {.arena = arena};
-    struct arguments args = {empty, empty, empty};
+    struct loop_arguments args = {.pointers = empty, .loads = empty, .stores = empty};
     struct term elements[GINC_MAX_LOOP_ARGS];
     for (size_t i = 0; i < loop->args.count; i++) {
         const struct loop_arg *arg = &loop->args.items[i];
         const char *arg_name =
-            namer_take(&printer.namer, is_name_taken(routines, arg->name)
+            namer_take(&printer.namer, is_name_taken(globals, arg->name)
                                            ? arena_printf(arena, "%s_out", arg->name)
                                            : arg->name);
-        elements[i] = (is_cuda ? cuda_argument : c_argument)(&args, arg, i, arg_name);
+        elements[i] = (struct term){dialect->argument(&args, arg, i, arg_name),
+                                    .level = level_of(arg->access)};
     }
-    if (!loop->takes_whole_rows && !is_cuda)
+    if (!loop->takes_whole_rows && !dialect->thread_width)
         text_add(&args.pointers, "    const size_t left = block->left, right = block->right;\n");
 
     for (size_t id = 0; id < loop->body.scalars.count; id++) {
@@ -268,11 +248,11 @@ void print_loop(struct text *out, const struct loop *loop, const char *name,
                         elements[i].text, printer.terms[loop->args.items[i].stored->id].text);
 
     // clang-format off
-    add_template(out, is_cuda ? "gpu_loop.c.in" : "loop.c.in", (const char *[]){
+    add_template(out, dialect->loop_template, (const char *[]){
         "comment", loop_comment(arena, loop),
         "name", name,
         "cols", arena_printf(arena, "%zu", loop->cols),
-        "width", arena_printf(arena, "%zu", thread_width(loop)),
+        "width", arena_printf(arena, "%zu", dialect->thread_width ? dialect->thread_width(loop) : 0),
         "args", text_string(&args.pointers),
         "loads", text_string(&args.loads),
         "stores", text_string(&args.stores),

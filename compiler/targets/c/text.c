@@ -94,6 +94,14 @@ void add_comment_text(struct text *out, const char *text, size_t length) {
     }
 }
 
+const char *wrapped_line(struct arena *arena, const char *line) {
+    struct text out = {.arena = arena};
+    size_t indent = strspn(line, " ");
+    text_repeat(&out, ' ', indent);
+    text_add_wrapped(&out, line + indent, "    ");
+    return text_string(&out);
+}
+
 const char *place_text(struct arena *arena, struct span span) {
     if (!span.source)
         return NULL;
@@ -109,9 +117,14 @@ struct namer namer_create(struct arena *arena, const struct namer *outer) {
         "switch true typedef union unsigned void volatile while as_bits as_float fabsf fmaf sqrtf "
         "main program no_tensor ";
     struct namer namer = {{.arena = arena}, outer};
-    for (const char *word = reserved; !outer && *word; word += strcspn(word, " ") + 1)
-        namer_take(&namer, arena_copy(arena, word, strcspn(word, " ")));
+    if (!outer)
+        namer_reserve(&namer, reserved);
     return namer;
+}
+
+void namer_reserve(struct namer *namer, const char *words) {
+    for (const char *word = words; *word; word += strcspn(word, " ") + 1)
+        namer_take(namer, arena_copy(namer->taken.arena, word, strcspn(word, " ")));
 }
 
 bool is_name_taken(const struct namer *namer, const char *name) {

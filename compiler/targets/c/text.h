@@ -1,4 +1,4 @@
-/* c_text.h: the pieces of C text that the printer's files share. Users' text enters C through these
+/* text.h: the pieces of C text that the printer's files share. Users' text enters C through these
  * alone, so it stays text. */
 #pragma once
 
@@ -16,6 +16,8 @@ void add_c_string(struct text *out, const char *text);
 const char *c_long_bytes(struct arena *arena, const char *bytes, size_t count);
 /* Safe inside a block comment. */
 void add_comment_text(struct text *out, const char *text, size_t length);
+/* Breaks a line of words to fit, and indents the rest. */
+const char *wrapped_line(struct arena *arena, const char *line);
 /* "file:line", or null if there is no place. */
 const char *place_text(struct arena *arena, struct span span);
 
@@ -26,25 +28,54 @@ struct namer {
 };
 
 struct namer namer_create(struct arena *arena, const struct namer *outer);
+/* `words` each end with a space. */
+void namer_reserve(struct namer *namer, const char *words);
 bool is_name_taken(const struct namer *namer, const char *name);
 const char *namer_take(struct namer *namer, const char *wanted);
 
-/* c_loops.c */
-void print_routines(struct text *out, const struct loop_program *program, struct namer *namer);
-void print_loop(struct text *out, const struct loop *loop, const char *name,
-                const struct namer *routines, bool is_cuda);
-/* The columns that each of a GPU's threads takes. */
-size_t thread_width(const struct loop *loop);
+/* How a loop comes by its tensors. */
+struct loop_arguments {
+    struct text pointers, loads, stores;
+};
 
-/* c_data.c */
+/* What differs between C for a CPU and CUDA. */
+struct c_dialect {
+    const char *opening, *closing;             /* of the file */
+    const char *code_template, *loop_template; /* of all the loops, and of one */
+    const char *loop_type, *loop_suffix;       /* that declare a loop: "TYPE nameSUFFIX;" */
+    const char *reserved_words;
+    /* Returns the element of the argument that belongs to row r and column c. */
+    const char *(*argument)(struct loop_arguments *out, const struct loop_arg *arg, size_t index,
+                            const char *name);
+    /* Makes a loop known to the tables. May be null. */
+    void (*export_loop)(struct text *out, const struct loop *loop, const char *name);
+    size_t (*thread_width)(const struct loop *loop); /* null if one thread takes a whole block */
+};
+
+/* loops.c */
+extern const struct c_dialect plain_c;
+void print_routines(struct text *out, const struct loop_program *program, struct namer *namer);
+void print_loop(struct text *out, const struct c_dialect *dialect, const struct loop *loop,
+                const char *name, const struct namer *globals);
+/* Such as "bias[c]". */
+const char *element_text(struct arena *arena, const char *name, enum access access);
+
+/* data.c */
 struct c_names {
     struct namer globals;
     const char **tensors; /* by id */
     struct map loops;     /* by the loop's own address */
 };
 
+struct section {
+    const char *name, *doc, *text;
+};
+typedef LIST(struct section) section_list;
+
 struct c_data {
-    const char *tables, *members; /* of struct ginc_program */
+    section_list entries;         /* each one's calls */
+    const char *operands;         /* the enumerators that those use */
+    const char *tables, *members; /* the rest of struct ginc_program */
     const char *long_texts;       /* the tables declare them, so they may come last */
 };
 

@@ -1,41 +1,46 @@
 /* What a GPU wants done otherwise. cuBLASLt runs no generated epilogue, but it can add a bias or a
  * whole matrix as it writes. */
 #include "ops/ops.h"
-#include "passes/passes.h"
+#include "passes/rewrite.h"
+#include "targets/cuda/cuda.h"
 
-static double product_flops(const struct node *y, const double *counts) {
-    return op_matmul.flops(y, counts);
+struct fitter {
+    struct rewriter base;
+    const size_t *uses; /* by old id */
+    const struct batch_size *largest;
+    const struct op *matmul_bias, *matmul_add;
+};
+
+/* The product, with a third input that it adds. */
+static struct op *product_that_adds(struct arena *arena, const char *name) {
+    struct op *op = arena_copy(arena, &op_matmul, sizeof op_matmul);
+    op->name = name;
+    op->operands = "y a b addend";
+    op->gradient = NULL;
+    op->gives_narrow = false;
+    return op;
 }
-
-// clang-format off
-#define LIKE_MATMUL OP_KERNEL, .takes_epilogue = true, .splits_columns = true, \
-    .flops = product_flops, .narrow_inputs = 1 << 0 | 1 << 1
-// clang-format on
-
-static const struct op op_matmul_bias = {"matmul_bias", LIKE_MATMUL, .gives_narrow = true,
-                                         .inputs_like_result = 1 << 2};
-static const struct op op_matmul_add = {"matmul_add", LIKE_MATMUL};
 
 static size_t *count_uses(const struct graph *g) {
     const bool *is_live = graph_live_nodes(g);
     size_t *uses = NEW_ARRAY(g->arena, size_t, g->nodes.count);
-    for (size_t i = 0; i < GINC_OUTPUT_KINDS; i++)
-        if (g->outputs[i])
-            uses[g->outputs[i]->id]++;
+    for (size_t i = 0; i < g->outputs.count; i++)
+        uses[g->outputs.items[i].node->id]++;
     for (size_t id = 0; id < g->nodes.count; id++)
         for (size_t i = 0; is_live[id] && i < MAX_INPUTS && g->nodes.items[id]->in[i]; i++)
             uses[g->nodes.items[id]->in[i]->id]++;
     return uses;
 }
 
-static bool take_product(struct node *sum, size_t side, const size_t *uses) {
+static bool take_product(const struct fitter *fitter, const struct node *old, size_t side,
+                         struct node *sum) {
     struct node *product = sum->in[side], *term = sum->in[!side];
     bool is_bias = has_one_row(term->shape) && term->shape.cols == sum->shape.cols;
-    if (product->op != &op_matmul || uses[product->id] > 1 || is_stored(product) ||
+    if (product->op != &op_matmul || fitter->uses[old->in[side]->id] > 1 || is_stored(product) ||
         term->op->kind == OP_CONSTANT || !same_shape(product->shape, sum->shape) ||
         !(is_bias || same_shape(term->shape, sum->shape)))
         return false;
-    sum->op = is_bias ? &op_matmul_bias : &op_matmul_add;
+    sum->op = is_bias ? fitter->matmul_bias : fitter->matmul_add;
     sum->options = product->options;
     sum->in[0] = product->in[0];
     sum->in[1] = product->in[1];
@@ -44,21 +49,33 @@ static bool take_product(struct node *sum, size_t side, const size_t *uses) {
 }
 
 /* Tensor cores want rows that start on whole lines, and many rows at a time. */
-static void widen_room(struct node *room, size_t most_rows) {
-    enum { COLUMN_UNIT = 64, ROOMY_ELEMENTS = 1 << 27 };
-    room->shape.cols = (room->shape.cols + COLUMN_UNIT - 1) / COLUMN_UNIT * COLUMN_UNIT;
-    size_t roomy = ROOMY_ELEMENTS / room->shape.cols;
-    room->shape.rows = roomy > room->shape.rows ? roomy : room->shape.rows;
-    room->shape.rows = most_rows < room->shape.rows ? most_rows : room->shape.rows;
+static void widen_workspace(struct shape *shape, size_t most_rows) {
+    enum { COLUMN_UNIT = 64, AMPLE_ELEMENTS = 1 << 27 };
+    shape->cols = (shape->cols + COLUMN_UNIT - 1) / COLUMN_UNIT * COLUMN_UNIT;
+    size_t ample = AMPLE_ELEMENTS / shape->cols;
+    shape->rows = ample > shape->rows ? ample : shape->rows;
+    shape->rows = most_rows < shape->rows ? most_rows : shape->rows;
 }
 
-void fit_to_gpu(struct graph *g, const size_t *max_counts) {
-    const size_t *uses = count_uses(g);
-    for (size_t id = 0; id < g->nodes.count; id++) {
-        struct node *node = g->nodes.items[id];
-        if (node->op == &op_add && !take_product(node, 1, uses))
-            take_product(node, 0, uses);
-        if (workspace_of(node))
-            widen_room(workspace_of(node), max_counts[node->shape.count]);
-    }
+static struct node *fit_node(struct rewriter *rewriter, const struct node *old) {
+    const struct fitter *fitter = (struct fitter *)rewriter;
+    struct node node = with_new_inputs(rewriter, old);
+    if (old->op == &op_add && !take_product(fitter, old, 1, &node))
+        take_product(fitter, old, 0, &node);
+    struct node *copy = append_copy(rewriter, node);
+    if (workspace_of(copy))
+        widen_workspace(&workspace_of(copy)->shape,
+                        (size_t)row_count(copy->shape, fitter->largest));
+    return copy;
+}
+
+struct graph *fit_to_gpu(const struct graph *g, const struct batch_size *largest) {
+    struct op *matmul_bias = product_that_adds(g->arena, "matmul_bias");
+    matmul_bias->gives_narrow = true;
+    matmul_bias->inputs_like_result = 1 << 2;
+    struct fitter fitter = {.uses = count_uses(g),
+                            .largest = largest,
+                            .matmul_bias = matmul_bias,
+                            .matmul_add = product_that_adds(g->arena, "matmul_add")};
+    return rewrite(&fitter.base, g, fit_node);
 }

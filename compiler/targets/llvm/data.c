@@ -3,6 +3,7 @@
 #include "targets/data.h"
 #include "targets/llvm/text.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -13,7 +14,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a narrow integer is i
 struct table {
     struct member member;
     struct aggregate aggregate;
-    size_t words, rows;
+    size_t words, rows; /* a row of 4 bytes is one word of 32 bits */
     uint64_t *row;
     const char **addresses; /* by word: the global that it points to, after its type; or null */
     const char *comment;    /* of the row */
@@ -42,10 +43,11 @@ static struct frame top(const struct llvm_writer *writer) {
 
 static struct table *table_create(struct arena *arena, struct member member,
                                   struct aggregate aggregate) {
-    size_t words = aggregate.row_bytes / sizeof(uint64_t);
-    struct table table = {member,
-                          aggregate,
-                          words,
+    size_t words = (aggregate.row_bytes + sizeof(uint64_t) - 1) / sizeof(uint64_t);
+    assert(aggregate.row_bytes == sizeof(uint32_t) || aggregate.row_bytes % sizeof(uint64_t) == 0);
+    struct table table = {.member = member,
+                          .aggregate = aggregate,
+                          .words = words,
                           .row = NEW_ARRAY(arena, uint64_t, words),
                           .addresses = NEW_ARRAY(arena, const char *, words),
                           .text = {.arena = arena}};
@@ -53,20 +55,26 @@ static struct table *table_create(struct arena *arena, struct member member,
 }
 
 static void add_comment(struct text *out, const char *indent, const char *comment) {
-    if (!comment)
-        return;
-    text_printf(out, "%s; ", indent);
-    add_comment_text(out, comment, strlen(comment));
-    text_add(out, "\n");
+    for (const char *line = comment; line && *line; line += *line == '\n') {
+        size_t length = strcspn(line, "\n");
+        text_printf(out, "%s; ", indent);
+        add_comment_text(out, line, length);
+        text_add(out, "\n");
+        line += length;
+    }
+}
+
+static const char *word_type(const struct table *table) {
+    return table->aggregate.row_bytes == sizeof(uint32_t) ? "i32" : "i64";
 }
 
 static void finish_row(struct table *table) {
     struct text *out = &table->text;
     text_add(out, table->rows++ ? ",\n" : "");
     add_comment(out, "  ", table->comment);
-    text_printf(out, "  [%zu x i64] [", table->words);
+    text_printf(out, "  [%zu x %s] [", table->words, word_type(table));
     for (size_t i = 0; i < table->words; i++) {
-        text_add(out, i ? ", i64 " : "i64 ");
+        text_printf(out, i ? ", %s " : "%s ", word_type(table));
         if (table->addresses[i])
             text_printf(out, "ptrtoint (%s to i64)", table->addresses[i]);
         else
@@ -82,7 +90,8 @@ static void finish_row(struct table *table) {
 static const char *define_table(struct llvm_writer *writer, const struct table *table,
                                 const char *name) {
     struct text *out = &writer->globals;
-    const char *type = arena_printf(out->arena, "[%zu x [%zu x i64]]", table->rows, table->words);
+    const char *type =
+        arena_printf(out->arena, "[%zu x [%zu x %s]]", table->rows, table->words, word_type(table));
     text_add(out, "\n");
     add_comment(out, "", table->aggregate.comment);
     text_printf(out, "@%s = internal constant %s [\n", name, type);
@@ -175,9 +184,10 @@ static void put(struct data_writer *base, struct member member, struct datum dat
 static void begin(struct data_writer *base, struct member member, struct aggregate aggregate) {
     struct llvm_writer *writer = (struct llvm_writer *)base;
     struct frame outer = top(writer);
-    struct frame frame = {outer.table, outer.offset + member.offset, IS_INNER_STRUCT};
+    struct frame frame = {
+        .table = outer.table, .offset = outer.offset + member.offset, .role = IS_INNER_STRUCT};
     if (aggregate.table_name) {
-        frame = (struct frame){table_create(base->arena, member, aggregate), 0, IS_TABLE};
+        frame = (struct frame){table_create(base->arena, member, aggregate), .role = IS_TABLE};
     } else if (outer.role == IS_TABLE) {
         frame.role = IS_ROW;
         frame.table->comment = aggregate.comment;
@@ -203,15 +213,15 @@ static void end(struct data_writer *base) {
 const char *print_llvm_data(const struct printed_program *program, struct llvm_names *names,
                             const char *compiler) {
     struct arena *arena = names->loops.arena;
-    struct llvm_writer writer = {{arena, put, begin, end},
-                                 names,
-                                 compiler,
+    struct llvm_writer writer = {.base = {.arena = arena, .put = put, .begin = begin, .end = end},
+                                 .names = names,
+                                 .compiler = compiler,
                                  .globals = {.arena = arena},
                                  .strings = {.arena = arena},
                                  .string_addresses = {.arena = arena},
                                  .runtime_addresses = {.arena = arena}};
     struct table *root = table_create(arena, NEXT_ROW, TABLE("program", struct ginc_program, NULL));
-    PUSH(arena, writer.frames, (struct frame){root, 0, IS_ROW});
+    PUSH(arena, writer.frames, (struct frame){root, .role = IS_ROW});
     write_program(&writer.base, program);
     finish_row(root);
     define_table(&writer, root, "program");

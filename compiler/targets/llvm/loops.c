@@ -175,7 +175,7 @@ static void print_llvm_loop(struct text *out, const struct loop *loop, const cha
                     i);
     }
     add_comment_text(&comment, loop->scope, strlen(loop->scope));
-    text_printf(&comment, ": %s", loop->ops);
+    text_printf(&comment, ": %s", loop->steps);
     const char *cols = arena_printf(arena, "%zu", loop->cols);
     // clang-format off
     add_template(out, "loop.ll.in", (const char *[]){

@@ -16,7 +16,7 @@ void print_llvm(struct text *out, const struct printed_program *program, const c
     // clang-format off
     add_template(out, "program.ll.in", (const char *[]){
         "version", GINC_VERSION,
-        "summary", program_summary(arena, program->experiment),
+        "summary", program_title(arena, program->experiment),
         "program_type",
         arena_printf(arena, "[1 x [%zu x i64]]", sizeof(struct ginc_program) / sizeof(uint64_t)),
         "target", target_attributes(arena, program->options.march),

@@ -1,0 +1,123 @@
+/* experiment.h: what to train, as plain typed data with everything settled, and the graphs that
+ * follow from it. It holds no gin object, so any dialect of config can lower into it. */
+#pragma once
+
+#include "loops/program.h"
+#include "models/model.h"
+#include "nn/losses.h"
+#include "nn/optimizers.h"
+#include "nn/schedules.h"
+#include "pretrained/pretrained.h"
+#include "tokenizers/tokenizer.h"
+
+struct experiment;
+
+struct data_source {
+    struct ginc_dataset settings;
+    struct span span;
+};
+
+/* A task's part of the graph. */
+struct head_kind {
+    /* Adds the head to the encoder's rows, with its outputs and losses. */
+    void (*build)(struct context context, const struct experiment *experiment,
+                  struct node *encoded);
+    /* Adds to config.json. */
+    void (*describe)(const struct experiment *experiment, json_t *config);
+    /* The single numbers that an evaluation gives beside the loss, with a space between. */
+    const char *(*metrics)(const struct ginc_task *task);
+    const char *class_suffix; /* transformers', such as "ForSequenceClassification" */
+    bool takes_pooled;        /* one row for each example will do */
+};
+
+extern const struct head_kind sequence_head, tagging_head, span_head, masked_lm_head,
+    causal_lm_head;
+
+struct head {
+    const struct head_kind *kind;
+    const char *name; /* the user's word for the task */
+    struct span span;
+    struct objective objective; /* of a sequence head */
+    double label_smoothing;
+    double scored_share; /* of the tokens, as a rule; any of them may be */
+};
+
+/* From the start of a file's names to that of the model's. */
+struct renaming {
+    const char *from, *to;
+    struct span span;
+};
+
+struct warm_start {
+    struct ginc_pretrained settings; /* its path is null if there is none */
+    const char *folder;              /* where that is while compiling */
+    struct span span;
+    bool takes_all;
+    pattern_list included; /* otherwise */
+    LIST(struct renaming) renamings;
+};
+
+/* What a run stores of its config, and knows its programs by. */
+struct config_record {
+    const char *config;
+    LIST(struct ginc_argument) arguments;
+};
+
+struct experiment {
+    struct diag *diag;
+    struct arena *arena;
+    const char *data_dir; /* where to find data while compiling; may be null */
+
+    /* The program's parts, as the runtime takes them. */
+    struct ginc_settings settings;
+    struct data_source train_data;
+    LIST(struct data_source) eval_data;
+    struct ginc_task task;
+    struct ginc_tokenizer tokenizer;
+    struct tokenizer tokens; /* its sizes and special ids only */
+    struct config_record record;
+
+    struct model model;
+    const char *model_name; /* the user's word for it */
+    struct head head;
+    struct pretrained *pretrained; /* may be null */
+    struct warm_start warm_start;
+    struct adapter *adapter; /* may be null */
+    bool freezes_encoder;
+    pattern_list frozen;
+
+    struct optimizer optimizer;
+    struct schedule_spec schedule;
+    double max_grad_norm; /* 0 for no clipping */
+    double loss_scale;    /* 0 for none, or for a dynamic one */
+
+    const struct target *target;
+    const char *strategy; /* the runtime's name for it */
+    bool uses_mpi;
+    enum ginc_dtype dtype;
+    bool recomputes;
+
+    /* For errors about values that are plain numbers or names above. */
+    struct {
+        struct span model, strategy, max_length, freeze;
+    } spans;
+};
+
+/* graphs.c: the entry points, for any target, and verified. With `allows_row_lists`, a table's
+ * gradient may hold only the batch's rows. False after an error. */
+bool build_graphs(const struct experiment *experiment, bool allows_row_lists, entry_graphs *graphs);
+/* The one that gives the gradient. */
+const struct graph *training_graph(entry_graphs graphs);
+
+/* heads.c: config.json, as transformers reads it. */
+const char *describe_model(const struct experiment *experiment, bool is_encoder_alone);
+
+/* update.c */
+struct graph *build_update(const struct experiment *experiment, struct weights *weights);
+/* What the loss is multiplied by, or null. */
+struct node *loss_scale(struct graph *g, const struct experiment *experiment);
+
+/* warm_start.c: finds each weight's tensor, if there is a warm start. */
+bool match_warm_weights(const struct experiment *experiment, struct weights *weights);
+/* A name with dots in place of slashes. */
+const char *dotted(struct arena *arena, const char *name);

@@ -1,0 +1,178 @@
+/* An experiment's entry points. */
+#include "experiment/experiment.h"
+#include "passes/passes.h"
+#include "support/random.h"
+
+/* transformers' bare encoder has a pooler even where the task uses none, and so has every FNet. */
+static void complete_encoder(struct context context, const struct model *model,
+                             struct node *encoded) {
+    struct weights *weights = context.g->weights;
+    size_t known = weights->list.count;
+    context.adapter = NULL;
+    apply_layer(context, &model->heads.pooler, encoded);
+    for (size_t i = known; i < weights->list.count; i++) {
+        weights->list.items[i]->value.is_frozen = true;
+        weights->list.items[i]->is_unused = !model->family->always_has_pooler;
+    }
+}
+
+static void keep_only_losses(struct graph *g) {
+    size_t count = 0;
+    for (size_t i = 0; i < g->outputs.count; i++)
+        if (g->outputs.items[i].loss)
+            g->outputs.items[count++] = g->outputs.items[i];
+    g->outputs.count = count;
+}
+
+static struct graph *verified(struct graph *g, const char *maker) {
+    return verify_graph(g, maker) ? g : NULL;
+}
+
+static struct graph *build_forward(const struct experiment *experiment, struct weights *weights,
+                                   bool is_training) {
+    const struct model *model = &experiment->model;
+    struct graph *g = graph_create(experiment->diag, weights, is_training);
+    struct context context = {
+        .g = g,
+        .stream = &token_stream,
+        .path = "",
+        .vocabulary = model->vocabulary,
+        .max_length = experiment->settings.max_length,
+        .pads_rows = experiment->settings.pads_rows,
+        .init_stddev = model->init_stddev,
+        .adapter = experiment->adapter,
+    };
+    struct node *encoded = apply_layer(context, &model->encoder, NULL);
+    g->role = ROLE_HEAD;
+    g->span = experiment->head.span;
+    experiment->head.kind->build(context, experiment, encoded);
+    if (is_training)
+        keep_only_losses(g);
+    else if (experiment->settings.sub_model_export_name || model->family->always_has_pooler)
+        complete_encoder(context, model, encoded);
+    return verified(g, "building the model") ? verified(prune_rows(g), "pruning rows") : NULL;
+}
+
+static bool freeze_weights(const struct experiment *experiment, struct weights *weights) {
+    struct diag *diag = experiment->diag;
+    const struct adapter *adapter = experiment->adapter;
+    const char *const *examples = experiment->model.family->module_examples;
+    for (size_t i = 0; adapter && i < adapter->targets.count; i++)
+        if (!adapter->targets.items[i].is_matched)
+            diag_error_hint(diag, adapter->targets.items[i].span,
+                            arena_printf(diag->arena, "the paths end like '%s' and '%s'",
+                                         examples[0], examples[1]),
+                            "no dense module of the encoder is named '%s'",
+                            adapter->targets.items[i].name);
+    const bool *is_listed = match_weights_by_name(diag, experiment->frozen, weights);
+    bool is_any_trained = false;
+    for (size_t i = 0; i < weights->list.count; i++) {
+        struct weight *weight = weights->list.items[i];
+        bool is_loaded = weight->pretrained_name || weight->warm_start_name;
+        weight->value.is_frozen |=
+            is_listed[i] || (experiment->freezes_encoder && is_loaded && weight->role < ROLE_HEAD);
+        is_any_trained |= !weight->value.is_frozen;
+    }
+    if (!is_any_trained && experiment->train_data.settings.path)
+        diag_error(diag,
+                   experiment->frozen.count ? experiment->spans.freeze : experiment->spans.model,
+                   "every weight is frozen, so there is nothing to train");
+    return diag->errors == 0;
+}
+
+static struct graph *build_gradient(const struct experiment *experiment, struct graph *g,
+                                    bool allows_row_lists) {
+    struct node **gradients = differentiate_losses(g, loss_scale(g, experiment));
+    store_gradients(g, gradients, allows_row_lists && experiment->optimizer.rule->update);
+    if (!verified(g, "differentiation"))
+        return NULL;
+    return experiment->recomputes ? verified(recompute_blocks(g), "recomputation") : g;
+}
+
+/* A weight's first values depend on its name and the seed alone. */
+static struct graph *build_init(const struct experiment *experiment, struct weights *weights) {
+    struct graph *g = graph_create(experiment->diag, weights, false);
+    uint64_t seed = seed_key(experiment->settings.seed, FOR_WEIGHTS);
+    for (size_t i = 0; i < weights->list.count; i++) {
+        struct weight *weight = weights->list.items[i];
+        struct weight_spec spec = weight->spec;
+        if (weight->pretrained_name || weight->warm_start_name)
+            continue;
+        set_scope(g, "%s.init", spec.name);
+        g->span = weight->span;
+        struct node *value = spec.table ? spec.table(g, spec.rows) : constant(g, spec.init_mean);
+        if (spec.init_stddev) {
+            struct node *noise = random_normal(g, key(g, spec.name, seed), weight->value.shape);
+            value = multiply_add(g, noise, constant(g, spec.init_stddev), value);
+        }
+        graph_store(g, &weight->value, value);
+    }
+    return g;
+}
+
+/* A program has one key for each name. A LoRA matrix and its dropout share a name, and then the
+ * dropout takes the key that drew the matrix. */
+static void share_keys(const struct graph *init, const struct graph *gradient) {
+    for (size_t id = 0; id < init->nodes.count; id++) {
+        const struct storage *home = init->nodes.items[id]->home;
+        const struct node *twin =
+            home && home->place == GINC_KEY ? map_get(&gradient->leaves, home->name) : NULL;
+        if (twin)
+            twin->home->offset = home->offset;
+    }
+}
+
+static const struct batch_size *largest_batch(const struct experiment *experiment,
+                                              size_t examples) {
+    struct batch_size batch = {
+        .examples = (double)examples,
+        .microbatches = (double)experiment->settings.num_microbatches,
+        .length = (double)experiment->settings.max_length,
+        .scored_share = 1,
+        .vocabulary = (double)experiment->tokens.vocabulary_size,
+    };
+    return arena_copy(experiment->arena, &batch, sizeof batch);
+}
+
+bool build_graphs(const struct experiment *experiment, bool allows_row_lists,
+                  entry_graphs *graphs) {
+    const struct ginc_settings *settings = &experiment->settings;
+    struct weights *weights = weights_create(experiment->arena);
+    struct graph *forward = build_forward(experiment, weights, false);
+    struct graph *training = forward ? build_forward(experiment, weights, true) : NULL;
+    if (!training || !match_warm_weights(experiment, weights) ||
+        (experiment->pretrained &&
+         !match_weights(experiment->pretrained, &experiment->model, weights)) ||
+        !freeze_weights(experiment, weights))
+        return false;
+    struct graph *gradient = build_gradient(experiment, training, allows_row_lists);
+    struct graph *update = verified(build_update(experiment, weights), "building the update");
+    struct graph *init = verified(build_init(experiment, weights), "building the first weights");
+    if (!gradient || !update || !init)
+        return false;
+    share_keys(init, gradient);
+    struct entry_graph entries[] = {
+        {.name = "forward",
+         .doc = "The model without dropout, for evaluation and prediction",
+         .graph = forward,
+         .largest = largest_batch(experiment, settings->eval_batch_size)},
+        {.name = "gradient",
+         .doc = "The loss of one microbatch, then the backward pass",
+         .graph = gradient,
+         .largest = largest_batch(experiment, settings->batch_size)},
+        {.name = "update", .doc = "The learning rate, clipping and the optimizer", .graph = update},
+        {.name = "init",
+         .doc = "The first values of the weights that no file gives",
+         .graph = init},
+    };
+    for (size_t i = 0; i < COUNT_OF(entries); i++)
+        PUSH(experiment->arena, *graphs, entries[i]);
+    return true;
+}
+
+const struct graph *training_graph(entry_graphs graphs) {
+    const struct entry_graph *entry = graphs.items;
+    while (!equal(entry->name, "gradient"))
+        entry++;
+    return entry->graph;
+}

@@ -1,0 +1,211 @@
+/* What each task puts on the encoder, and says of it in config.json. */
+#include "experiment/experiment.h"
+#include "support/json_text.h"
+
+static void name_class(const struct experiment *experiment, const char *suffix, json_t *config) {
+    json_object_set_new(config, "architectures",
+                        json_pack("[s+]", experiment->model.family->class_prefix, suffix));
+}
+
+static void describe_class(const struct experiment *experiment, json_t *config) {
+    name_class(experiment, experiment->head.kind->class_suffix, config);
+}
+
+static void describe_labels(const struct experiment *experiment, json_t *config) {
+    json_t *labels_by_id = json_object(), *ids_by_label = json_object();
+    for (size_t i = 0; i < experiment->task.label_count; i++) {
+        const char *label = experiment->task.labels
+                                ? experiment->task.labels[i]
+                                : arena_printf(experiment->arena, "LABEL_%zu", i);
+        json_object_set_new(labels_by_id, arena_printf(experiment->arena, "%zu", i),
+                            json_string(label));
+        json_object_set_new(ids_by_label, label, json_integer((json_int_t)i));
+    }
+    describe_class(experiment, config);
+    json_object_update_new(
+        config, json_pack("{so so}", "id2label", labels_by_id, "label2id", ids_by_label));
+}
+
+static struct node *give_logits(struct context context, const char *module, struct dense_spec spec,
+                                struct node *x) {
+    struct node *logits = named(context.g, "logits", dense(within(context, module), spec, x));
+    add_output(context.g, "logits", logits);
+    return logits;
+}
+
+static void build_sequence_head(struct context context, const struct experiment *experiment,
+                                struct node *encoded) {
+    struct graph *g = context.g;
+    const struct heads *heads = &experiment->model.heads;
+    const struct head *head = &experiment->head;
+    size_t count = experiment->task.label_count;
+    struct node *x = apply_layer(context, &heads->before_classifier, encoded);
+    g->scope = "classifier";
+    struct dense_spec spec = {count, .style.has_no_bias = heads->classifier_has_no_bias};
+    struct node *logits = give_logits(context, heads->classifier, spec, x);
+    g->scope = "loss";
+    struct node *targets = wide_input(g, &targets_port, count);
+    if (head->label_smoothing > 0) {
+        struct node *kept = scale(g, targets, 1 - head->label_smoothing);
+        double classes = experiment->task.is_multi_label ? 2 : (double)count;
+        targets = named(g, "smoothed", add(g, kept, constant(g, head->label_smoothing / classes)));
+    }
+    add_loss(g, &example_loss, head->objective.build(g, &head->objective, logits, targets), 1);
+}
+
+static void describe_sequence_head(const struct experiment *experiment, json_t *config) {
+    describe_labels(experiment, config);
+    const char *problem = !experiment->task.labels          ? "regression"
+                          : experiment->task.is_multi_label ? "multi_label_classification"
+                                                            : "single_label_classification";
+    json_object_set_new(config, "problem_type", json_string(problem));
+}
+
+static const char *sequence_metrics(const struct ginc_task *task) {
+    return !task->labels          ? "pearson spearman mse"
+           : task->is_multi_label ? "accuracy f1 macro_f1 micro_f1"
+                                  : "accuracy f1 macro_f1 mcc";
+}
+
+const struct head_kind sequence_head = {.build = build_sequence_head,
+                                        .describe = describe_sequence_head,
+                                        .metrics = sequence_metrics,
+                                        .class_suffix = "ForSequenceClassification",
+                                        .takes_pooled = true};
+
+static void build_tagging_head(struct context context, const struct experiment *experiment,
+                               struct node *encoded) {
+    struct graph *g = context.g;
+    g->scope = "classifier";
+    struct node *rows = gather(g, encoded, input(g, &scored_tokens_port));
+    rows = dropout(g, experiment->model.heads.token_dropout, rows);
+    struct node *logits =
+        give_logits(context, "classifier", (struct dense_spec){experiment->task.label_count}, rows);
+    g->scope = "loss";
+    add_loss(g, &token_loss, cross_entropy(g, logits, input(g, &scored_labels_port)), 1);
+}
+
+static const char *token_metrics(const struct ginc_task *task) {
+    return task->labels ? "precision recall f1 accuracy" : "exact_match f1";
+}
+
+const struct head_kind tagging_head = {.build = build_tagging_head,
+                                       .describe = describe_labels,
+                                       .metrics = token_metrics,
+                                       .class_suffix = "ForTokenClassification"};
+
+static void build_span_head(struct context context, const struct experiment *experiment,
+                            struct node *encoded) {
+    struct graph *g = context.g;
+    g->scope = "qa_outputs";
+    struct node *rows = dropout(g, experiment->model.heads.span_dropout, encoded);
+    struct node *logits = give_logits(context, "qa_outputs", (struct dense_spec){2}, rows);
+    g->scope = "loss";
+    add_loss(g, &example_loss, span_loss(g, logits, wide_input(g, &targets_port, 2)), 1);
+}
+
+const struct head_kind span_head = {.build = build_span_head,
+                                    .describe = describe_class,
+                                    .metrics = token_metrics,
+                                    .class_suffix = "ForQuestionAnswering"};
+
+/* The logits over the vocabulary are x matrix^T + bias, and the bias may be null. */
+struct output_layer {
+    struct node *x, *matrix, *bias;
+};
+
+/* For the tokens that `picks` lists. */
+static struct output_layer predict_tokens(struct context context, const struct model *model,
+                                          struct node *encoded, const struct port *picks) {
+    struct graph *g = context.g;
+    const struct heads *heads = &model->heads;
+    g->scope = "lm_head";
+    struct node *rows = gather(g, encoded, input(g, picks));
+    struct output_layer layer = {apply_layer(context, &heads->before_logits, rows)};
+    size_t width = layer.x->shape.cols;
+    if (model->ties_embeddings && width != model->width)
+        diag_error_hint(
+            g->diag, model->spans.width,
+            "end the model with a Dense layer of that width, or set Embedding.tie_output = False",
+            "the output layer shares this embedding of width %zu, but the model ends with a width "
+            "of %zu",
+            model->width, width);
+    layer.matrix =
+        matrix_weight(within(context, model->ties_embeddings ? model->words : heads->lm_matrix),
+                      model->vocabulary, width);
+    layer.bias =
+        heads->lm_bias ? bias_weight(within(context, heads->lm_bias), model->vocabulary) : NULL;
+    return layer;
+}
+
+static bool score_tokens(struct context context, const struct model *model, struct node *encoded) {
+    struct graph *g = context.g;
+    struct output_layer layer = predict_tokens(context, model, encoded, &scored_tokens_port);
+    if (g->diag->errors)
+        return false;
+    g->scope = "loss";
+    struct node *losses =
+        vocabulary_loss(g, layer.x, input(g, &scored_labels_port), layer.matrix, layer.bias);
+    add_loss(g, &token_loss, losses, 1);
+    add_output(g, "guesses", losses->results[0]);
+    return true;
+}
+
+static void build_causal_lm_head(struct context context, const struct experiment *experiment,
+                                 struct node *encoded) {
+    struct graph *g = context.g;
+    if (!score_tokens(context, &experiment->model, encoded))
+        return;
+    struct output_layer last =
+        predict_tokens(context, &experiment->model, encoded, &context.stream->lasts);
+    struct node *logits = matmul(g, last.x, false, last.matrix, true);
+    add_output(g, "logits", named(g, "next", last.bias ? add(g, logits, last.bias) : logits));
+}
+
+static void describe_causal_lm(const struct experiment *experiment, json_t *config) {
+    json_object_set_new(config, "architectures",
+                        json_pack("[s]", experiment->model.family->causal_lm_class));
+}
+
+static const char *language_metrics(const struct ginc_task *task) {
+    return task->has_sentence_task ? "perplexity accuracy sentence_accuracy"
+                                   : "perplexity accuracy";
+}
+
+const struct head_kind causal_lm_head = {
+    .build = build_causal_lm_head, .describe = describe_causal_lm, .metrics = language_metrics};
+
+static void build_masked_lm_head(struct context context, const struct experiment *experiment,
+                                 struct node *encoded) {
+    struct graph *g = context.g;
+    const struct heads *heads = &experiment->model.heads;
+    if (!score_tokens(context, &experiment->model, encoded) || !experiment->task.has_sentence_task)
+        return;
+    struct node *pooled = apply_layer(context, &heads->pooler, encoded);
+    g->scope = "sentences";
+    struct node *logits =
+        give_logits(context, heads->sentence_head, (struct dense_spec){2}, pooled);
+    add_loss(g, &example_loss, cross_entropy(g, logits, input(g, &labels_port)), 1);
+}
+
+static void describe_masked_lm(const struct experiment *experiment, json_t *config) {
+    name_class(experiment, experiment->task.has_sentence_task ? "ForPreTraining" : "ForMaskedLM",
+               config);
+}
+
+const struct head_kind masked_lm_head = {
+    .build = build_masked_lm_head, .describe = describe_masked_lm, .metrics = language_metrics};
+
+const char *describe_model(const struct experiment *experiment, bool is_encoder_alone) {
+    static const char *const outdated[] = {
+        "id2label",    "label2id",      "num_labels",           "_num_labels",    "problem_type",
+        "torch_dtype", "_name_or_path", "transformers_version", "finetuning_task"};
+    json_t *config = json_loads(experiment->model.config, 0, NULL);
+    for (size_t i = 0; i < COUNT_OF(outdated); i++)
+        json_object_del(config, outdated[i]);
+    name_class(experiment, "Model", config);
+    json_object_set_new(config, "dtype", json_string("float32"));
+    if (!is_encoder_alone)
+        experiment->head.kind->describe(experiment, config);
+    return json_to_text(experiment->arena, config, JSON_READABLE);
+}

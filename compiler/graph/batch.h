@@ -1,0 +1,60 @@
+/* batch.h: what a graph can know of its batch: numbers of rows (dims), inputs (ports) and weighted
+ * means (losses). Each is a constant, and a program declares those that its graphs use. The runtime
+ * finds them by name, so a new one may be defined in any file. */
+#pragma once
+
+#include "ginc/program.h"
+
+/* The largest batch when planning memory, or a typical one when counting FLOPs. */
+struct batch_size {
+    double examples, microbatches;
+    double length;       /* tokens in each example */
+    double scored_share; /* of those */
+    double vocabulary;
+};
+
+/* A number of rows that each batch brings. It may be zero. */
+struct dim {
+    const char *name;
+    double (*rows)(const struct batch_size *batch); /* of one microbatch */
+    const struct dim *parent;                       /* whose rows these divide or choose from */
+    const struct port *keys;                        /* a random key for each row, or else */
+    const struct port *picks;                       /* each row's index among its parent's */
+    const struct stream *stream;                    /* if the rows are a stream's tokens */
+};
+
+struct port {
+    const char *name;
+    const struct dim *dim; /* null for a single row */
+    enum ginc_dtype dtype;
+};
+
+/* The examples' tokens, end to end. Indexes count from the start of the microbatch. */
+struct stream {
+    /* By token. */
+    struct port ids, types, positions, keys;
+    struct port examples; /* the index of its example */
+    struct port segments; /* the same, plus GINC_PADDING_BIT if it is padding */
+    struct port mask;     /* 0 for padding, else 1 */
+    struct port slots;    /* its place among the distinct tokens */
+    /* By example. */
+    struct port firsts, lasts; /* the last is never padding */
+};
+
+/* A weighted mean over the whole batch. */
+struct loss {
+    const char *name;
+    const char *output;  /* that holds a value for each row */
+    struct port weights; /* each value's share of the mean */
+};
+
+extern const struct dim per_example, per_token;
+extern const struct dim per_distinct_token; /* the different ids in the whole batch, rising */
+extern const struct dim per_scored_token;   /* the tokens that have a loss of their own */
+
+extern const struct stream token_stream;
+extern const struct loss example_loss, token_loss;
+
+extern const struct port labels_port, targets_port, scored_tokens_port, scored_labels_port;
+/* Single floats, for the update. */
+extern const struct port updates_done_port, warmup_steps_port, total_steps_port, gradient_norm_port;

@@ -1,0 +1,181 @@
+/* A model composed of layers. One walk checks its size and records its settings, and a second
+ * lowers it. */
+#include "library/layers/layers.h"
+#include "support/config_limits.h"
+#include "support/json_text.h"
+
+#include <ctype.h>
+
+enum { MOST_USES = 32 * MAX_LAYERS }; /* a transformer's layer is a dozen of these */
+
+/* As in Keras, a layer is named for its kind, with a number if it is not the first in its list.
+ * `counts` keeps track of that. */
+static const char *name_layer(const struct object *layer, struct map *counts) {
+    const char *kind = layer->configurable->name;
+    struct text name = {.arena = counts->arena};
+    for (const char *c = kind; *c; c++)
+        text_printf(&name, c > kind && isupper(*c) && islower(c[1]) ? "_%c" : "%c", tolower(*c));
+    void **slot = map_slot(counts, kind);
+    size_t *count = *slot = *slot ? *slot : NEW(counts->arena, size_t);
+    if (*count)
+        text_printf(&name, "_%zu", *count);
+    ++*count;
+    return name.data;
+}
+
+static bool lower_at(struct site site, const char *name, struct layer *layer) {
+    struct diag *diag = site.experiment->diag;
+    const struct layer_hooks *hooks = HOOKS(layer, site.layer);
+    bool is_pooled = !site.shape->dim->stream;
+    if (hooks->needs_tokens && is_pooled)
+        return diag_error(diag, site.layer->span,
+                          "%s needs a row for each token, but after pooling there is only %s",
+                          site.layer->configurable->name, shape_text(diag->arena, *site.shape));
+    bool ok = hooks->lower(site, layer);
+    layer->name = name;
+    layer->scope = site.scope;
+    layer->span = site.layer->span;
+    layer->is_pooler = is_pooled;
+    return ok;
+}
+
+bool lower_inner(struct site outer, const struct object *object, struct map *counts,
+                 struct layer *layer) {
+    const char *name = name_layer(object, counts);
+    struct site site = outer;
+    site.layer = object;
+    site.scope = arena_printf(counts->arena, "%s%s%s", outer.scope, *outer.scope ? "." : "", name);
+    return lower_at(site, name, layer);
+}
+
+struct object *find_embedding(struct arena *arena, struct object *model) {
+    if (model->configurable != &serial)
+        return model;
+    value_list layers = arg_items(arena, model, "layers");
+    struct object *found = NULL;
+    for (size_t i = 0; !found && i < layers.count; i++)
+        found = find_embedding(arena, layers.items[i]->object);
+    return found;
+}
+
+struct survey {
+    struct experiment *experiment;
+    json_t *settings; /* of each layer, by its path */
+    struct text summary;
+    double uses;
+    bool has_embedding, sees_ahead;
+};
+
+/* Dropout is left out, since another rate does not make another model. */
+static json_t *describe_settings(const struct object *layer) {
+    json_t *settings = json_object();
+    for (const struct param *param = layer->configurable->params; param->name; param++) {
+        const struct value *value = arg(layer, param->name);
+        if (param->type & TYPE_LAYER || equal(param->name, "rate") ||
+            equal(param->name, "dropout") || equal(param->name, "vocab_size"))
+            continue;
+        json_object_set_new(settings, param->name,
+                            value->kind == VALUE_OBJECT   ? describe_settings(value->object)
+                            : value->kind == VALUE_STRING ? json_string(value->text)
+                            : value->kind == VALUE_NONE   ? json_null()
+                            : value->kind == VALUE_BOOL   ? json_boolean(value->integer)
+                            : param->type & TYPE_FLOAT    ? json_real(value_as_double(value))
+                                                          : json_integer(value->integer));
+    }
+    return settings;
+}
+
+static bool note_embedding(struct survey *survey, const struct object *layer, const char *path) {
+    struct experiment *experiment = survey->experiment;
+    struct model *model = &experiment->model;
+    if (survey->has_embedding)
+        return diag_error(experiment->diag, layer->span,
+                          "only the model's first layer can be an Embedding");
+    survey->has_embedding = true;
+
+    model->words = path;
+    model->width = arg_size(layer, "hidden_size");
+    model->spans.width = arg_span(layer, "hidden_size");
+    model->token_types = arg_size(layer, "num_token_types");
+    model->ties_embeddings = arg_int(layer, "tie_output");
+    return true;
+}
+
+static void note_mixing(struct survey *survey, const struct object *layer) {
+    struct model *model = &survey->experiment->model;
+    enum mixer_kind kind = HOOKS(layer, layer)->mixer;
+    bool is_causal = kind == MIX_ATTENTION && arg_int(layer, "causal");
+    model->mixes_padding |= mixes_padding(kind);
+    if (kind != MIX_NOTHING && !is_causal && !survey->sees_ahead) {
+        survey->sees_ahead = true;
+        model->sees_ahead = layer->span;
+    }
+    if (layer->configurable == &pooling) {
+        model->pools = true;
+        model->pooling = layer->span;
+    }
+}
+
+/* The layer is used `times` times, but is looked at once. */
+static bool survey_layer(struct survey *survey, const struct object *layer, const char *path,
+                         double times) {
+    struct diag *diag = survey->experiment->diag;
+
+    const struct configurable *kind = layer->configurable;
+    survey->uses += times + 1;
+    times *= kind == &repeat ? arg_real(layer, "times") : 1;
+    if (times > MAX_LAYERS || survey->uses > MOST_USES)
+        return diag_error(diag, kind == &repeat ? arg_span(layer, "times") : layer->span,
+                          "the model is past the limit of %d layers, or of %d parts in all",
+                          MAX_LAYERS, MOST_USES);
+    if (kind == &embedding && !note_embedding(survey, layer, path))
+        return false;
+    if (!survey->has_embedding && kind != &serial)
+        return diag_error(diag, layer->span, "a model starts with @Embedding(), not with %s",
+                          kind->name);
+    json_object_set_new(survey->settings, path, describe_settings(layer));
+    note_mixing(survey, layer);
+    text_add(&survey->summary, kind == &repeat
+                                   ? arena_printf(diag->arena, "%zu x ", arg_size(layer, "times"))
+                                   : kind->name);
+    if (!find_param(kind, "layers"))
+        return true;
+    value_list layers = arg_items(diag->arena, layer, "layers");
+    struct map counts = {.arena = diag->arena};
+    text_add(&survey->summary, "(");
+    for (size_t i = 0; times && i < layers.count; i++) {
+        const struct object *inner = layers.items[i]->object;
+        text_add(&survey->summary, i ? ", " : "");
+        if (!survey_layer(survey, inner,
+                          arena_printf(diag->arena, "%s.%s", path, name_layer(inner, &counts)),
+                          times))
+            return false;
+    }
+    text_add(&survey->summary, ")");
+    return true;
+}
+
+bool prepare_composed(struct experiment *experiment, struct object *model) {
+    static const char name[] = "encoder";
+    struct arena *arena = experiment->arena;
+    struct model *settled = &experiment->model;
+    *settled = (struct model){.family = &composed_family, .init_stddev = 0.02};
+    struct survey survey = {
+        .experiment = experiment, .settings = json_object(), .summary = {.arena = arena}};
+    bool ok = survey_layer(&survey, model, name, 1) &&
+              (survey.has_embedding ||
+               diag_error(experiment->diag, arg_span(model, "layers"),
+                          "a model starts with @Embedding(), but this one is empty"));
+    settled->is_causal = !survey.sees_ahead;
+    settled->config = json_to_text(
+        arena,
+        json_pack("{ss so}", "model_type", composed_family.model_type, "layers", survey.settings),
+        JSON_READABLE);
+    settled->summary =
+        arena_printf(arena, "Width %zu: %s", settled->width, text_string(&survey.summary));
+    experiment->settings.exports_config = true;
+    add_composed_heads(settled);
+    struct shape shape = ragged_shape(&per_token, 0);
+    struct site site = {.experiment = experiment, .layer = model, .scope = "", .shape = &shape};
+    return ok && lower_at(site, name, &settled->encoder);
+}

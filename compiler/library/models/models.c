@@ -1,0 +1,231 @@
+/* The gin names for models. Each comes down to a config.json. */
+#include "library/models/models.h"
+
+#include "support/config_limits.h"
+#include "support/files.h"
+#include "support/json_text.h"
+
+static struct span first_bound(const struct object *object, const char *name, const char *other) {
+    return arg_span(object, arg_is_bound(object, name) ? name : other);
+}
+
+static bool check_sizes(struct diag *diag, const struct object *model, bool has_heads) {
+    const char *name = model->configurable->name;
+    size_t width = arg_size(model, "hidden_size"), heads = arg_size(model, "num_heads");
+    if (arg_size(model, "num_layers") > MAX_LAYERS)
+        return diag_error(diag, arg_span(model, "num_layers"),
+                          "%s.num_layers is past the limit of %d layers", name, MAX_LAYERS);
+    return !has_heads || width % heads == 0 ||
+           diag_error(diag, first_bound(model, "num_heads", "hidden_size"),
+                      "%s.num_heads, %zu, does not divide %s.hidden_size, %zu", name, heads, name,
+                      width);
+}
+
+/* The file's sizes stand in for the defaults, and a binding wins over both. */
+static json_t *read_config_file(struct experiment *experiment, struct object *model,
+                                const char *const (*sizes)[2], size_t count) {
+    struct span span = arg_span(model, "config_file");
+    struct error error;
+    json_t *config = read_json_file(experiment->data_dir, arg_string(model, "config_file"), &error);
+    if (!json_is_object(config)) {
+        diag_error(experiment->diag, span, "%s",
+                   config ? "this file is not a JSON object" : error.text);
+        json_decref(config);
+        return NULL;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const json_t *value = json_object_get(config, sizes[i][1]);
+        if (value && !(json_integer_value(value) > 0 && json_integer_value(value) <= 1 << 24))
+            diag_error(experiment->diag, span, "%s: %s must be a positive integer",
+                       arg_string(model, "config_file"), sizes[i][1]);
+        else if (value && !arg_is_bound(model, sizes[i][0]))
+            infer_arg(model, sizes[i][0],
+                      value_int(experiment->arena, json_integer_value(value), span));
+    }
+    return config;
+}
+
+bool prepare_fresh(struct experiment *experiment, struct object *model, const struct family *family,
+                   json_t *config) {
+    struct arena *arena = experiment->arena;
+    const struct size_keys *keys = &family->keys;
+    const char *const sizes[][2] = {
+        {"num_layers", keys->layers},       {"hidden_size", keys->width},
+        {"num_heads", keys->heads},         {"intermediate_size", keys->ffn_width},
+        {"max_positions", keys->positions}, {"vocab_size", "vocab_size"},
+    };
+    bool has_file =
+        find_param(model->configurable, "config_file") && !arg_is_none(model, "config_file");
+    if (has_file && json_object_update_new(
+                        config, read_config_file(experiment, model, sizes, COUNT_OF(sizes))) != 0) {
+        json_decref(config);
+        return false;
+    }
+    /* An FNet needs heads only for its attention layers. */
+    bool has_heads = keys->heads && (family != &varied_fnet_family ||
+                                     json_array_size(json_object_get(config, "attention_layers")));
+    if (arg_is_none(model, "intermediate_size"))
+        infer_arg(model, "intermediate_size",
+                  value_int(arena, 4 * arg_int(model, "hidden_size"), model->span));
+    json_object_set_new(config, "model_type", json_string(family->model_type));
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        if (!arg_is_none(model, sizes[i][0]) && (has_heads || sizes[i][1] != keys->heads))
+            json_object_set_new(config, sizes[i][1], json_integer(arg_int(model, sizes[i][0])));
+    if (!arg_is_none(model, "dropout"))
+        set_config_dropout(config, family, arg_real(model, "dropout"));
+    if (!check_sizes(experiment->diag, model, has_heads)) {
+        json_decref(config);
+        return false;
+    }
+    struct model_spans spans = {.width = arg_span(model, "hidden_size"),
+                                .heads = arg_span(model, "num_heads"),
+                                .ffn = first_bound(model, "intermediate_size", "hidden_size")};
+    const char *origin = has_file ? arg_string(model, "config_file") : model->configurable->name;
+    return read_model_config(experiment->diag, config, origin, model->span, spans, &experiment->model);
+}
+
+static bool prepare_bert(struct experiment *experiment, struct object *model) {
+    /* Left unbound, it must not hide the file's two rates. */
+    if (!arg_is_none(model, "config_file") && !arg_is_bound(model, "dropout"))
+        infer_arg(model, "dropout", value_new(experiment->arena, VALUE_NONE, model->span));
+    return prepare_fresh(experiment, model, &bert_family, json_object());
+}
+
+static bool prepare_gpt2(struct experiment *experiment, struct object *model) {
+    return prepare_fresh(experiment, model, &gpt2_family, json_object());
+}
+
+static json_t *id_or_null(int32_t id) {
+    return id == NO_TOKEN ? json_null() : json_integer(id);
+}
+
+static void fit_fresh_model(struct experiment *experiment, struct object *model) {
+    struct model *settled = &experiment->model;
+    const struct tokenizer *tokens = &experiment->tokens;
+    if (arg_is_none(model, "vocab_size"))
+        infer_arg(model, "vocab_size",
+                  value_int(experiment->arena, (int64_t)tokens->vocabulary_size, model->span));
+    settled->vocabulary = arg_size(model, "vocab_size");
+    json_t *config = json_loads(settled->config, 0, NULL);
+    json_object_update_new(config,
+                           json_pack("{sI so}", "vocab_size", (json_int_t)settled->vocabulary,
+                                     "pad_token_id", id_or_null(tokens->padding_id)));
+    if (settled->family->records_end_token)
+        json_object_update_new(config,
+                               json_pack("{so so}", "bos_token_id", id_or_null(tokens->end_id),
+                                         "eos_token_id", id_or_null(tokens->end_id)));
+    settled->config = json_to_text(experiment->arena, config, JSON_READABLE);
+}
+
+/* The length is part of such a model's function, so config.json records it. */
+static bool pad_rows(struct experiment *experiment, const struct object *root) {
+    struct model *model = &experiment->model;
+    const struct tokenizer *tokens = &experiment->tokens;
+    struct span span = arg_span(root, arg_is_bound(root, "tokenizer") ? "tokenizer" : "model");
+    if (!experiment->pretrained)
+        model->padding_id = (size_t)tokens->padding_id;
+    if (model->padding_id >= tokens->vocabulary_size)
+        return diag_error(experiment->diag, span,
+                          "this model mixes padding in, but the tokenizer lacks its padding token");
+    if (tokens->padding_id != NO_TOKEN && model->padding_id != (size_t)tokens->padding_id)
+        diag_warning(
+            experiment->diag, span, NULL,
+            "rows are padded with the model's pad_token_id, %zu, though the tokenizer's is %d",
+            model->padding_id, tokens->padding_id);
+    experiment->settings.padding_id = model->padding_id;
+
+    json_t *config = json_loads(model->config, 0, NULL);
+    json_object_set_new(config, "padded_length",
+                        json_integer((json_int_t)experiment->settings.max_length));
+    model->config = json_to_text(experiment->arena, config, JSON_READABLE);
+    return true;
+}
+
+bool fit_model_to_tokenizer(struct experiment *experiment, const struct object *root,
+                            struct object *model) {
+    const struct model *settled = &experiment->model;
+    bool is_fresh = !experiment->pretrained;
+    if (is_fresh)
+        fit_fresh_model(experiment, model);
+    experiment->settings.pads_rows = settled->mixes_padding;
+    if (experiment->settings.pads_rows && !pad_rows(experiment, root))
+        return false;
+    size_t positions = settled->max_length;
+    if (positions && experiment->settings.max_length > positions)
+        return diag_error_hint(
+            experiment->diag,
+            arg_is_bound(root, "max_length") || !is_fresh ? arg_span(root, "max_length")
+                                                          : arg_span(model, "max_positions"),
+            is_fresh ? "lower train.max_length, or raise max_positions" : "lower train.max_length",
+            "train.max_length, %zu, is past the model's table of %zu positions",
+            experiment->settings.max_length, positions);
+    return settled->vocabulary >= experiment->tokens.vocabulary_size ||
+           diag_error(experiment->diag, arg_span(model, is_fresh ? "vocab_size" : "path"),
+                      "the model's embedding has %zu rows, fewer than the tokenizer's %zu tokens",
+                      settled->vocabulary, experiment->tokens.vocabulary_size);
+}
+
+const struct configurable bert = {
+    .name = "Bert",
+    .type = TYPE_MODEL,
+    .hooks = &(const struct model_hooks){prepare_bert},
+    .doc = "BERT's encoder, with fresh weights. The defaults are BERT-Base's.",
+    .params =
+        (const struct param[]){
+            SIZE_PARAMS,
+            {"config_file", TYPE_STRING | TYPE_NONE, "None",
+             .doc = "A `bert_config.json`, which gives whatever is not bound."},
+            {0},
+        },
+};
+
+const struct configurable gpt2 = {
+    .name = "Gpt2",
+    .type = TYPE_MODEL,
+    .hooks = &(const struct model_hooks){prepare_gpt2},
+    .doc = "GPT-2's decoder, with fresh weights.",
+    .params = (const struct param[]){SIZE_PARAMS, {0}},
+};
+
+static bool prepare_pretrained(struct experiment *experiment, struct object *model) {
+    struct span span = arg_span(model, "path");
+    const char *path = arg_string(model, "path");
+    struct pretrained *source = experiment->pretrained = pretrained_open(
+        experiment->diag, span, path, arg_string(model, "revision"), experiment->data_dir);
+    json_t *config = source ? pretrained_json(source, "config.json", true) : NULL;
+    if (!config)
+        return false;
+    if (source->settings.commit)
+        infer_arg(model, "revision",
+                  value_string(experiment->arena, source->settings.commit, span));
+    const struct family *family =
+        find_family(json_string_value(json_object_get(config, "model_type")));
+    if (family && !arg_is_none(model, "dropout")) {
+        json_object_update_missing_new(config, json_loads(family->defaults, 0, NULL));
+        set_config_dropout(config, family, arg_real(model, "dropout"));
+    }
+    experiment->freezes_encoder = !arg_int(model, "trainable");
+    struct model_spans spans = {.width = span, .heads = span, .ffn = span};
+    return read_model_config(experiment->diag, config,
+                      arena_printf(experiment->arena, "%s/config.json", path), span, spans,
+                      &experiment->model) &&
+           list_tensors(source);
+}
+
+const struct configurable pretrained_model = {
+    .name = "Pretrained",
+    .type = TYPE_MODEL,
+    .hooks = &(const struct model_hooks){prepare_pretrained},
+    .doc = "A BERT, DistilBERT, RoBERTa, XLM-R, FNet or GPT-2 model from Hugging Face, with its "
+           "tokenizer.",
+    .params =
+        (const struct param[]){
+            {"path", TYPE_STRING, NULL, .doc = "A folder, or a model's id on the hub."},
+            {"revision", TYPE_STRING | TYPE_NONE, "None",
+             .doc = "A branch, tag or commit on the hub. None is `main`. The commit is recorded."},
+            {"trainable", TYPE_BOOL, "True", .doc = "False trains only the task's head."},
+            {"dropout", TYPE_FLOAT | TYPE_NONE, "None", "[0, 0.999]",
+             .doc = "Replaces all of the model's own rates."},
+            {0},
+        },
+};

@@ -1,0 +1,180 @@
+/* The tasks with one answer for each text or pair of texts. */
+#include "library/tasks/labels.h"
+#include "library/tasks/losses.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct survey {
+    struct label_set found;
+    size_t rows, first_count; /* of numbers in the first row's target */
+    bool has_pairs, has_lists, splits_labels, wants_labels;
+};
+
+static bool survey_row(void *context, const struct row *row, struct error *error) {
+    (void)error;
+    struct survey *survey = context;
+    struct item item = first_item(row->label);
+    survey->has_pairs = row->text[1] || (row->numbers && row->second_type_from < row->id_count);
+    survey->has_lists |= item.is_listed;
+    if (!survey->wants_labels) {
+        while (survey->rows == 0 && next_item(&item, " "))
+            survey->first_count++;
+    } else if (item.is_listed || survey->splits_labels) {
+        label_set_add_all(&survey->found, row->label, LABEL_SEPARATORS);
+    } else if (*row->label) {
+        label_set_add(&survey->found, row->label);
+    }
+    survey->rows++;
+    return true;
+}
+
+static bool run_survey(struct experiment *experiment, struct object *task, bool needs_data,
+                       struct survey *survey) {
+    const struct data_source *source = main_source(experiment);
+    survey->found.seen.arena = experiment->arena;
+    if (source && needs_data && !scan_rows(experiment, source, survey_row, survey))
+        return false;
+    size_t count = survey->found.labels.count;
+    if (source && count > 20 && count > survey->rows / 10 * 9)
+        diag_warning(experiment->diag, source->span, "is Dataset.label the right column?",
+                     "%s has %zu different labels in %zu rows", source->settings.path, count,
+                     survey->rows);
+    if (arg_is_none(task, "text_pairs"))
+        infer_arg(task, "text_pairs", value_bool(experiment->arena, survey->has_pairs, task->span));
+    experiment->task.text_count = arg_int(task, "text_pairs") ? 2 : 1;
+    return true;
+}
+
+static bool check_classes(void *context, const struct row *row, struct error *error) {
+    id_list classes = {0};
+    bool ok = check_text_count(context, row, error) && read_classes(context, row, &classes, error);
+    free(classes.items);
+    return ok;
+}
+
+static bool settle_class_weights(struct experiment *experiment, const struct object *task) {
+    const struct value *given = arg(task, "class_weights");
+    struct ginc_task *settled = &experiment->task;
+    struct span span = arg_span(task, "class_weights");
+    if (given->kind == VALUE_NONE)
+        return true;
+    if (settled->is_multi_label || !value_is_container(given) ||
+        (value_is_sequence(given) && given->count != settled->label_count))
+        return diag_error(
+            experiment->diag, span,
+            "class_weights needs one label for each row, and a dict by label or a list of %zu",
+            settled->label_count);
+    double *weights = NEW_ARRAY(experiment->arena, double, settled->label_count);
+    for (size_t i = 0; i < settled->label_count; i++)
+        weights[i] = given->kind == VALUE_DICT ? 1 : value_as_double(given->items[i]);
+    for (size_t i = 0; given->kind == VALUE_DICT && i < given->count; i += 2) {
+        int32_t label = find_label(settled, given->items[i]->text);
+        if (label < 0)
+            return diag_error(experiment->diag, given->items[i]->span, "there is no label '%s'",
+                              given->items[i]->text);
+        weights[label] = value_as_double(given->items[i + 1]);
+    }
+    settled->class_weights = weights;
+    return true;
+}
+
+static bool prepare_classification(struct experiment *experiment, struct evaluator *evaluator,
+                                   struct object *task) {
+    struct survey survey = {.wants_labels = true, .splits_labels = arg_int(task, "multi_label")};
+    bool needs_data = arg_is_none(task, "labels") || arg_is_none(task, "text_pairs");
+    experiment->task.kind = &ginc_text_classification;
+    if (!run_survey(experiment, task, needs_data, &survey))
+        return false;
+    if (arg_is_none(task, "multi_label"))
+        infer_arg(task, "multi_label", value_bool(experiment->arena, survey.has_lists, task->span));
+    bool is_multi = experiment->task.is_multi_label = arg_int(task, "multi_label");
+    if (!settle_labels(experiment, task, survey.found) || !settle_class_weights(experiment, task) ||
+        !settle_loss(experiment, evaluator, task, is_multi ? FITS_MANY_LABELS : FITS_ONE_LABEL,
+                     is_multi ? "rows with several labels" : "rows with one label"))
+        return false;
+    experiment->head.label_smoothing = arg_real(task, "label_smoothing");
+    if (experiment->head.label_smoothing > 0 &&
+        !(HOOKS(loss, arg_object(task, "loss"))->traits & TAKES_SMOOTHING))
+        return diag_error(experiment->diag, arg_span(task, "label_smoothing"),
+                          "a hinge loss takes no smoothing");
+    return check_sources(experiment, !needs_data, check_classes);
+}
+
+#define TEXT_PAIRS                                                                                 \
+    {                                                                                              \
+        "text_pairs", TYPE_BOOL | TYPE_NONE, "None",                                               \
+            .doc = "Whether an example is two texts. None goes by the data's columns."             \
+    }
+
+const struct configurable text_classification = {
+    .name = "TextClassification",
+    .type = TYPE_TASK,
+    .hooks = &(const struct task_hooks){prepare_classification, &sequence_head},
+    .doc = "One class, or several, for each text or pair of texts.",
+    .params =
+        (const struct param[]){
+            {"labels", TYPE_STRING | TYPE_INT | TYPE_LIST | TYPE_NONE, "None",
+             .doc = "The classes, in order. None reads them from the training file and sorts them. "
+                    "If they are words, the data may give their indexes instead."},
+            {"loss", TYPE_LOSS | TYPE_NONE, "None", .doc = "None is cross-entropy."},
+            {"multi_label", TYPE_BOOL | TYPE_NONE, "None",
+             .doc = "Whether a row may have any number of labels. None is true where they are JSON "
+                    "lists. In a table, commas, semicolons or bars part them."},
+            {"class_weights", TYPE_FLOAT | TYPE_OR_LIST | TYPE_OR_DICT | TYPE_NONE, "None",
+             "[0, 1e30]",
+             .doc = "By label, or in the labels' order. The loss is the rows' weighted mean."},
+            {"label_smoothing", TYPE_FLOAT, "0.0", "[0, 1]",
+             .doc = "The share of each target that is spread evenly."},
+            TEXT_PAIRS,
+            {0},
+        },
+};
+
+static bool check_numbers(void *context, const struct row *row, struct error *error) {
+    const struct ginc_task *task = context;
+    float *numbers = allocate(task->label_count, sizeof(float));
+    bool ok =
+        check_text_count(task, row, error) && read_numbers(row, task->label_count, numbers, error);
+    free(numbers);
+    return ok;
+}
+
+static bool prepare_regression(struct experiment *experiment, struct evaluator *evaluator,
+                               struct object *task) {
+    struct survey survey = {0};
+    bool needs_data = arg_is_none(task, "num_outputs") || arg_is_none(task, "text_pairs");
+    experiment->task.kind = &ginc_regression;
+    if (!run_survey(experiment, task, needs_data, &survey))
+        return false;
+    if (arg_is_none(task, "num_outputs"))
+        infer_arg(
+            task, "num_outputs",
+            value_int(experiment->arena,
+                      survey.has_lists && survey.first_count ? (int64_t)survey.first_count : 1,
+                      task->span));
+    size_t count = experiment->task.label_count = arg_size(task, "num_outputs");
+    if (experiment->pretrained) /* several outputs could be a classifier's */
+        experiment->pretrained->drops_head =
+            head_labels(experiment).labels.count != count ||
+            (count > 1 && !strstr(experiment->model.config, "\"regression\""));
+    return settle_loss(experiment, evaluator, task, FITS_NUMBERS,
+                       count > 1 ? "regression" : "regression of one number") &&
+           check_sources(experiment, !needs_data, check_numbers);
+}
+
+const struct configurable regression = {
+    .name = "Regression",
+    .type = TYPE_TASK,
+    .hooks = &(const struct task_hooks){prepare_regression, &sequence_head},
+    .doc = "A number, or several, for each text or pair of texts.",
+    .params =
+        (const struct param[]){
+            {"loss", TYPE_LOSS | TYPE_NONE, "None", .doc = "None is the squared error."},
+            {"num_outputs", TYPE_INT | TYPE_NONE, "None", "[1, 1e6]",
+             .doc = "None is 1, or the length of the targets if they are JSON lists. In a table, "
+                    "spaces part them."},
+            TEXT_PAIRS,
+            {0},
+        },
+};

@@ -1,0 +1,177 @@
+/* A task's labels: those listed, those of a pretrained head, or those in the data. */
+#include "library/tasks/labels.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <utf8proc.h>
+
+bool label_set_add(struct label_set *set, const char *label) {
+    void **slot = map_slot(&set->seen, label);
+    bool is_new = !*slot;
+    if (is_new)
+        PUSH(set->seen.arena, set->labels,
+             *slot = arena_copy(set->seen.arena, label, strlen(label)));
+    return is_new;
+}
+
+void label_set_add_all(struct label_set *set, const char *list, const char *separators) {
+    for (struct item item = first_item(list); next_item(&item, separators);)
+        if (item.length && !map_get_bytes(&set->seen, item.text, item.length))
+            label_set_add(set, arena_copy(set->seen.arena, item.text, item.length));
+}
+
+static bool is_integer(const char *text) {
+    text += *text == '-';
+    size_t digits = strspn(text, "0123456789");
+    return digits && digits < 19 && !text[digits];
+}
+
+static int compare_as_text(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static int compare_as_numbers(const void *a, const void *b) {
+    long long x = strtoll(*(const char *const *)a, NULL, 10);
+    long long y = strtoll(*(const char *const *)b, NULL, 10);
+    return x != y ? (x > y) - (x < y) : compare_as_text(a, b);
+}
+
+static void sort_labels(struct label_set *set) {
+    bool are_numbers = true;
+    for (size_t i = 0; i < set->labels.count; i++)
+        are_numbers &= is_integer(set->labels.items[i]);
+    if (set->labels.count)
+        qsort(set->labels.items, set->labels.count, sizeof(char *),
+              are_numbers ? compare_as_numbers : compare_as_text);
+}
+
+struct label_set head_labels(const struct experiment *experiment) {
+    struct arena *arena = experiment->arena;
+    const char *class_suffix = experiment->head.kind->class_suffix;
+    struct label_set set = {.seen = {.arena = arena}};
+    json_t *config = json_loads(experiment->model.config, 0, NULL);
+    const char *class =
+        json_string_value(json_array_get(json_object_get(config, "architectures"), 0));
+    const json_t *names = json_object_get(config, "id2label"),
+                 *listed = json_object_get(config, "num_labels");
+    size_t count = names    ? json_object_size(names)
+                   : listed ? (size_t)json_integer_value(listed) % (1 << 20)
+                            : 2;
+    for (size_t i = 0;
+         experiment->pretrained && class && ends_with(class, class_suffix) && i < count; i++) {
+        const char *name = json_string_value(json_object_get(names, arena_printf(arena, "%zu", i)));
+        if (!name || !label_set_add(&set, name))
+            label_set_add(&set, arena_printf(arena, "LABEL_%zu", i));
+    }
+    json_decref(config);
+    return set;
+}
+
+static bool are_placeholders(const struct label_set *set) {
+    for (size_t i = 0; i < set->labels.count; i++)
+        if (!starts_with(set->labels.items[i], "LABEL_"))
+            return false;
+    return true;
+}
+
+/* Whether the runtime would read each of `wanted` as one of `known`. */
+static bool covers(const struct label_set *known, const struct label_set *wanted,
+                   bool by_name_only) {
+    struct ginc_task task = {.labels = known->labels.items, .label_count = known->labels.count};
+    for (size_t i = 0; i < wanted->labels.count; i++)
+        if (by_name_only ? !map_get(&known->seen, wanted->labels.items[i])
+                         : find_label(&task, wanted->labels.items[i]) < 0)
+            return false;
+    return true;
+}
+
+static bool read_listed(struct experiment *experiment, const struct object *task,
+                        struct label_set *set) {
+    value_list items = arg_items(experiment->arena, task, "labels");
+    for (size_t i = 0; i < items.count; i++) {
+        const struct value *item = items.items[i];
+        const char *label = item->kind == VALUE_STRING
+                                ? item->text
+                                : arena_printf(experiment->arena, "%" PRId64, item->integer);
+        if (!label_set_add(set, label))
+            return diag_error(experiment->diag, item->span, "the label '%s' is listed twice",
+                              label);
+    }
+    return items.count >= 2 || diag_error(experiment->diag, arg_span(task, "labels"),
+                                          "classification needs two labels or more");
+}
+
+/* Letter case, Unicode's forms, a full stop at the end, and 1.0 for 1 are more often slips than
+ * classes. */
+static bool check_distinct(struct experiment *experiment, const struct object *task,
+                           const struct label_set *found) {
+    struct map by_form = {.arena = experiment->arena};
+    for (size_t i = 0; i < found->labels.count; i++) {
+        const char *label = found->labels.items[i];
+        char *form = (char *)utf8proc_NFKC_Casefold((const utf8proc_uint8_t *)label);
+        size_t length = strlen(form), digits = strspn(form, "-0123456789");
+        if (digits && form[digits] == '.' && digits + 1 + strspn(form + digits + 1, "0") == length)
+            length = digits;
+        void **first =
+            map_slot_bytes(&by_form, form, length - (length > 1 && form[length - 1] == '.'));
+        free(form);
+        if (*first)
+            return diag_error_hint(
+                experiment->diag, main_source(experiment)->span,
+                arena_printf(experiment->arena,
+                             "spell them alike, or list the classes in %s.labels",
+                             task->configurable->name),
+                "the labels '%s' and '%s' look like one class", (const char *)*first, label);
+        *first = (void *)label;
+    }
+    return true;
+}
+
+static bool check_found(struct experiment *experiment, const struct object *task,
+                        const struct label_set *found) {
+    const struct data_source *source = main_source(experiment);
+    if (!source)
+        return diag_error_hint(experiment->diag, task->span,
+                               arena_printf(experiment->arena,
+                                            "set train.train_data, or list them in %s.labels",
+                                            task->configurable->name),
+                               "there is no data to find the labels in");
+    return found->labels.count >= 2 ||
+           diag_error(experiment->diag, source->span,
+                      "%s: every row has the label '%s'; classification needs two or more",
+                      source->settings.path, found->labels.count ? found->labels.items[0] : "");
+}
+
+bool settle_labels(struct experiment *experiment, struct object *task, struct label_set found) {
+    struct arena *arena = experiment->arena;
+    struct label_set head = head_labels(experiment), own = {.seen = {.arena = arena}};
+    bool is_listed = !arg_is_none(task, "labels");
+    if (is_listed && !read_listed(experiment, task, &own))
+        return false;
+    if (!is_listed) {
+        sort_labels(&found);
+        own = found;
+    }
+    bool is_same_count = own.labels.count == head.labels.count;
+    bool takes_head_labels =
+        head.labels.count >= 2 && covers(&head, &own, is_listed) && (is_same_count || !is_listed);
+    if (takes_head_labels)
+        own = head;
+    else if (!is_listed &&
+             !(check_found(experiment, task, &own) && check_distinct(experiment, task, &own)))
+        return false;
+    if (experiment->pretrained)
+        experiment->pretrained->drops_head =
+            !takes_head_labels && !(is_same_count && are_placeholders(&head));
+
+    experiment->task.labels = own.labels.items;
+    experiment->task.label_count = own.labels.count;
+    value_list items = {0};
+    for (size_t i = 0; i < own.labels.count; i++)
+        PUSH(arena, items, value_string(arena, own.labels.items[i], task->span));
+    if (!is_listed || takes_head_labels)
+        infer_arg(task, "labels",
+                  value_container(arena, VALUE_LIST, items.items, items.count, task->span));
+    return true;
+}

@@ -1,0 +1,86 @@
+/* The tasks whose answers are at tokens. */
+#include "library/tasks/labels.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool collect_tags(void *context, const struct row *row, struct error *error) {
+    (void)error;
+    label_set_add_all(context, row->label, " \t");
+    return true;
+}
+
+static bool check_tags(void *context, const struct row *row, struct error *error) {
+    id_list tags = {0};
+    bool ok = read_labels(context, row, " \t", &tags, error);
+    free(tags.items);
+    return ok;
+}
+
+static bool prepare_tagging(struct experiment *experiment, struct evaluator *evaluator,
+                            struct object *task) {
+    (void)evaluator;
+    const struct data_source *source = main_source(experiment);
+    struct label_set found = {.seen = {.arena = experiment->arena}};
+    bool needs_data = arg_is_none(task, "labels");
+    experiment->task = (struct ginc_task){&ginc_token_classification, .text_count = 1};
+    experiment->head.scored_share = 1;
+    return (!source || !needs_data || scan_rows(experiment, source, collect_tags, &found)) &&
+           settle_labels(experiment, task, found) &&
+           check_sources(experiment, !needs_data, check_tags);
+}
+
+const struct configurable token_classification = {
+    .name = "TokenClassification",
+    .other_name = "ner",
+    .type = TYPE_TASK,
+    .hooks = &(const struct task_hooks){prepare_tagging, &tagging_head},
+    .doc = "A tag for each word. A sentence that is too long is run in several parts.",
+    .params =
+        (const struct param[]){
+            {"labels", TYPE_STRING | TYPE_INT | TYPE_LIST | TYPE_NONE, "None",
+             .doc = "The tags, as for `TextClassification`."},
+            {0},
+        },
+};
+
+static bool find_unanswerable(void *context, const struct row *row, struct error *error) {
+    (void)error;
+    *(bool *)context |= !row->numbers && !*row->label;
+    return true;
+}
+
+static bool prepare_questions(struct experiment *experiment, struct evaluator *evaluator,
+                              struct object *task) {
+    (void)evaluator;
+    const struct data_source *source = main_source(experiment);
+    bool needs_data = arg_is_none(task, "allow_no_answer"), has_unanswerable = false;
+    experiment->task =
+        (struct ginc_task){&ginc_question_answering, .text_count = 2, .label_count = 2,
+                           .doc_stride = arg_size(task, "doc_stride")};
+    if (source && needs_data &&
+        !scan_rows(experiment, source, find_unanswerable, &has_unanswerable))
+        return false;
+    if (needs_data)
+        infer_arg(task, "allow_no_answer",
+                  value_bool(experiment->arena, has_unanswerable, task->span));
+    experiment->task.may_abstain = arg_int(task, "allow_no_answer");
+    return check_sources(experiment, !needs_data, NULL);
+}
+
+const struct configurable question_answering = {
+    .name = "QuestionAnswering",
+    .type = TYPE_TASK,
+    .hooks = &(const struct task_hooks){prepare_questions, &span_head},
+    .doc =
+        "Finds the answer as a span of a context, as in SQuAD. `train.max_length` is usually 384.",
+    .params =
+        (const struct param[]){
+            {"doc_stride", TYPE_INT, "128", "[1, 1e6]",
+             .doc =
+                 "Tokens from one window over a long context to the next, at most a whole window."},
+            {"allow_no_answer", TYPE_BOOL | TYPE_NONE, "None",
+             .doc = "Whether the answer may be empty, as in SQuAD 2.0. None goes by the data."},
+            {0},
+        },
+};

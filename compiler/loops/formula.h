@@ -1,0 +1,10 @@
+/* formula.h: what a group works out, as a reader would write it. */
+#pragma once
+
+#include "loops/fuse.h"
+
+/* A line for each result, such as "query[tokens, 128] = norm @ query.weight^T + query.bias". */
+const char *group_formula(struct arena *arena, const struct schedule *schedule,
+                          const struct group *group);
+/* The last `parts` of a dotted name, not counting the ".grad" or ".again" that passes add. */
+const char *name_tail(const char *name, size_t parts);

@@ -1,0 +1,145 @@
+/* From a config.json to a model. Whatever would change the arithmetic in a way that ginc does not
+ * follow is refused. */
+#include "models/reader.h"
+
+#include "support/config_limits.h"
+#include "support/json_text.h"
+#include "support/text.h"
+
+static const struct family *const families[] = {
+    &bert_family, &roberta_family, &xlm_roberta_family, &distilbert_family,
+    &gpt2_family, &fnet_family,    &varied_fnet_family};
+
+const struct family *find_family(const char *model_type) {
+    for (size_t i = 0; model_type && i < COUNT_OF(families); i++)
+        if (equal(families[i]->model_type, model_type))
+            return families[i];
+    return NULL;
+}
+
+static double read_in_range(const struct config_reader *reader, const char *key, double fallback,
+                            double low, double high, bool is_whole) {
+    const json_t *value = key ? json_object_get(reader->config, key) : NULL;
+    if (!value || json_is_null(value))
+        return fallback;
+    double number = json_number_value(value);
+    if ((is_whole ? json_is_integer(value) : json_is_number(value)) && number >= low &&
+        number <= high)
+        return number;
+    diag_error(reader->diag, reader->span, "%s: %s must be %s from %.0f to the limit of %g",
+               reader->origin, key, is_whole ? "an integer" : "a number", low, high);
+    return high;
+}
+
+double read_number(const struct config_reader *reader, const char *key, double fallback, double low,
+                   double high) {
+    return read_in_range(reader, key, fallback, low, high, false);
+}
+
+size_t read_integer(const struct config_reader *reader, const char *key, size_t fallback,
+                    size_t low, size_t high) {
+    return (size_t)read_in_range(reader, key, (double)fallback, (double)low, (double)high, true);
+}
+
+double read_rate(const struct config_reader *reader, const char *key, double fallback) {
+    return read_number(reader, key, fallback, 0, 0.999);
+}
+
+activation_function *read_activation(const struct config_reader *reader, const char *key) {
+    static const struct {
+        const char *name;
+        activation_function *function;
+    } known[] = {{"gelu", gelu},
+                 {"gelu_new", gelu_tanh},
+                 {"gelu_pytorch_tanh", gelu_tanh},
+                 {"gelu_fast", gelu_tanh},
+                 {"relu", relu}};
+    const char *name = json_string_value(json_object_get(reader->config, key));
+    for (size_t i = 0; name && i < COUNT_OF(known); i++)
+        if (equal(name, known[i].name))
+            return known[i].function;
+    diag_error(reader->diag, reader->span, "%s: ginc lacks the activation '%s'", reader->origin,
+               name ? name : "");
+    return gelu;
+}
+
+struct sizes read_sizes(const struct config_reader *reader, double dropout, struct model *model) {
+    const struct size_keys *keys = &model->family->keys;
+    struct sizes sizes = {.layers = read_integer(reader, keys->layers, 1, 1, MAX_LAYERS)};
+    model->width = read_integer(reader, keys->width, 1, 1, 1000000);
+    model->attention_heads = read_integer(reader, keys->heads, 1, 1, 1000000);
+    sizes.ffn_width = read_integer(reader, keys->ffn_width, 4 * model->width, 1, 4000000);
+    sizes.positions = model->max_length = read_integer(reader, keys->positions, 1, 1, 1000000);
+    model->vocabulary = read_integer(reader, "vocab_size", 1, 1, 1 << 24);
+    model->init_stddev = read_number(reader, "initializer_range", 0.02, 0, 100);
+    model->ties_embeddings = !json_is_false(json_object_get(reader->config, "tie_word_embeddings"));
+    model->heads.token_dropout = read_rate(reader, "classifier_dropout", dropout);
+    model->heads.span_dropout = read_rate(reader, "qa_dropout", 0);
+    if (model->width % model->attention_heads)
+        diag_error(reader->diag, reader->span, "%s: %zu heads do not divide a width of %zu",
+                   reader->origin, model->attention_heads, model->width);
+    const char *heads = keys->heads ? arena_printf(reader->arena, "%zu attention heads and ",
+                                                   model->attention_heads)
+                                    : "";
+    model->summary = arena_printf(
+        reader->arena, "%s, %zu layers of width %zu, with %sa feed-forward width of %zu",
+        model->family->class_prefix, sizes.layers, model->width, heads, sizes.ffn_width);
+    return sizes;
+}
+
+static void refuse_variants(const struct config_reader *reader, const struct family *family) {
+    json_t *usual =
+        json_pack("{ss sb sb sb s{} sn}", "position_embedding_type", "absolute",
+                  "add_cross_attention", 0, "scale_attn_weights", 1,
+                  "scale_attn_by_inverse_layer_idx", 0, "pruned_heads", "quantization_config");
+    json_object_update_new(usual, json_loads(family->required, 0, NULL));
+    json_object_set(usual, "embedding_size", json_object_get(reader->config, "hidden_size"));
+    const char *key;
+    const json_t *wanted;
+    json_object_foreach(usual, key, wanted) {
+        const json_t *found = json_object_get(reader->config, key);
+        if (found && !json_is_null(found) && !json_equal(found, wanted))
+            diag_error(reader->diag, reader->span, "%s: ginc lacks this model's %s", reader->origin,
+                       key);
+    }
+    json_decref(usual);
+}
+
+void set_config_dropout(json_t *config, const struct family *family, double rate) {
+    for (size_t i = 0; i < COUNT_OF(family->dropout_keys) && family->dropout_keys[i]; i++)
+        json_object_set_new(config, family->dropout_keys[i], json_real(rate));
+    if (json_object_get(config, "qa_dropout"))
+        json_object_set_new(config, "qa_dropout", json_real(rate));
+}
+
+static void refuse_type(const struct config_reader *reader, const char *type) {
+    struct text hint = {.arena = reader->arena};
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        text_printf(&hint, "%s%s",
+                    i ? ", " : "choose a model of one of these types: ", families[i]->model_type);
+    bool is_composed = type && equal(type, composed_family.model_type);
+    diag_error_hint(
+        reader->diag, reader->span,
+        is_composed ? "include its config.gin, and set train.init_checkpoint to its folder"
+                    : hint.data,
+        "%s: ginc lacks the architecture '%s'", reader->origin, type ? type : "(no model_type)");
+}
+
+bool read_model_config(struct diag *diag, json_t *config, const char *origin, struct span span,
+                struct model_spans spans, struct model *model) {
+    int errors = diag->errors;
+    struct config_reader reader = {
+        .diag = diag, .arena = diag->arena, .config = config, .origin = origin, .span = span};
+    const char *type = json_string_value(json_object_get(config, "model_type"));
+    *model = (struct model){.family = find_family(type), .spans = spans};
+    if (!model->family) {
+        refuse_type(&reader, type);
+        json_decref(config);
+        return false;
+    }
+    json_object_update_missing_new(config, json_loads(model->family->defaults, 0, NULL));
+    refuse_variants(&reader, model->family);
+    model->family->read(&reader, model);
+    model->config = json_to_text(diag->arena, config, JSON_READABLE);
+    return diag->errors == errors;
+}

@@ -1,0 +1,28 @@
+/* reader.h: for the families. A bad value is reported, and reads as one that does no harm. An
+ * absent key, a null value and a null `key` all give the fallback. */
+#pragma once
+
+#include "models/model.h"
+#include "nn/block.h"
+
+struct config_reader {
+    struct diag *diag;
+    struct arena *arena;
+    json_t *config;
+    const char *origin;
+    struct span span;
+};
+
+struct sizes {
+    size_t layers, ffn_width, positions;
+};
+
+double read_number(const struct config_reader *reader, const char *key, double fallback, double low,
+                   double high);
+size_t read_integer(const struct config_reader *reader, const char *key, size_t fallback,
+                    size_t low, size_t high);
+double read_rate(const struct config_reader *reader, const char *key, double fallback);
+activation_function *read_activation(const struct config_reader *reader, const char *key);
+/* Reads the family's size keys, and the keys that every family spells alike. `dropout` is the
+ * fallback for the heads' rates. */
+struct sizes read_sizes(const struct config_reader *reader, double dropout, struct model *model);

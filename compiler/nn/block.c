@@ -1,0 +1,29 @@
+#include "nn/block.h"
+
+static struct layer sublayer(struct arena *arena, const struct block_spec *block,
+                             const struct sublayer_spec *spec, size_t index) {
+    struct layer norm = {build_norm, spec->norm, .norm = block->norm};
+    struct layer drop = {build_dropout, .rate = spec->dropout};
+    struct layer whole = {.scope = arena_printf(arena, "layer_%zu.%s", index, spec->scope),
+                          .span = spec->span};
+    whole.build = block->norms_first ? build_residual : build_serial;
+    whole.layers =
+        block->norms_first
+            ? LAYERS(arena, norm, spec->body, drop)
+            : LAYERS(arena, {build_residual, .layers = LAYERS(arena, spec->body, drop)}, norm);
+    return whole;
+}
+
+struct layer transformer_block(struct arena *arena, const struct block_spec *spec, size_t index) {
+    return (struct layer){build_serial, arena_printf(arena, "%zu", index),
+                          .layers = LAYERS(arena, sublayer(arena, spec, &spec->mixing, index),
+                                           sublayer(arena, spec, &spec->ffn, index))};
+}
+
+struct layer transformer_stack(struct arena *arena, const char *name, const struct block_spec *spec,
+                               size_t count) {
+    struct layer *blocks = NEW_ARRAY(arena, struct layer, count);
+    for (size_t i = 0; i < count; i++)
+        blocks[i] = transformer_block(arena, spec, i);
+    return (struct layer){build_serial, name, .layers = {blocks, count}};
+}

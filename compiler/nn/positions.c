@@ -1,0 +1,56 @@
+/* Where each token stands: tables to add, and angles to rotate by. */
+#include "nn/layer.h"
+#include "support/portable_log.h"
+
+#include <math.h>
+
+/* Column c is a cosine, or a sine where is_sine[c] is 1, of position / base^(evens[c] / width). */
+static struct node *waves(struct graph *g, size_t length, double base, struct node *evens,
+                          struct node *is_sine) {
+    double fall = portable_log(1 / base) / (double)evens->shape.cols;
+    struct node *rates = scale(g, exponential(g, scale(g, evens, fall)), 1 / (2 * M_PI));
+    struct node *phases = scale(g, is_sine, -0.25);
+    return wave(g, rates, count_up(g, length, 1), phases);
+}
+
+/* Sines and cosines by turns. */
+static struct node *sinusoids(struct graph *g, size_t length, size_t width, double base) {
+    struct node *columns = count_up(g, 1, width), *half = constant(g, 0.5);
+    struct node *signs = wave(g, half, columns, constant(g, 0));
+    struct node *is_even = multiply_add(g, signs, half, half), *sum = add(g, columns, is_even);
+    return waves(g, length, base, subtract(g, sum, constant(g, 1)), is_even);
+}
+
+struct node *rotary_angles(struct context context, size_t head_size, double base) {
+    struct graph *g = context.g;
+    const char *name = arena_printf(g->arena, "angles %a of %zu", base, head_size);
+    struct node *known = map_get(&g->tables, name);
+    if (known)
+        return known;
+    struct node *doubled = scale(g, count_up(g, 1, head_size), 2), *zero = constant(g, 0);
+    struct node *size = constant(g, (double)head_size);
+    struct node *is_sine = where_less(g, doubled, size, zero, constant(g, 1));
+    struct node *evens = subtract(g, doubled, multiply(g, is_sine, size));
+    return *map_slot(&g->tables, name) =
+               named(g, "angles", waves(g, context.max_length, base, evens, is_sine));
+}
+
+static struct node *add_positions(struct graph *g, struct node *x, struct node *table,
+                                  size_t first) {
+    struct node *rows = gather_from(g, table, input(g, &stream_of(x)->positions), first);
+    return named(g, "sum", add(g, x, named(g, "positions", rows)));
+}
+
+struct node *build_learned_positions(struct context context, const struct layer *layer,
+                                     struct node *x) {
+    struct node *table = matrix_weight(context, layer->positions.rows, x->shape.cols);
+    return add_positions(context.g, x, table, layer->positions.first);
+}
+
+struct node *build_sinusoids(struct context context, const struct layer *layer, struct node *x) {
+    struct graph *g = context.g;
+    return add_positions(
+        g, x,
+        named(g, "waves", sinusoids(g, context.max_length, x->shape.cols, layer->positions.base)),
+        0);
+}

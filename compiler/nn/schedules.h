@@ -1,0 +1,21 @@
+/* schedules.h: learning rates, as graph code. They follow Hugging Face: a warm-up's first update
+ * has rate 0. */
+#pragma once
+
+#include "graph/graph.h"
+
+struct schedule_spec;
+
+typedef struct node *rate_builder(struct graph *g, const struct schedule_spec *schedule);
+
+/* Each schedule reads the few settings that concern it. The warm-up's length is the runtime's. */
+struct schedule_spec {
+    rate_builder *build;
+    const char *name;
+    struct span span;
+    double peak, end_lr, power;
+    double decay_steps; /* 0 for the whole run */
+    double timescale;   /* 0 for the warm-up's length */
+};
+
+rate_builder polynomial_rate, cosine_rate, inverse_sqrt_rate, flat_rate;
