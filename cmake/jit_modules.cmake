@@ -29,4 +29,7 @@ if(GINC_HAS_OPENBLAS)
 endif()
 if(GINC_HAS_MPI)
     add_jit_module(mpi "$<FILTER:${runtime_objects},INCLUDE,${mpi_pattern}>")
+    # The main module hides its helpers, so this one has copies of the stateless few that it calls.
+    target_link_libraries(ginc_jit_mpi PRIVATE ginc_runtime)
+    target_link_options(ginc_jit_mpi PRIVATE LINKER:--exclude-libs,ALL,--gc-sections)
 endif()

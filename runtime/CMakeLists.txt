@@ -3,6 +3,10 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/ginc")
 configure_file(include/ginc/program.h "${PROJECT_BINARY_DIR}/include/ginc/program.h" COPYONLY)
 configure_file(include/ginc/gpu.h "${PROJECT_BINARY_DIR}/include/ginc/gpu.h" COPYONLY)
 
+# ginc/program.h exports what it declares.
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+
 # Everything but the kernels is built for any CPU, so a program can say that it is on the wrong one.
 file(GLOB sources CONFIGURE_DEPENDS support/*.c core/*.c formats/*.c tokenizers/*.c storage/*.c
     batch/*.c tasks/*.c devices/*.c devices/cpu/*.c strategies/*.c infer/*.c train/*.c cli/*.c)

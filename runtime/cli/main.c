@@ -1,6 +1,8 @@
 /* The command line of every emitted program. */
+#include "cli/commands.h"
 #include "support/machine.h"
 #include "support/signals.h"
+#include "train/commands.h"
 #include "train/ranks.h"
 
 #include <getopt.h>
@@ -10,16 +12,11 @@
 
 enum { EXIT_USAGE = 2, MAX_THREADS = 4096 };
 
-static bool config_command(struct session *session) {
-    fputs(session->program->config, stdout);
-    return true;
-}
-
 static const struct command {
     const char *name, *operand, *doc;
     bool (*run)(struct session *session);
 } commands[] = {
-    {"train", "", "Train or resume, evaluate and export. This is the default.", train},
+    {"train", "", "Train or resume, evaluate and export. This is the default.", train_command},
     {"eval", "[FILE]", "Print the metrics of the trained model.", eval_command},
     {"predict", "[FILE]", "Print a prediction for each row, or line of standard input.",
      predict_command},
@@ -184,7 +181,8 @@ static const struct command *parse_command_line(struct session *session, int arg
         fail(&session->error, "unexpected argument '%s'", argv[optind]);
     else if (command->run == export_command && !(options->file && *options->file))
         fail(&session->error, "export needs a folder");
-    else if ((options->overwrite || options->stop_after != SIZE_MAX) && command->run != train)
+    else if ((options->overwrite || options->stop_after != SIZE_MAX) &&
+             command->run != train_command)
         fail(&session->error, "--overwrite and --stop_after go only with training");
     else if (options->watches && command->run != eval_command)
         fail(&session->error, "--watch goes only with eval");
@@ -213,10 +211,10 @@ static int run_program(const struct ginc_program *program, int argc, char **argv
         say("%s: error: %s (see --help)", argv[0], session.error.text);
         return EXIT_USAGE;
     }
-    bool is_shared = command->run == train || command->run == verify_command ||
+    bool is_shared = command->run == train_command || command->run == verify_command ||
                      (command->run == eval_command && !session.options.watches);
     bool ok = join_ranks(&session, is_shared) && command->run(&session) &&
-              (command->run == train || report_profile(&session, NULL)) &&
+              (command->run == train_command || report_profile(&session, NULL)) &&
               (fflush(stdout) == 0 || fail_errno(&session.error, "write", "standard output"));
     if (!ok && !is_follower(&session))
         say("%s: error: %s", argv[0], session.error.text);

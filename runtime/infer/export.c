@@ -1,5 +1,7 @@
-/* The model as transformers loads it: model.safetensors, config.json and the tokenizer's files. */
-#include "infer/session.h"
+#include "infer/export.h"
+
+#include "infer/load.h"
+#include "infer/tensor_files.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -101,9 +103,4 @@ bool export_model(struct session *session, const char *folder, bool is_encoder_a
                              is_encoder_alone ? program->encoder_config : program->model_config) &&
            (!exports_config || write_text_file(folder, "config.gin", program->config, error)) &&
            write_exported_weights(session, folder, is_encoder_alone);
-}
-
-bool export_command(struct session *session) {
-    return session_open(session, false) && load_trained(session) &&
-           export_model(session, session->options.file, false);
 }

@@ -1,10 +1,9 @@
-/* Continues a prompt, a token at a time. Each token runs the model over the whole context again. */
-#include "infer/session.h"
+#include "infer/generate.h"
+
 #include "support/random.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 struct candidate {
     double weight;
@@ -45,8 +44,8 @@ static int32_t choose(const struct sampling *sampling, const float *logits, size
     return id;
 }
 
-static bool continue_text(struct session *session, id_list *context) {
-    const struct sampling *sampling = &session->options.sampling;
+static bool continue_text(struct session *session, const struct sampling *sampling,
+                          id_list *context, FILE *out) {
     struct example_maker *maker = &session->maker;
     size_t longest = session->program->settings.max_length;
     struct examples window = {0};
@@ -69,36 +68,24 @@ static bool continue_text(struct session *session, id_list *context) {
         text.count = 0;
         decode_token(maker->tokenizer, id, &text);
         if (text.count)
-            fwrite(text.items, 1, text.count, stdout);
-        fflush(stdout);
+            fwrite(text.items, 1, text.count, out);
+        fflush(out);
     }
-    putchar('\n');
     free(text.items);
     examples_free(&window);
     return ok;
 }
 
-bool generate_command(struct session *session) {
-    if (program_task(session->program)->kind != &ginc_causal_lm)
-        return fail(&session->error, "generate needs a program whose task is CausalLM");
-    if (!session_open(session, false) || !load_trained(session))
-        return false;
-    byte_array prompt = {0};
+bool generate_text(struct session *session, const struct sampling *sampling, const char *prompt,
+                   size_t length, FILE *out) {
+    token_list *tokens = &session->maker.texts[0];
     id_list context = {0};
-    const char *given = session->options.file;
-    append_bytes(&prompt, given, given ? strlen(given) : 0);
-    bool ok = given || read_whole_file("/dev/stdin", MAX_RECORD_BYTES, &prompt, &session->error);
-    if (ok) {
-        prompt.count -= !given && prompt.count && prompt.items[prompt.count - 1] == '\n';
-        token_list *tokens = &session->maker.texts[0];
-        encode_text(session->maker.encoder, prompt.items, prompt.count, tokens);
-        for (size_t i = 0; i < tokens->count; i++)
-            APPEND(context, tokens->items[i].id);
-        fwrite(prompt.items, 1, prompt.count, stdout);
-        session->maker.second_type_from = UINT32_MAX;
-        ok = continue_text(session, &context);
-    }
-    free(prompt.items);
+    tokens->count = 0;
+    encode_text(session->maker.encoder, prompt, length, tokens);
+    for (size_t i = 0; i < tokens->count; i++)
+        APPEND(context, tokens->items[i].id);
+    session->maker.second_type_from = UINT32_MAX;
+    bool ok = continue_text(session, sampling, &context, out);
     free(context.items);
     return ok;
 }

@@ -1,8 +1,9 @@
-/* Where a program's weights come from: `init`, a pretrained model, a warm start or its own run. */
+#include "infer/load.h"
+
+#include "infer/tensor_files.h"
 #include "storage/checkpoints.h"
 #include "storage/hub_cache.h"
 #include "support/hashes.h"
-#include "train/run_state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -115,7 +116,8 @@ static bool check_same_keys(struct session *session, const char *folder, const c
     return ok;
 }
 
-bool check_same_model(struct session *session, const char *folder) {
+/* Compares what changes the meaning of weights, but not their shapes. */
+static bool check_same_model(struct session *session, const char *folder) {
     static const char *const model_keys[] = {"model_type",
                                              "num_hidden_layers",
                                              "n_layers",
@@ -138,23 +140,34 @@ bool check_same_model(struct session *session, const char *folder) {
                            tokenizer_keys);
 }
 
-/* Adapters have been merged in, and stay zero. */
-bool load_export(struct session *session) {
+/* In an export the adapters have been merged in, so they are left as zeros. */
+static bool load_model_file(struct session *session, const char *folder, bool is_export) {
     const struct ginc_program *program = session->program;
-    char *folder = join_path(session->options.model_dir, "export");
     struct safetensors file;
-    bool is_open = check_same_model(session, folder) &&
-                   safetensors_open(&file, folder, "model.safetensors", &session->error);
-    bool ok = is_open;
-    for (size_t i = 0; ok && i < program->weight_count; i++) {
-        struct named_tensor tensor = stored_weight(program, &program->weights[i]);
-        if (program->weights[i].exports == GINC_IN_BOTH ||
-            program->weights[i].exports == GINC_IN_MODEL)
-            ok = load_tensor(session->device, program->weights[i].value, &file, &tensor,
-                             &session->error);
+    if (!check_same_model(session, folder) ||
+        !safetensors_open(&file, folder, "model.safetensors", &session->error))
+        return false;
+    bool ok = true;
+    for (const struct ginc_weight *weight = program->weights;
+         ok && weight < program->weights + program->weight_count; weight++) {
+        struct named_tensor stored = stored_weight(program, weight);
+        if (!is_export || weight->exports == GINC_IN_BOTH || weight->exports == GINC_IN_MODEL)
+            ok = load_tensor(session->device, weight->value, &file, &stored, &session->error);
     }
-    if (is_open)
-        safetensors_close(&file);
+    safetensors_close(&file);
+    return ok;
+}
+
+bool load_export(struct session *session) {
+    char *folder = join_path(session->options.model_dir, "export");
+    bool ok = load_model_file(session, folder, true);
+    free(folder);
+    return ok;
+}
+
+bool load_checkpoint_weights(struct session *session, size_t step) {
+    char *folder = checkpoint_path(session->options.model_dir, step);
+    bool ok = load_model_file(session, folder, false);
     free(folder);
     return ok;
 }
@@ -170,7 +183,7 @@ bool load_trained(struct session *session) {
         return false;
     if (has_checkpoint) {
         say("the run in '%s' is not finished, so this is its checkpoint of step %zu", run, step);
-        return load_checkpoint(session, step, NULL);
+        return load_checkpoint_weights(session, step);
     }
     bool is_all_pretrained = !path_exists(run, "config.gin");
     for (size_t i = 0; i < program->weight_count; i++)

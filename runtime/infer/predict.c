@@ -1,127 +1,33 @@
-/* The commands that answer each row of unlabelled text with one line. */
-#include "infer/session.h"
+#include "infer/predict.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-typedef bool answer_function(struct session *session, struct row_reader *reader);
-
-static bool flush_output(struct session *session) {
-    return fflush(stdout) == 0 || fail_errno(&session->error, "write", "standard output");
-}
-
-static bool print_predictions(struct session *session, struct examples *pending,
-                              struct task_evaluator *evaluator) {
-    bool ok = evaluate_examples(session, pending, pending->starts.count, evaluator);
-    for (size_t i = 0; ok && i < json_array_size(evaluator->predictions); i++)
-        ok = print_json(session, json_incref(json_array_get(evaluator->predictions, i)));
-    json_array_clear(evaluator->predictions);
-    examples_clear(pending);
-    return ok && flush_output(session);
-}
-
-static bool predict_rows(struct session *session, struct row_reader *reader) {
-    const struct ginc_program *program = session->program;
-    const struct ginc_task *task = program_task(program);
-    struct task_evaluator evaluator = {task, session->maker.tokenizer, json_array(),
-                                       task->kind->begin(task)};
-    struct examples pending = {0};
-    struct row row;
-    enum read_result result = READ_OK;
-    bool ok = true;
+struct predictor predictor_create(struct session *session) {
     session->maker.purpose = FOR_PREDICTION;
-    while (ok && result == READ_OK) {
-        result = rows_next(reader, &row, &session->error);
-        ok = result != READ_OK || add_row(&session->maker, &row, &pending, &session->error);
-        /* Whoever is typing, or waiting on a pipe, gets an answer now. */
-        if (ok && (result != READ_OK || pending.starts.count >= program->settings.eval_batch_size ||
-                   rows_would_wait(reader)))
-            ok = print_predictions(session, &pending, &evaluator);
-    }
-    if (pending.totals.truncated)
-        say("%zu of %zu rows cut to %zu tokens", pending.totals.truncated, pending.totals.rows,
-            program->settings.max_length);
-    task->kind->end(&evaluator, NULL);
-    json_decref(evaluator.predictions);
-    examples_free(&pending);
-    return ok && result == READ_ENDED;
+    return (struct predictor){.session = session, .evaluator = begin_evaluation(session)};
 }
 
-/* Each token's span in its own text, in characters. A special token has [0, 0]. */
-static json_t *list_offsets(const struct example_maker *maker, const struct row *row,
-                            size_t text_count) {
-    json_t *offsets = json_array();
-    for (size_t i = 0; i < maker->ids.count; i++)
-        json_array_append_new(offsets, json_pack("[ii]", 0, 0));
-    for (size_t which = 0; which < text_count; which++) {
-        size_t length = strlen(row->text[which]);
-        int *characters = allocate(length + 1, sizeof(int)); /* before each byte */
-        for (size_t i = 0; i < length; i++)
-            characters[i + 1] = characters[i] + ((row->text[which][i] & 0xC0) != 0x80);
-        for (size_t i = 0; i < maker->texts[which].count; i++) {
-            struct token token = maker->texts[which].items[i];
-            json_array_set_new(offsets, maker->text_starts[which] + i,
-                               json_pack("[ii]", characters[token.begin], characters[token.end]));
-        }
-        free(characters);
-    }
-    return offsets;
+void predictor_destroy(struct predictor *predictor) {
+    predictor->evaluator.task->kind->end(&predictor->evaluator, NULL);
+    examples_free(&predictor->pending);
 }
 
-static json_t *describe_tokens(struct session *session, const struct row *row) {
-    struct example_maker *maker = &session->maker;
-    size_t text_count = row->text[1] ? 2 : 1;
-    tokenize_row(maker, row);
-    frame_texts(maker, maker->texts, text_count);
-    if (row->numbers) {
-        maker->ids.count = text_count = 0;
-        maker->second_type_from = row->second_type_from;
-        for (size_t i = 0; i < row->id_count; i++)
-            APPEND(maker->ids, row->numbers[i]);
-    }
-    json_t *ids = json_array();
-    for (size_t i = 0; i < maker->ids.count; i++)
-        json_array_append_new(ids, json_integer(maker->ids.items[i]));
-    if (!session->options.shows_offsets)
-        return ids;
-    json_t *types = json_array();
-    for (size_t i = 0; i < maker->ids.count; i++)
-        json_array_append_new(types, json_integer(i >= maker->second_type_from));
-    return json_pack("{so so so}", "input_ids", ids, "token_type_ids", types, "offset_mapping",
-                     list_offsets(maker, row, text_count));
+bool predictor_add(struct predictor *predictor, const struct row *row) {
+    struct session *session = predictor->session;
+    return add_row(&session->maker, row, &predictor->pending, &session->error);
 }
 
-static bool tokenize_rows(struct session *session, struct row_reader *reader) {
-    struct row row;
-    for (enum read_result result;
-         (result = rows_next(reader, &row, &session->error)) != READ_ENDED;)
-        if (result != READ_OK || !print_json(session, describe_tokens(session, &row)) ||
-            (rows_would_wait(reader) && !flush_output(session)))
-            return false;
-    return true;
-}
-
-static bool answer_input(struct session *session, answer_function *answer) {
-    const struct ginc_program *program = session->program;
-    struct ginc_dataset file = dataset_for_file(program, session->options.file);
-    struct row_reader *reader =
-        file.path && strcmp(file.path, "-") != 0
-            ? rows_open(&file, NULL, rows_wanted(program_task(program), false), &session->error)
-            : rows_open_stdin(program_task(program)->text_count, &session->error);
-    if (!reader)
-        return false;
-    bool ok = answer(session, reader);
-    rows_close(reader);
-    return ok;
-}
-
-bool predict_command(struct session *session) {
-    return session_open(session, false) && load_trained(session) &&
-           answer_input(session, predict_rows);
-}
-
-bool tokenize_command(struct session *session) {
-    return example_maker_open(&session->maker, session->program, program_task(session->program),
-                              &session->error) &&
-           answer_input(session, tokenize_rows);
+json_t *predictor_run(struct predictor *predictor) {
+    struct examples *pending = &predictor->pending;
+    size_t total = pending->starts.count,
+           size = predictor->session->program->settings.eval_batch_size;
+    json_t *predictions = predictor->evaluator.predictions = json_array();
+    bool ok = true;
+    for (size_t first = 0; ok && first < total; first += size)
+        ok = evaluate_batch(predictor->session, pending, first,
+                            total - first < size ? total - first : size, &predictor->evaluator);
+    predictor->evaluator.predictions = NULL;
+    examples_clear(pending);
+    if (ok)
+        return predictions;
+    json_decref(predictions);
+    return NULL;
 }

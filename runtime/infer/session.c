@@ -68,3 +68,13 @@ bool print_json(struct session *session, json_t *json) {
     json_decref(json);
     return putchar('\n') != EOF || fail_errno(&session->error, "write", "standard output");
 }
+
+struct ginc_dataset dataset_for_file(const struct ginc_program *program, const char *path) {
+    struct ginc_dataset dataset =
+        program->eval_data_count ? program->eval_data[0] : program->train_data;
+    dataset.name = NULL;
+    dataset.path = path;
+    dataset.more_path_count = 0;
+    dataset.validation_fraction = 0;
+    return dataset;
+}

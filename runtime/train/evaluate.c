@@ -1,7 +1,8 @@
-#include "strategies/strategy.h"
-#include "support/files.h"
+#include "train/evaluate.h"
+
+#include "infer/load.h"
 #include "support/signals.h"
-#include "tasks/task.h"
+#include "train/commands.h"
 #include "train/ranks.h"
 #include "train/report.h"
 
@@ -21,58 +22,35 @@ void eval_sets_free(struct eval_sets *sets) {
     free(sets->examples);
 }
 
-bool run_forward(struct session *session, const struct examples *examples, size_t first,
-                 size_t count) {
-    struct batch *batch = session->eval_batch;
-    struct device *device = session->device;
-    struct cluster *cluster = session->cluster;
-    announce_forward(session, examples, first, count);
-    for (size_t i = 0; i < count; i++)
-        batch->chosen[i] = first + i;
-    batch_fill(batch, examples, count, 0);
-    size_t share = batch->microbatch_count / (cluster ? cluster->size : 1);
-    const struct feed *own = batch->microbatches + (cluster ? cluster->rank * share : 0);
-    for (size_t i = 0; i < share; i++)
-        if (own[i].examples)
-            run_entry(device, batch->entry, &own[i]);
-    if (!ranks_agree(cluster, device->ops->finish(device, &session->error), &session->error))
-        return false;
-    if (cluster)
-        cluster->ops->share_outputs(cluster, batch->entry, batch->microbatches);
-    return batch_outputs_are_finite(batch) ||
-           fail(&session->error, "the model's output is not finite");
-}
-
-bool evaluate_examples(struct session *session, const struct examples *examples, size_t count,
-                       struct task_evaluator *evaluator) {
+static bool evaluate_examples(struct session *session, const struct examples *examples,
+                              size_t count, struct task_evaluator *evaluator) {
     size_t size = session->program->settings.eval_batch_size;
+    batch_reset_loss(session->eval_batch);
     for (size_t first = 0; first < count; first += size) {
         size_t taken = count - first < size ? count - first : size;
-        if (stop_signal() || !run_forward(session, examples, first, taken))
+        if (stop_signal())
+            return false;
+        announce_forward(session, examples, first, taken);
+        if (!evaluate_batch(session, examples, first, taken, evaluator))
             return false;
         batch_add_loss(session->eval_batch);
-        for (size_t i = 0; i < taken; i++)
-            evaluator->task->kind->observe(evaluator, example_at(examples, first + i),
-                                           session->eval_batch, i);
     }
     return true;
 }
 
 static json_t *evaluate_set(struct session *session, const struct examples *examples) {
     const struct ginc_settings *settings = &session->program->settings;
-    const struct ginc_task *task = program_task(session->program);
+
     size_t count = examples->starts.count,
            most = settings->max_eval_batches * settings->eval_batch_size;
     count = most && most < count ? most : count;
 
-    struct task_evaluator evaluator = {task, session->maker.tokenizer,
-                                       .state = task->kind->begin(task)};
-    batch_reset_loss(session->eval_batch);
+    struct task_evaluator evaluator = begin_evaluation(session);
     json_t *metrics = NULL;
     if (evaluate_examples(session, examples, count, &evaluator))
         metrics = json_pack("{sf sI}", "eval_loss", batch_mean_loss(session->eval_batch),
                             "eval_examples", (json_int_t)count);
-    task->kind->end(&evaluator, metrics);
+    evaluator.task->kind->end(&evaluator, metrics);
     return metrics;
 }
 
@@ -93,16 +71,6 @@ json_t *evaluate(struct session *session, const struct eval_sets *sets) {
         json_decref(metrics);
     }
     return all;
-}
-
-struct ginc_dataset dataset_for_file(const struct ginc_program *program, const char *path) {
-    struct ginc_dataset dataset =
-        program->eval_data_count ? program->eval_data[0] : program->train_data;
-    dataset.name = NULL;
-    dataset.path = path;
-    dataset.more_path_count = 0;
-    dataset.validation_fraction = 0;
-    return dataset;
 }
 
 static bool print_metrics(struct session *session, const struct eval_sets *sets) {

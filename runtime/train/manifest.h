@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "infer/session.h"
+#include "train/evaluate.h"
 
 /* Reads every data file, for its hash. */
 json_t *make_manifest(struct session *session, size_t total_steps);

@@ -1,7 +1,7 @@
 /* What --profile shows: tables of time, a trace for Perfetto, and the graph of calls. */
 #include "devices/hazards.h"
-#include "infer/session.h"
 #include "kernels/kernel.h"
+#include "train/commands.h"
 
 #include <stdlib.h>
 #include <string.h>

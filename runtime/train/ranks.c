@@ -165,11 +165,12 @@ void announce_step(struct session *session, size_t updates_done) {
 
 void announce_forward(struct session *session, const struct examples *examples, size_t first,
                       size_t count) {
-    if (!session->cluster)
-        return;
-    announce(session, (struct order){FORWARD, (size_t)(examples - session->shared_sets->examples),
-                                     first, count});
-    session->cluster->ops->gather_weights(session->cluster);
+    if (session->cluster)
+        announce(session,
+                 (struct order){.kind = FORWARD,
+                                .number = (size_t)(examples - session->shared_sets->examples),
+                                .first = first,
+                                .count = count});
 }
 
 void send_weights(struct session *session) {

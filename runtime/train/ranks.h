@@ -3,7 +3,7 @@
  * them what to do next. In a lone process, all of this does nothing. */
 #pragma once
 
-#include "infer/session.h"
+#include "train/evaluate.h"
 #include "train/step.h"
 
 /* Before any command. `is_shared` says whether that one can use several ranks. */

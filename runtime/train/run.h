@@ -1,6 +1,7 @@
 /* run.h: the state of the `train` command, shared by its files. */
 #pragma once
 
+#include "train/evaluate.h"
 #include "train/logs.h"
 #include "train/progress.h"
 #include "train/run_folder.h"

@@ -1,5 +1,7 @@
 #include "train/run_folder.h"
 
+#include "infer/export.h"
+#include "infer/load.h"
 #include "storage/checkpoints.h"
 #include "train/logs.h"
 #include "train/manifest.h"

@@ -1,5 +1,8 @@
 #include "train/run_state.h"
 
+#include "infer/export.h"
+#include "infer/load.h"
+#include "infer/tensor_files.h"
 #include "storage/checkpoints.h"
 #include "storage/fingerprint.h"
 #include "support/random.h"
@@ -38,20 +41,6 @@ static bool write_weights(struct session *session, const char *folder) {
         safetensors_write(folder, "model.safetensors", list.items, list.count,
                           (struct tensor_source){fetch_weight, session->device}, &session->error);
     free(list.items);
-    return ok;
-}
-
-static bool read_weights(const struct session *session, const char *folder, struct error *error) {
-    const struct ginc_program *program = session->program;
-    struct safetensors file;
-    if (!safetensors_open(&file, folder, "model.safetensors", error))
-        return false;
-    bool ok = true;
-    for (size_t i = 0; ok && i < program->weight_count; i++) {
-        struct named_tensor stored = stored_weight(program, &program->weights[i]);
-        ok = load_tensor(session->device, program->weights[i].value, &file, &stored, error);
-    }
-    safetensors_close(&file);
     return ok;
 }
 
@@ -211,14 +200,14 @@ bool save_checkpoint(struct session *session, const struct run_state *state,
 
 bool load_checkpoint(struct session *session, size_t step, struct run_state *state) {
     struct error *error = &session->error;
+    if (!load_checkpoint_weights(session, step))
+        return false;
     char *folder = checkpoint_path(session->options.model_dir, step);
-    bool ok = check_same_model(session, folder) && read_weights(session, folder, error);
-    json_t *json = ok && state ? read_json_file(folder, "checkpoint.json", error) : NULL;
-    if (state)
-        ok = json &&
-             ((state_from_json(json, state) && state->step == step) ||
-              fail(error, "%s/checkpoint.json does not describe step %zu", folder, step)) &&
-             read_optimizer_state(session, folder);
+    json_t *json = read_json_file(folder, "checkpoint.json", error);
+    bool ok = json &&
+              ((state_from_json(json, state) && state->step == step) ||
+               fail(error, "%s/checkpoint.json does not describe step %zu", folder, step)) &&
+              read_optimizer_state(session, folder);
     json_decref(json);
     free(folder);
     return ok;

@@ -28,7 +28,7 @@ bool write_tensors(struct session *session, const char *folder);
 /* Refuses weights or optimizer state that are not finite. */
 bool save_checkpoint(struct session *session, const struct run_state *state,
                      size_t steps_per_epoch);
-/* The checkpoint must have been found sound. With a null `state`, it loads only the weights. */
+/* The checkpoint must have been found sound.  */
 bool load_checkpoint(struct session *session, size_t step, struct run_state *state);
 /* Removes all but the newest few, and the best. */
 void rotate_checkpoints(const struct session *session, const struct run_state *state);

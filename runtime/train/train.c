@@ -1,7 +1,9 @@
 /* The `train` command: from wherever the folder's run stands, to the export. */
+#include "infer/load.h"
 #include "storage/checkpoints.h"
 #include "storage/fingerprint.h"
 #include "support/signals.h"
+#include "train/commands.h"
 #include "train/ranks.h"
 #include "train/report.h"
 #include "train/run.h"
@@ -51,7 +53,7 @@ static bool return_to_best(struct run *run) {
                    folder, session->error.text);
     free(folder);
     say("exporting the best model, from step %zu", step);
-    return ok && load_checkpoint(session, step, NULL);
+    return ok && load_checkpoint_weights(session, step);
 }
 
 /* With a best model, the evaluation's figures and the fingerprint are that model's. */
@@ -131,7 +133,7 @@ static bool lead_run(struct run *run) {
     return results && print_json(session, results);
 }
 
-bool train(struct session *session) {
+bool train_command(struct session *session) {
     const struct ginc_program *program = session->program;
     const struct ginc_task *task = program_task(program);
     const struct ginc_dataset *data = &program->train_data;

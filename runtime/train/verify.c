@@ -1,8 +1,11 @@
 /* The `verify` command: takes a run's steps again, and compares. It writes the files that the run
  * would have, but to a temporary folder, and only reads the run's own. */
+#include "infer/export.h"
+#include "infer/load.h"
 #include "storage/fingerprint.h"
 #include "support/signals.h"
 #include "train/claims.h"
+#include "train/commands.h"
 #include "train/manifest.h"
 #include "train/progress.h"
 #include "train/ranks.h"

@@ -1,6 +1,8 @@
 /* `eval --watch`: evaluates a run's checkpoints as another process writes them. */
+#include "infer/load.h"
 #include "storage/checkpoints.h"
 #include "support/machine.h"
+#include "train/evaluate.h"
 #include "train/logs.h"
 #include "train/run_folder.h"
 #include "train/run_state.h"
@@ -33,7 +35,7 @@ static bool evaluate_checkpoint(struct watch *watch, size_t step) {
     struct session *session = watch->session;
     char *folder = checkpoint_path(session->options.model_dir, step);
     enum soundness soundness = verify_checkpoint(folder, &session->error);
-    bool is_loaded = soundness == SOUND && load_checkpoint(session, step, NULL);
+    bool is_loaded = soundness == SOUND && load_checkpoint_weights(session, step);
     bool is_gone = !is_folder(folder);
     if (soundness == DAMAGED && !is_gone)
         say("warning: the checkpoint '%s' is damaged: %s", folder, session->error.text);

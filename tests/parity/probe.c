@@ -2,8 +2,9 @@
  * Usage: train STEPS. It loads run/export, or else the first weights, and for each step prints the
  * logits and loss, and writes gradients-N.safetensors. At the end it writes the weights to after/.
  */
-#include "infer/session.h"
-#include "storage/safetensors.h"
+#include "infer/export.h"
+#include "infer/load.h"
+#include "infer/tensor_files.h"
 #include "train/step.h"
 
 #include <stdlib.h>

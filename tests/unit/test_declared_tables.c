@@ -4,6 +4,7 @@
  *     loss = mean(target^2) + 2 mean(scored label) + 0.25 weighted mean(w mark) */
 #include "train/step.h"
 
+#include "infer/load.h"
 #include "unit.h" /* last, since cmocka's `fail` is a macro */
 
 #include <math.h>

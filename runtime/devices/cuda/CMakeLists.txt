@@ -20,7 +20,8 @@ foreach(source IN LISTS kernels)
     set(object "${CMAKE_CURRENT_BINARY_DIR}/${name}.o")
     add_custom_command(OUTPUT "${object}" DEPENDS "${source}" DEPFILE "${object}.d" VERBATIM
         COMMAND_EXPAND_LISTS
-        COMMAND "${GINC_NVCC}" -std=c++17 -O2 -Xcompiler=-fPIC ${GINC_CUDA_ARCHITECTURES}
+        COMMAND "${GINC_NVCC}" -std=c++17 -O2 -Xcompiler=-fPIC,-fvisibility=hidden
+                ${GINC_CUDA_ARCHITECTURES}
                 $<$<BOOL:${GINC_WERROR}>:-Werror=all-warnings> "-I${runtime}" "-I${runtime}/include"
                 -MD -MF "${object}.d" -c "${source}" -o "${object}")
     list(APPEND objects "${object}")

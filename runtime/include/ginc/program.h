@@ -9,6 +9,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The runtime is built with hidden symbols, so these are the only ones that it exports. */
+#pragma GCC visibility push(default)
+
 /* ---- Tensors: matrices in row order ---- */
 
 /* Only a GPU stores the last two. The CPU keeps such values as floats. */
@@ -410,3 +413,5 @@ struct ginc_program {
 };
 
 int ginc_main(const struct ginc_program *program, int argc, char **argv);
+
+#pragma GCC visibility pop

@@ -1,0 +1,10 @@
+/* export.h: the model as transformers loads it: model.safetensors, config.json and the tokenizer's
+ * files. */
+#pragma once
+
+#include "infer/session.h"
+
+/* config.json and the tokenizer. */
+bool write_model_files(struct session *session, const char *folder, const char *config);
+bool write_exported_weights(struct session *session, const char *folder, bool is_encoder_alone);
+bool export_model(struct session *session, const char *folder, bool is_encoder_alone);

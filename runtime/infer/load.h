@@ -1,0 +1,18 @@
+/* load.h: where a program's weights come from: `init`, a pretrained model, a warm start or its own
+ * run. */
+#pragma once
+
+#include "infer/session.h"
+
+/* Runs `init`, and reads any pretrained weights and any warm start. */
+bool load_first_weights(struct session *session);
+bool load_export(struct session *session);
+/* The checkpoint must have been found sound. */
+bool load_checkpoint_weights(struct session *session, size_t step);
+/* Where the pretrained files should be. The caller frees it. */
+char *pretrained_folder(const struct session *session);
+/* Likewise, for the warm start's. */
+char *warm_start_folder(const struct session *session);
+/* The run's export, or else its newest checkpoint; or with no run, the pretrained model, if that
+ * has every weight. */
+bool load_trained(struct session *session);
