@@ -35,7 +35,7 @@ if(GINC_HAS_NCCL)
 endif()
 
 # Each function named test_* in these scripts is a test of its own.
-file(GLOB scripts CONFIGURE_DEPENDS end_to_end/test_*.sh release/test_*.sh)
+file(GLOB scripts CONFIGURE_DEPENDS end_to_end/test_*.sh layout/test_*.sh release/test_*.sh)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${scripts})
 foreach(script IN LISTS scripts)
     get_filename_component(group "${script}" NAME_WE)
