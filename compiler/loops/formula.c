@@ -14,8 +14,8 @@ struct writer {
 };
 
 const char *name_tail(const char *name, size_t parts) {
-    const char *start = name + strlen(name);
-    parts += ends_with(name, ".grad") || ends_with(name, ".again");
+    const char *start = name + strlen(name), *last = strrchr(name, '.');
+    parts += last && (starts_with(last, ".grad") || starts_with(last, ".again"));
     while (start > name && (start[-1] != '.' || --parts))
         start--;
     return start;
@@ -83,10 +83,23 @@ static const char *pattern_of(struct arena *arena, const struct node *node) {
     return call.data;
 }
 
-static bool has_own_line(const struct writer *writer, const struct node *node) {
-    bool is_late_kernel = node->op->takes_prologue;
-    return is_late_kernel || node->results[0] || writer->schedule->uses[node->id] > 1 ||
-           is_needed_outside(writer->schedule, node);
+static bool has_own_line(const struct schedule *schedule, const struct node *node) {
+    return node->results[0] || schedule->uses[node->id] > 1 || is_needed_outside(schedule, node);
+}
+
+void make_names_distinct(const struct schedule *schedule) {
+    const struct graph *g = schedule->graph;
+    struct map counts = {.arena = g->arena};
+    for (size_t id = 0; id < g->nodes.count; id++) {
+        struct node *node = g->nodes.items[id];
+        if (!schedule->group_of[id] || node->home ||
+            (node->op->kind != OP_RESULT && !has_own_line(schedule, node)))
+            continue;
+        void **slot = map_slot(&counts, node->name);
+        size_t *count = *slot = *slot ? *slot : NEW(g->arena, size_t);
+        if (++*count > 1)
+            node->name = arena_printf(g->arena, "%s_%zu", node->name, *count);
+    }
 }
 
 static const char *expression(const struct writer *writer, const struct node *node);
@@ -96,7 +109,8 @@ static const char *operand(const struct writer *writer, const struct node *node)
         return arena_printf(writer->arena, "%g", node->constant);
     bool is_inside =
         writer->schedule->group_of[node->id] == writer->group && node->op->kind != OP_RESULT;
-    return is_recomputed(writer->schedule, node) || (is_inside && !has_own_line(writer, node))
+    return is_recomputed(writer->schedule, node) ||
+                   (is_inside && !has_own_line(writer->schedule, node))
                ? expression(writer, node)
                : short_name(writer, node);
 }
@@ -125,8 +139,10 @@ static void add_result(struct text *out, const struct writer *writer, const stru
 }
 
 static void add_line(struct text *out, const struct writer *writer, const struct node *node) {
-    const char *value = has_own_line(writer, node) ? expression(writer, node) : NULL;
-    if (!value || equal(value, short_name(writer, node))) /* a store of what was just worked out */
+    const char *value = has_own_line(writer->schedule, node) ? expression(writer, node) : NULL;
+    if (!value ||
+        (out->length &&
+         equal(value, short_name(writer, node)))) /* a store of what was just worked out */
         return;
     text_add(out, out->length ? "\n" : "");
     add_result(out, writer, node);

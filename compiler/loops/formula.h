@@ -3,6 +3,8 @@
 
 #include "loops/fuse.h"
 
+/* Numbers the nodes that formulas would otherwise show under one name. */
+void make_names_distinct(const struct schedule *schedule);
 /* A line for each result, such as "query[tokens, 128] = norm @ query.weight^T + query.bias". */
 const char *group_formula(struct arena *arena, const struct schedule *schedule,
                           const struct group *group);

@@ -206,6 +206,7 @@ static struct entry lower_entry(struct lowerer *lowerer, const struct entry_grap
                           .doc = source->doc,
                           .first_tensor = (ginc_id)lowerer->program->tensors.count};
     struct schedule schedule = fuse(g, lowerer->lowering.fuses);
+    make_names_distinct(&schedule);
     lowerer->ids = NEW_ARRAY(lowerer->arena, ginc_id, g->nodes.count);
     lowerer->prefix = source->largest && !g->is_training ? "eval." : "";
     for (size_t i = 0; i < schedule.groups.count; i++) {

@@ -7,6 +7,13 @@ static bool belongs(const struct graph *g, const struct node *node) {
     return node && node->id < g->nodes.count && g->nodes.items[node->id] == node;
 }
 
+static size_t count_words(const char *text) {
+    size_t count = 1;
+    for (; *text; text++)
+        count += *text == ' ';
+    return count;
+}
+
 static const char *check_links(const struct graph *g, const struct node *node) {
     size_t operands = 1;
     for (size_t i = 0; i < MAX_INPUTS && node->in[i]; i++, operands++)
@@ -15,8 +22,8 @@ static const char *check_links(const struct graph *g, const struct node *node) {
     for (size_t i = 0; i < MAX_RESULTS && node->results[i]; i++, operands++)
         if (!belongs(g, node->results[i]) || node->results[i]->in[0] != node)
             return "has a result that is not its own";
-    if (operands > GINC_MAX_OPERANDS)
-        return "has more operands than a call holds";
+    if (node->op->kind == OP_KERNEL && operands > count_words(node->op->operands))
+        return "has more operands than its op names";
     bool is_listed = false;
     for (size_t i = 0; node->op->kind == OP_RESULT && i < MAX_RESULTS; i++)
         is_listed |= node->in[0]->results[i] == node;

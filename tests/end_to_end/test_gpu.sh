@@ -107,7 +107,7 @@ test_16_bit_types_stay_near_the_cpu() {
         emulated train_into "gpu_$model" "${ON_ONE[@]}"
         is_close "cpu_$model" "gpu_$model" "$tolerance"
     done
-    ginc model.gin --emit=c "${ON_ONE[@]}" | grep -F ', GINC_BF16}' >narrow
+    ginc model.gin --emit=c "${ON_ONE[@]}" | grep -B 1 -F '.dtype = GINC_BF16}' >narrow
     contains narrow attention c_fc
 }
 

@@ -61,7 +61,9 @@ test_an_update_is_one_pass_or_two_for_lamb() {
     local name passes
     for name in SGD Adagrad Adadelta RMSprop Adam AdamW Adamax Nadam Ftrl Lamb; do
         ginc model.gin --gin.train.optimizer=$name --gin.$name.weight_decay=0.1 --emit=c >train.c
-        passes=$(sed -n '/update_calls\[\]/,/^};/p' train.c | grep -c '/\* .*layer.1.intermediate.* \[70, 36\] = ')
+        # A pass is a call whose formula gives something of the weight's shape.
+        passes=$(sed -n '/---- .*layer.1.intermediate.dense.weight.update/,/---- .*bias/p' train.c |
+            grep -c '/\* .*\[70, 36\] = ')
         same "$name $passes" "$name $([[ $name == Lamb ]] && echo 2 || echo 1)"
     done
 }
@@ -155,7 +157,7 @@ test_the_sweep_of_mixers_prints_its_table() {
 }
 
 test_the_guide_to_extending_quotes_the_source() {
-    cat "$SOURCE"/compiler/{library,graph}/*.c "$SOURCE"/runtime/kernels/*.c >source
+    find "$SOURCE/compiler" -name '*.c' -exec cat {} + >source
     awk '/^```/ { is_code = /^```c$/; next } is_code' "$SOURCE/docs/extending.md" >quoted
     (($(wc -l <quoted) > 20))
     same "$(grep -vxFf source quoted)" ""

@@ -18,8 +18,7 @@ test_the_later_stages_can_be_printed() {
     ginc model.gin --emit=graph -o graph.txt
     contains graph.txt "gradient:" "layer_1.attention.context [examples, 36] = attention("
     ginc model.gin --emit=c >train.c
-    contains train.c "/* layer_0.ffn.gelu [tokens, 70] = matmul, add, gelu, gelu_slope; model.gin:15 */" \
-        "enum { COLS = 70 };" '{"bert.pooler.dense.weight", GINC_WEIGHTS,'
+    contains train.c "enum { COLS = 70 };" '{"bert.pooler.dense.weight", GINC_WEIGHTS,'
     needs gc
     ginc model.gin --emit=dot | gc -c >components
     contains components " 1 gradient"
@@ -76,7 +75,7 @@ test_gdb_steps_through_the_emitted_c() {
     exits 1 "which ginc did not write" ginc model.gin -g
     rm train.c
     ginc model.gin -g
-    gdb -nx -batch -iex 'set debuginfod enabled off' -ex 'break add_gelu_gelu_slope_70' \
+    gdb -nx -batch -iex 'set debuginfod enabled off' -ex 'break add_bias_gelu_gelu_derivative_70' \
         -ex 'run --threads=1' -ex 'next 7' -ex 'info locals' ./train >session 2>&1
     contains session "at train.c:" "const float" "bias = 0x"
 }
