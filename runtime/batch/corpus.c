@@ -7,7 +7,7 @@
 
 enum { BYTES_IN_SHARE = 1 << 17, ROWS_IN_SHARE = 4096, SHARES_PER_THREAD = 4 };
 
-/* Rows for one thread, with copies of what they point to, and what they became. */
+/* One thread's rows, with copies of the text that they point to, and the examples made of them. */
 struct share {
     ARRAY(struct row) rows;
     ARRAY(void *) copies;
@@ -75,8 +75,8 @@ static void merge(struct example_maker *maker, struct examples *from, struct exa
     from->totals = (struct totals){0};
 }
 
-/* Shares are merged in order, so the threads leave no trace, and the first error is the one told.
- */
+/* Shares are merged in order, so the examples do not depend on the number of threads, and the error
+ * that is reported is the first in the file. */
 static bool read_all(struct example_maker *maker, struct row_reader *reader, size_t threads,
                      struct cache_writer *cache, struct examples *examples, struct error *error) {
     size_t most = threads * SHARES_PER_THREAD;

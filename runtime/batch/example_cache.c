@@ -1,5 +1,5 @@
-/* A cache file is the examples' numbers, their starts, and a trailer. It has no name until it is
- * whole, so a crash leaves nothing, and two runs at once only do the work twice. */
+/* A cache file holds the examples' numbers, their starts, and a trailer. It gets its name only when
+ * it is complete, so a crash leaves nothing, and two runs at once merely do the work twice. */
 #include "batch/corpus.h"
 #include "batch/task_kind.h"
 #include "storage/hub_cache.h"
@@ -103,10 +103,11 @@ static bool map_file(int file, struct examples *examples) {
     if (numbers == MAP_FAILED)
         return false;
     examples_free(examples);
-    *examples = (struct examples){{numbers, trailer.number_count},
-                                  {(void *)(numbers + trailer.number_count), trailer.example_count},
-                                  trailer.totals,
-                                  (size_t)status.st_size};
+    *examples = (struct examples){
+        .numbers = {numbers, trailer.number_count},
+        .starts = {(void *)(numbers + trailer.number_count), trailer.example_count},
+        .totals = trailer.totals,
+        .mapped_bytes = (size_t)status.st_size};
     return true;
 }
 
@@ -158,7 +159,7 @@ static bool finish_file(struct cache_writer *writer, struct examples *examples) 
         return false;
     char self[32];
     snprintf(self, sizeof self, "/proc/self/fd/%d", fileno(file));
-    unlink(writer->path); /* any that is there is damaged, or is the same */
+    unlink(writer->path); /* an existing file is either damaged or identical */
     if (linkat(AT_FDCWD, self, AT_FDCWD, writer->path, AT_SYMLINK_FOLLOW) != 0 &&
         !path_exists(NULL, writer->path))
         say("cannot keep the tokens in '%s', so the next run will make them again", writer->path);

@@ -42,7 +42,7 @@ size_t text_capacity(const struct example_maker *maker, size_t text_count) {
            maker->tokenizer->templates[text_count - 1].count;
 }
 
-/* Hugging Face's "longest first": the shorter text keeps all it has, up to half of the capacity. */
+/* Hugging Face's "longest first": the shorter text keeps its tokens, up to half of the capacity. */
 bool truncate_texts(struct example_maker *maker, size_t text_count) {
     token_list *texts = maker->texts;
     size_t capacity = text_capacity(maker, text_count);
@@ -145,16 +145,21 @@ void commit_example(struct example_maker *maker, struct examples *examples) {
     /* A tokenizer that adds no special tokens leaves nothing of an empty text. */
     if (maker->ids.count == 0)
         APPEND(maker->ids, maker->tokenizer->end_id == NO_TOKEN ? 0 : maker->tokenizer->end_id);
-    append_example(examples, (struct example){
-                                 maker->ids.items, maker->extras.items, (uint32_t)maker->ids.count,
-                                 (uint32_t)maker->extras.count, maker->second_type_from});
+    append_example(examples, (struct example){.tokens = maker->ids.items,
+                                              .extras = maker->extras.items,
+                                              .length = (uint32_t)maker->ids.count,
+                                              .extra_count = (uint32_t)maker->extras.count,
+                                              .second_type_from = maker->second_type_from});
     maker->ids.count = maker->extras.count = 0;
 }
 
 struct example example_at(const struct examples *examples, size_t index) {
     const int32_t *sizes = examples->numbers.items + examples->starts.items[index];
-    return (struct example){sizes + 3, sizes + 3 + sizes[0], (uint32_t)sizes[0], (uint32_t)sizes[1],
-                            (uint32_t)sizes[2]};
+    return (struct example){.tokens = sizes + 3,
+                            .extras = sizes + 3 + sizes[0],
+                            .length = (uint32_t)sizes[0],
+                            .extra_count = (uint32_t)sizes[1],
+                            .second_type_from = (uint32_t)sizes[2]};
 }
 
 bool check_text_count(const struct ginc_task *task, const struct row *row, struct error *error) {
@@ -176,7 +181,9 @@ bool add_row(struct example_maker *maker, const struct row *row, struct examples
 
 struct row_request rows_wanted(const struct ginc_task *task, bool is_labelled) {
     bool is_text = task->kind->rows == ROWS_OF_TEXT;
-    return (struct row_request){task->kind->rows, is_labelled && !is_text, is_labelled && is_text};
+    return (struct row_request){.kind = task->kind->rows,
+                                .needs_labels = is_labelled && !is_text,
+                                .keeps_line_ends = is_labelled && is_text};
 }
 
 void examples_clear(struct examples *examples) {

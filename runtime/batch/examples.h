@@ -42,7 +42,7 @@ struct example_maker {
 bool example_maker_open(struct example_maker *maker, const struct ginc_program *program,
                         const struct ginc_task *task, struct error *error);
 void example_maker_close(struct example_maker *maker);
-/* Leaves the tokenizer, which makers may share. */
+/* Frees all but the tokenizer, which makers may share. */
 void example_maker_free_buffers(struct example_maker *maker);
 
 /* Fills in the maker's `texts`. */

@@ -29,7 +29,9 @@ void profile_record(struct profile *profile, struct timed_op op, double began) {
     total->flops += op.flops;
     profile->next_op = index + 1;
     if (profile->events.count < MAX_EVENTS)
-        APPEND(profile->events, (struct trace_event){index, began, seconds, op.flops});
+        APPEND(profile->events,
+               (struct trace_event){
+                   .op = index, .began = began, .seconds = seconds, .flops = op.flops});
 }
 
 void profile_free(struct profile *profile) {

@@ -1,5 +1,5 @@
-/* shard.h: the part of every matrix that one of several devices updates, and keeps the optimizer's
- * state for. What has a single row is small, so each device updates its own copy. */
+/* shard.h: the rows of every matrix that one of several devices updates, and keeps the optimizer's
+ * state for. A tensor of one row is small, so each device updates its own copy of it. */
 #pragma once
 
 #include <stddef.h>
@@ -22,7 +22,7 @@ static inline struct row_range owned_rows(struct shard shard, size_t rows) {
                               rows * (shard.index + 1) / shard.count};
 }
 
-/* Where in a rising list of a table's rows the owned ones are. */
+/* The range of a sorted list of a table's rows that the shard owns. */
 static inline struct row_range owned_places(struct shard shard, size_t rows, const int32_t *listed,
                                             size_t count) {
     struct row_range owned = owned_rows(shard, rows), places = {0};

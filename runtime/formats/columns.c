@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* In each list, the first name wins over the rest, which are equals. */
+/* In each list the first name is preferred. The others rank equally, so two of them are ambiguous.
+ */
 static const char *const text_names[] = {
     "text", "sentence", "review",    "content",      "document", "tweet",  "message", "comment",
     "body", "question", "utterance", "comment_text", "query",    "tokens", "words",   NULL};
@@ -173,9 +174,11 @@ static bool find_by_names(const struct search *search, bool needs_label, struct 
 
 bool find_columns(const struct ginc_dataset *dataset, const char *path, const struct record *first,
                   bool needs_label, struct columns *columns, struct error *error) {
-    struct search search = {path, first, error};
-    *columns = (struct columns){dataset->header != GINC_NO_HEADER, first->starts.count,
-                                .text = {NO_COLUMN, NO_COLUMN}, .label = NO_COLUMN};
+    struct search search = {.path = path, .header = first, .error = error};
+    *columns = (struct columns){.has_header = dataset->header != GINC_NO_HEADER,
+                                .count = first->starts.count,
+                                .text = {NO_COLUMN, NO_COLUMN},
+                                .label = NO_COLUMN};
     bool has_names = dataset->text[0].name || dataset->label.name;
     if (dataset->header == GINC_DETECT_HEADER && !has_names && !looks_like_header(dataset, first))
         return fail_with_names(&search, "cannot tell whether this is a header, with no usual name",

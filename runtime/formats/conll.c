@@ -6,7 +6,7 @@
 
 enum { MOST_COLUMNS = 32, CONLLU_COLUMNS = 10, CONLLU_WORD = 1, CONLLU_TAG = 3 };
 
-/* At tabs if it has any, and otherwise at spaces. */
+/* Splits at tabs if the line has any, and otherwise at spaces. */
 static size_t split_line(char *line, char **fields) {
     const char *separators = strchr(line, '\t') ? "\t" : " ";
     size_t count = 0;
@@ -25,7 +25,8 @@ static void unquote(char *field) {
     *to = '\0';
 }
 
-/* A word may be "#", but a comment has no tab, and more than a word and a tag, or an '='. */
+/* "#" can be a word too. A line that starts with "# " is a comment if it has no tab, and either has
+ * an '=' or goes on with "new", as "# newdoc" does. */
 static bool is_comment(const char *line) {
     const char *space = strchr(line, ' ');
     return !strncmp(line, "# ", 2) && !strchr(line, '\t') &&
@@ -87,7 +88,7 @@ static enum read_result next_sentence(struct file_reader *file, struct row *row,
     return result == READ_ENDED && file->fields[0].count ? READ_OK : result;
 }
 
-/* In a table of sentences, most rows have a space. */
+/* Rows of single words suggest CoNLL, since in a table of sentences most rows have a space. */
 bool looks_like_conll(struct file_reader *file) {
     struct input *ahead = input_preview(file->input);
     struct record record = {0};

@@ -9,7 +9,7 @@
 #include <utf8proc.h>
 #include <zlib.h>
 
-enum { NOT_TEXT = 0xFF }; /* no UTF-8 holds it, so input_check finds it, with its line */
+enum { NOT_TEXT = 0xFF }; /* never valid UTF-8, so input_check reports it with its line */
 static const char GZIP_MARK[] = "\x1F\x8B";
 
 static void read_more(struct input *input) {
@@ -67,7 +67,8 @@ static size_t take_high_byte(struct input *input, const unsigned char *at, size_
         input->encoding = is_utf8 ? UTF_8 : WINDOWS_1252;
         input->is_guessed = true;
     }
-    /* Western text has no long runs of accents. Russian or Japanese in an old encoding does. */
+    /* A run of non-ASCII bytes suggests Russian or Japanese in an old encoding, not Windows-1252.
+     */
     bool is_foreign = input->is_guessed && count >= 4 && (at[1] & at[2] & at[3] & 0x80);
     if (input->encoding == UTF_8)
         input->buffer[input->end++] = *at;

@@ -79,7 +79,7 @@ static enum read_result next_object(struct file_reader *file, json_t **object,
     return READ_OK;
 }
 
-/* False for null and for what is nested. */
+/* Appends a scalar, or if allowed a list of them, as text. Returns false for anything else. */
 static bool append_value(byte_array *to, const json_t *value, bool may_be_list) {
     if (json_is_array(value) && may_be_list) {
         for (size_t i = 0; i < json_array_size(value); i++) {

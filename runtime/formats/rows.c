@@ -54,7 +54,7 @@ static const char *format_by_name(const char *path) {
     return NULL;
 }
 
-/* An object's first key, in an array or not. */
+/* Whether the input starts with an object's first key, which may be inside an array. */
 static bool looks_like_json(struct input *input) {
     struct input *ahead = input_preview(input);
     char seen[4] = "";
@@ -98,8 +98,9 @@ static bool open_next_file(struct row_reader *reader, struct error *error) {
     const struct ginc_dataset *dataset = &reader->dataset;
     close_file(file);
     *file = (struct file_reader){
-        dataset, reader->request,
-        input_open(reader->paths.items[reader->opened++], dataset->encoding, error)};
+        .dataset = dataset,
+        .request = reader->request,
+        .input = input_open(reader->paths.items[reader->opened++], dataset->encoding, error)};
     reader->rows_in_file = 0;
     if (!file->input)
         return false;
@@ -150,8 +151,8 @@ bool rows_would_wait(struct row_reader *reader) {
     return input_would_wait(reader->file.input);
 }
 
-/* One row at random from each stretch of 1 / fraction rows: the share is exact, the rows are spread
- * through a sorted file, and no pattern in it can fall in step with them. */
+/* Holds out one random row from each run of 1 / fraction rows. So the share is exact, the rows are
+ * spread through a sorted file, and a periodic pattern in the file cannot bias them. */
 static bool is_held_out(size_t row, double fraction) {
     double stretch = floor((double)row * fraction);
     uint64_t first = (uint64_t)ceil(stretch / fraction),

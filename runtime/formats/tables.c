@@ -38,12 +38,16 @@ static struct guess try_separator(struct file_reader *file, char separator) {
     bool follows_title = true;
     for (size_t row = 0;
          row < ROWS_SAMPLED && next_filled(ahead, separator, &record, &ignored) == READ_OK; row++) {
-        /* A title has one cell, so a row of data that reads like a header is not taken for one. */
+        /* A header may follow only title rows, which have one cell. So a later row of data that
+         * reads like a header is not taken for one. */
         bool may_be_header =
             row == 0 || (follows_title && row <= LONGEST_TITLE && count_filled(&record) > 1);
         if (may_be_header && !(guess.has_known_header && guess.fields > 1) &&
             looks_like_header(file->dataset, &record))
-            guess = (struct guess){separator, true, row, record.starts.count};
+            guess = (struct guess){.separator = separator,
+                                   .has_known_header = true,
+                                   .title_rows = row,
+                                   .fields = record.starts.count};
         else if (row == 0)
             guess.fields = record.starts.count;
         follows_title &= count_filled(&record) == 1 || *record_field(&record, 0) == '#';
@@ -92,7 +96,8 @@ void detect_tsv_quoting(struct file_reader *file) {
     free(start);
 }
 
-/* As where files have been joined end to end, perhaps each with its byte-order mark. */
+/* Whether the record repeats the header, as it does where files have been concatenated, perhaps
+ * each with its byte-order mark. */
 static bool repeats(const struct record *record, const struct record *header) {
     bool is_same = header->starts.count > 1 && record->starts.count >= header->starts.count;
     for (size_t i = 0; is_same && i < header->starts.count; i++) {
@@ -146,7 +151,7 @@ static int find_label_without_header(struct file_reader *file, bool has_known_na
     return looks_like_header(dataset, &text) ? -1 : label;
 }
 
-/* As a person types it: "text, label". */
+/* Whether a space follows each separator, as in "text, label". */
 static bool is_spaced(const struct record *header) {
     size_t spaced = 0;
     for (size_t i = 1; i < header->starts.count; i++)
@@ -154,7 +159,8 @@ static bool is_spaced(const struct record *header) {
     return spaced && spaced + 1 == header->starts.count;
 }
 
-/* Read as a table, each word would be a sentence of its own. */
+/* Refuses a table of single words for a task that tags sentences: each word would become a
+ * sentence. */
 static bool check_sentences(struct file_reader *file, struct error *error) {
     struct input *ahead = input_preview(file->input);
     struct record record = {0};
@@ -181,7 +187,7 @@ void fill_row(struct file_reader *file, struct row *row) {
     row->has_decimal_comma = file->separator == ';';
 }
 
-/* Empty fields past the last named column may be there or not. */
+/* A row may have or omit empty fields after the last named column. */
 static bool check_width(const struct file_reader *file, const struct row *row,
                         struct error *error) {
     const struct record *record = &file->record;

@@ -68,7 +68,7 @@ bool write_exported_weights(struct session *session, const char *folder, bool is
     return ok;
 }
 
-/* Paths may differ for one folder. Frees `source`. */
+/* Compares real paths, since two spellings may name one folder. Frees `source`. */
 static bool is_same_folder(char *source, const char *folder) {
     char *a = realpath(source, NULL), *b = realpath(folder, NULL);
     bool is_same = a && b && !strcmp(a, b);

@@ -5,7 +5,8 @@
 #include <unistd.h>
 
 static const char sums_name[] = "SHA256SUMS", state_name[] = "checkpoint.json";
-/* The checksums come first, so a folder that is being emptied never passes for sound. */
+/* Files are removed in this order. The checksums go first, so a half-removed folder never passes
+ * for sound. */
 static const char *const file_names[] = {
     sums_name,     state_name,       "model.safetensors",     "optimizer.safetensors",
     "config.json", "tokenizer.json", "tokenizer_config.json", "sentencepiece.model",
@@ -57,7 +58,7 @@ step_list list_checkpoints(const char *run) {
     return list_suffixed(run, "");
 }
 
-/* As sha256sum prints them. */
+/* Appends a line in sha256sum's format. */
 static void add_line(byte_array *sums, const struct digest *hash, const char *name) {
     char *line = format_string("%s  %s\n", hash->text, name);
     append_bytes(sums, line, strlen(line));
@@ -149,7 +150,8 @@ static bool write_sums(const char *folder, const struct digest *weights, struct 
     return ok;
 }
 
-/* Where the user keeps files under that name, ours join them, with the checksums last. */
+/* If the user has files in the target folder, ours are moved in one by one, with the checksums
+ * last. */
 static bool move_checkpoint(const char *from, const char *to, struct error *error) {
     if (!is_folder(to))
         return rename_durably(from, to, error);

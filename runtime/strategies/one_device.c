@@ -10,4 +10,5 @@ void gradient_alone(struct device *device, const struct feed *microbatches) {
     add_up(device, microbatches, device->program->settings.num_microbatches, 0);
 }
 
-const struct ginc_strategy ginc_one_device = {slots_alone, .gradient = gradient_alone};
+const struct ginc_strategy ginc_one_device = {.gradient_slots = slots_alone,
+                                              .gradient = gradient_alone};

@@ -11,7 +11,7 @@ static inline size_t first_half(size_t count) {
 size_t slots_to_add_up(size_t count);
 /* Queues the gradients and their sum, which goes to `slot`. It uses the slots after that too. */
 void add_up(struct device *device, const struct feed *microbatches, size_t count, size_t slot);
-/* The same, up to the last microbatch. Returns the slot for that one, from which each slot must
- * then be added to the one before, down to `slot`. */
+/* Like add_up, but stops before the last microbatch, and returns the slot for it. The caller runs
+ * it there, and then adds each slot to the one before, down to `slot`. */
 size_t add_up_to_last(struct device *device, const struct feed *microbatches, size_t count,
                       size_t slot);

@@ -8,7 +8,7 @@
 
 enum { LONGEST_FILE = 1 << 20 };
 
-/* The first number in a file, over the second if there is one. Else infinity. */
+/* The first number in a file, divided by the second if there is one. Infinity if there is none. */
 static double read_limit(const char *folder, const char *name) {
     char *path = join_path(folder, name);
     byte_array text = {0};
@@ -58,7 +58,8 @@ static char *own_group(const char *root, const char *controller) {
     return group;
 }
 
-/* In a container the group's own folder may be missing, and its limits stand at the top. */
+/* The lowest limit from the process's own group up to the root. In a container that group's folder
+ * may be missing, and its limits are then at the root. */
 static double tightest(const char *root, const char *controller, double (*limit_in)(const char *)) {
     char *top = format_string("%s/sys/fs/cgroup%s%s", root, *controller ? "/" : "", controller);
     char *group = own_group(root, controller);

@@ -1,6 +1,7 @@
 #include "support/hashes.h"
 
-/* These calls add little to a static program, and need no files at run time. EVP does neither. */
+/* OpenSSL's deprecated SHA functions are used on purpose. Its EVP interface would enlarge a static
+ * program, and load files at run time. */
 #define OPENSSL_SUPPRESS_DEPRECATED
 #include <openssl/sha.h>
 #include <stdio.h>

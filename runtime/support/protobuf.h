@@ -34,7 +34,9 @@ static inline bool next_field(struct message *message, struct field *field) {
         return false;
     uint64_t key = read_varint(message), type = key & 7;
     uint64_t length = type == 2 ? read_varint(message) : type == 1 ? 8 : type == 5 ? 4 : 0;
-    *field = (struct field){(uint32_t)(key >> 3), type == 2, type == 0 ? read_varint(message) : 0};
+    *field = (struct field){.number = (uint32_t)(key >> 3),
+                            .has_length = type == 2,
+                            .value = type == 0 ? read_varint(message) : 0};
     message->is_malformed |=
         type == 3 || type == 4 || type > 5 || length > (size_t)(message->end - message->at);
     if (message->is_malformed)

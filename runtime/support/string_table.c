@@ -34,7 +34,7 @@ void string_table_set(struct string_table *table, const char *key, size_t length
     }
     struct string_entry *entry = find(table, key, length);
     table->count += !entry->key;
-    *entry = (struct string_entry){key, (uint32_t)length, value};
+    *entry = (struct string_entry){.key = key, .length = (uint32_t)length, .value = value};
 }
 
 int32_t string_table_get(const struct string_table *table, const char *key, size_t length) {

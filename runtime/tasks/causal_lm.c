@@ -36,7 +36,8 @@ static void *find_ports(struct batch *batch) {
     return ports;
 }
 
-/* An example that is READY is wanted only for what follows its last token. */
+/* Every token but the last is scored, except in a READY example, which is a prompt: only its next
+ * token is wanted. */
 static void lay_out(struct batch *batch, const struct examples *examples, size_t index) {
     struct example example = example_at(examples, index);
     token_stream_add(ports_of(batch)->text, batch, example);

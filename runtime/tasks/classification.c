@@ -141,8 +141,9 @@ static void add_metrics(const struct ginc_task *task, const struct scores *score
     json_t *by_class = json_object(), *table = json_array();
     for (size_t i = 0; i < count; i++) {
         struct tally tally = scores->classes[i];
-        all = (struct tally){all.actual + tally.actual, all.predicted + tally.predicted,
-                             all.right + tally.right};
+        all = (struct tally){.actual = all.actual + tally.actual,
+                             .predicted = all.predicted + tally.predicted,
+                             .right = all.right + tally.right};
         f1_sum += f1_of(tally);
         seen += task->is_multi_label || tally.actual + tally.predicted > 0;
         json_object_set_new(by_class, task->labels[i], json_real(f1_of(tally)));

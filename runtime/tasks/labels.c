@@ -35,7 +35,7 @@ bool read_label(const struct ginc_task *task, const char *text, const struct row
     if (!*text)
         return fail(error, "%s:%zu: the label is empty", row->path, row->line);
     *label = find_label(task, text);
-    static bool has_told; /* the order of the names may not be the one that the file means */
+    static bool has_told; /* warn once: the file may number its labels in another order */
     if (*label >= 0 && strcasecmp(text, task->labels[*label]) != 0 &&
         !__atomic_test_and_set(&has_told, __ATOMIC_RELAXED))
         say("%s has numbers for labels, which index the model's: 0 is '%.40s', and 1 is '%.40s'",
@@ -50,7 +50,8 @@ bool read_label(const struct ginc_task *task, const char *text, const struct row
                 strcmp(text, "-1") ? "" : ". GLUE's test sets have -1 for no label: use predict");
 }
 
-/* 1,5 is a decimal. 1,500 could be a thousand times more, unless semicolons part the columns. */
+/* "1,5" is read as a decimal. "1,500" could mean 1500, so it is refused unless the file is known to
+ * use decimal commas. */
 static bool parse_number(struct item item, bool has_decimal_comma, float *number) {
     char *text = format_string("%.*s", (int)item.length, item.text), *comma = strchr(text, ','),
          *end;

@@ -1,6 +1,6 @@
-/* Masked tokens, drawn afresh each time, and perhaps a question about two sentences. A READY
- * example has its special tokens. Its extras go on with its sentence label, and then, if its masks
- * are fixed, their positions and their ids. */
+/* Masked language modelling, with masks drawn afresh each time, and optionally a sentence-pair
+ * task. A READY example already has its special tokens. Its extras are READY, its sentence label,
+ * and then, if its masks are fixed, their positions and their ids. */
 #include "support/random.h"
 #include "tasks/ports.h"
 #include "tasks/task.h"
@@ -55,7 +55,7 @@ static void add_prompt(struct example_maker *maker, const char *text, struct exa
         for (size_t i = 0; i < maker->ids.count; i++)
             if (maker->ids.items[i] == mask)
                 APPEND(maker->extras, are_ids ? mask : (int32_t)i);
-    APPEND(maker->extras, -1); /* an odd one, so that even no masks count as fixed */
+    APPEND(maker->extras, -1); /* makes the count odd: masks are fixed, even if there are none */
     commit_example(maker, examples);
 }
 
@@ -96,7 +96,7 @@ static int32_t choose_texts(const struct batch *batch, const struct examples *ex
         texts[1] = (struct example){whole.tokens, .length = cut};
         return 1;
     }
-    /* It starts where a line does, if it can, as a true second text would. */
+    /* The random second text starts at the start of a line if it can, as a true one would. */
     struct example other = example_at(examples, (index + 1 + draw(key, count - 1)) % count);
     uint32_t from = other.length > texts[1].length ? other.length - texts[1].length : 0;
     for (uint32_t i = other.extra_count - 1;
@@ -125,7 +125,7 @@ static void frame(const struct batch *batch, const struct example texts[2], id_l
     }
 }
 
-/* The count is rounded at random, so that short texts get their share too. */
+/* The number of masks is rounded at random, so that short texts are masked at the same rate. */
 static void mask_tokens(struct batch *batch, int32_t *ids, size_t length, uint64_t *key) {
     const struct tokenizer *tokenizer = batch->tokenizer;
     size_t left = 0;

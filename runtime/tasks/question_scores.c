@@ -41,7 +41,8 @@ static char *normalize(const char *text, size_t length) {
     return words.items;
 }
 
-/* It strikes the shared words out of `wanted`. */
+/* SQuAD's F1 over words. It overwrites each word of `wanted` that it matches, so none counts twice.
+ */
 static double word_f1(const char *predicted, char *wanted) {
     struct tally words = {0};
     for (const char *at = wanted; *at; at++)

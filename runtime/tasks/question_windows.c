@@ -11,7 +11,8 @@ struct question {
     size_t answer_begin, answer_end; /* in bytes; equal if there is none */
 };
 
-/* Some files' offsets are off, so the nearest place that holds the text is taken. */
+/* Some files give wrong offsets, so this takes the occurrence of the answer nearest to the stated
+ * one. */
 static bool locate_answer(struct question *question, struct examples *examples,
                           struct error *error) {
     const struct row *row = question->row;
@@ -38,7 +39,7 @@ static size_t window_length(const struct question *question, size_t first, size_
     return total - first < question->capacity ? total - first : question->capacity;
 }
 
-/* A token belongs to the window that gives it the most context on its poorer side. */
+/* A token's best window is the one that maximises the smaller of its left and right contexts. */
 static size_t best_window(const struct question *question, size_t token, size_t total) {
     size_t best = 0, best_score = 0;
     size_t first = token < question->capacity

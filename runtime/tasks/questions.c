@@ -55,8 +55,10 @@ static void search_window(struct search *search, struct example example, const f
              tokens[3 * start + 2] && end < length && end < start + LONGEST_ANSWER; end++) {
             double score = (double)logits[2 * start] + logits[2 * end + 1];
             if (score > search->best)
-                *search = (struct search){score, search->lowest_none, (size_t)tokens[3 * start],
-                                          (size_t)tokens[3 * end + 1]};
+                *search = (struct search){.best = score,
+                                          .lowest_none = search->lowest_none,
+                                          .begin = (size_t)tokens[3 * start],
+                                          .end = (size_t)tokens[3 * end + 1]};
         }
     }
 }

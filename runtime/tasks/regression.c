@@ -63,7 +63,7 @@ static void observe(struct task_evaluator *evaluator, struct example example,
     json_decref(values);
 }
 
-/* 0 where either side is constant. */
+/* Pearson's correlation, or 0 if either side is constant. */
 static double correlation(const point_list *points) {
     double mean[2] = {0}, squares[2] = {0}, product = 0;
     for (size_t i = 0; i < 2 * points->count; i++)

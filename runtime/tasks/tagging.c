@@ -30,7 +30,8 @@ static void close_window(struct example_maker *maker, struct window *window, boo
     window->tokens.count = window->words.count = window->texts.count = 0;
 }
 
-/* With a space before it, as it would stand in a text. A word of no pieces still needs a token. */
+/* Tokenises the word with a space before it, as in running text. A word that gives no pieces gets
+ * the unknown token. */
 static void tokenize_word(struct example_maker *maker, struct item word) {
     const struct tokenizer *tokenizer = maker->tokenizer;
     char *spaced = format_string(" %.*s", (int)word.length, word.text);
@@ -120,11 +121,11 @@ static struct boundary boundary_before(const struct ginc_task *task, const id_li
                *tag = i < tags->count ? task->labels[tags->items[i]] : "O";
     bool changes = strcmp(type_of(before), type_of(tag)) != 0;
     return (struct boundary){
-        strchr("ES", *before) || (strchr("BI", *before) && strchr("BSO", *tag)) ||
-            (!strchr("O.", *before) && changes),
-        strchr("BS", *tag) || (strchr("ESO", *before) && strchr("EI", *tag)) ||
-            (!strchr("O.", *tag) && changes),
-        type_of(before),
+        .closes = strchr("ES", *before) || (strchr("BI", *before) && strchr("BSO", *tag)) ||
+                  (!strchr("O.", *before) && changes),
+        .opens = strchr("BS", *tag) || (strchr("ESO", *before) && strchr("EI", *tag)) ||
+                 (!strchr("O.", *tag) && changes),
+        .closed_type = type_of(before),
     };
 }
 

@@ -12,15 +12,16 @@ void add_utf8(struct characters *out, const char *text, size_t length, uint32_t 
                                      : utf8proc_iterate((const utf8proc_uint8_t *)text + at,
                                                         (utf8proc_ssize_t)(length - at), &code);
         size = found > 0 ? (uint32_t)found : 1;
-        out->items[out->count++] =
-            (struct character){found > 0 ? code : 0xFFFD, offset + at, offset + at + size};
+        out->items[out->count++] = (struct character){
+            .code = found > 0 ? code : 0xFFFD, .begin = offset + at, .end = offset + at + size};
     }
 }
 
 void add_like(struct characters *out, int32_t code, struct character source) {
     if (out->count == out->capacity)
         RESERVE(*out, out->count + 1);
-    out->items[out->count++] = (struct character){code, source.begin, source.end};
+    out->items[out->count++] =
+        (struct character){.code = code, .begin = source.begin, .end = source.end};
 }
 
 void append_code(byte_array *text, int32_t code) {

@@ -10,7 +10,7 @@ struct encoder {
     byte_array word, scratch;
     ARRAY(uint32_t) starts;
     const char *text;
-    uint32_t offset; /* of the stretch that the library has been given */
+    uint32_t offset; /* in the text, of the part that the library has been given */
     token_list *tokens;
 };
 
@@ -46,7 +46,8 @@ static bool matches(const struct added_token *token, const struct character *in,
              (at + length < count && is_word_character(in[at + length].code)));
 }
 
-/* Adds the added tokens in the text, the longest at each place, and hands on what lies between. */
+/* Emits the tokenizer's added tokens that occur in the text, the longest at each place, and passes
+ * the text between them to the next stage. */
 static void cut_out(struct encoder *encoder, const added_list *tokens, const struct character *in,
                     size_t count, stretch_function *hand_on) {
     size_t done = 0;
@@ -65,7 +66,8 @@ static void cut_out(struct encoder *encoder, const added_list *tokens, const str
             end++;
         if (at > done)
             hand_on(encoder, in + done, at - done);
-        APPEND(*encoder->tokens, (struct token){best->id, in[at].begin, in[end - 1].end});
+        APPEND(*encoder->tokens,
+               (struct token){.id = best->id, .begin = in[at].begin, .end = in[end - 1].end});
         done = end;
         at = end - 1;
     }
@@ -91,8 +93,10 @@ static void encode_normalized(struct encoder *encoder, const struct character *i
             append_code(&encoder->word, words->items[first + length++].code);
         } while (first + length < words->count && !words->items[first + length].starts_word);
         encoder->starts.items[length] = (uint32_t)encoder->word.count;
-        struct word word = {words->items + first, length, encoder->word.items,
-                            encoder->starts.items};
+        struct word word = {.characters = words->items + first,
+                            .count = length,
+                            .text = encoder->word.items,
+                            .starts = encoder->starts.items};
         vocabulary->split(vocabulary, word, &encoder->scratch, encoder->tokens);
     }
 }
@@ -101,9 +105,9 @@ static void add_library_piece(void *context, const char *piece, size_t begin, si
     struct encoder *encoder = context;
     const struct vocabulary *vocabulary = &encoder->pipeline->vocabulary;
     int32_t id = find_token(vocabulary, piece);
-    APPEND(*encoder->tokens,
-           (struct token){id == NO_TOKEN ? vocabulary->unknown_id : id,
-                          encoder->offset + (uint32_t)begin, encoder->offset + (uint32_t)end});
+    APPEND(*encoder->tokens, (struct token){.id = id == NO_TOKEN ? vocabulary->unknown_id : id,
+                                            .begin = encoder->offset + (uint32_t)begin,
+                                            .end = encoder->offset + (uint32_t)end});
 }
 
 static void encode_raw(struct encoder *encoder, const struct character *in, size_t count) {

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-/* Of the word's characters from `first` up to `last`. */
+/* The id of the word's characters from `first` up to `last`. */
 static int32_t look_up(const struct string_table *table, struct word word, size_t first,
                        size_t last) {
     return string_table_get(table, word.text + word.starts[first],
@@ -11,8 +11,9 @@ static int32_t look_up(const struct string_table *table, struct word word, size_
 }
 
 static void add_token(token_list *tokens, int32_t id, struct word word, size_t first, size_t last) {
-    APPEND(*tokens,
-           (struct token){id, word.characters[first].begin, word.characters[last - 1].end});
+    APPEND(*tokens, (struct token){.id = id,
+                                   .begin = word.characters[first].begin,
+                                   .end = word.characters[last - 1].end});
 }
 
 /* The longest piece that fits, from the left; or one unknown token for the whole word. */
@@ -90,8 +91,11 @@ static void merge_all(struct merger *merger) {
         if (rank_at(merger, at) != (int32_t)(key >> 32))
             continue; /* one of the two has changed since */
         struct symbol *left = &merger->symbols[at], *right = &merger->symbols[left->next];
-        *left = (struct symbol){merger->vocabulary->merges.items[key >> 32].result, left->first,
-                                right->last, left->previous, right->next};
+        *left = (struct symbol){.id = merger->vocabulary->merges.items[key >> 32].result,
+                                .first = left->first,
+                                .last = right->last,
+                                .previous = left->previous,
+                                .next = right->next};
         right->id = NO_TOKEN;
         if (left->next < merger->count)
             merger->symbols[left->next].previous = at;
@@ -119,8 +123,12 @@ void split_bpe(const struct vocabulary *vocabulary, struct word word, byte_array
         if (id == NO_TOKEN && follows_unknown && vocabulary->fuses_unknowns)
             merger.symbols[at - 1].last++;
         else if (id != NO_TOKEN || vocabulary->unknown_id != NO_TOKEN)
-            merger.symbols[merger.count++] = (struct symbol){
-                id == NO_TOKEN ? vocabulary->unknown_id : id, i, i + 1, at - 1, at + 1};
+            merger.symbols[merger.count++] =
+                (struct symbol){.id = id == NO_TOKEN ? vocabulary->unknown_id : id,
+                                .first = i,
+                                .last = i + 1,
+                                .previous = at - 1,
+                                .next = at + 1};
         follows_unknown = id == NO_TOKEN && vocabulary->unknown_id != NO_TOKEN;
     }
     merge_all(&merger);
@@ -137,7 +145,7 @@ struct path {
 
 static void extend(struct path *paths, uint32_t first, size_t last, int32_t id, double score) {
     if (paths[first].score + score > paths[last].score)
-        paths[last] = (struct path){paths[first].score + score, first, .id = id};
+        paths[last] = (struct path){.score = paths[first].score + score, .from = first, .id = id};
 }
 
 /* The likeliest sequence of pieces. A run of unknown characters is one token. */
@@ -146,7 +154,8 @@ void split_unigram(const struct vocabulary *vocabulary, struct word word, byte_a
     RESERVE(*scratch, (word.count + 1) * sizeof(struct path));
     struct path *paths = (void *)scratch->items;
     for (size_t i = 0; i <= word.count; i++)
-        paths[i] = (struct path){i ? -INFINITY : 0, (uint32_t)i - 1, .id = vocabulary->unknown_id};
+        paths[i] = (struct path){
+            .score = i ? -INFINITY : 0, .from = (uint32_t)i - 1, .id = vocabulary->unknown_id};
     for (uint32_t first = 0; first < word.count; first++) {
         for (size_t last = first + 1; last <= word.count; last++) {
             if (last > first + 1 && word.starts[last] - word.starts[first] > vocabulary->longest)

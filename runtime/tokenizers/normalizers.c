@@ -25,7 +25,7 @@ static bool is_control(int32_t c) {
     return c == 0xFFFD || utf8proc_category(c) >= UTF8PROC_CATEGORY_CC;
 }
 
-/* The flags: drop control characters; put spaces round Chinese ones. */
+/* flags[0] drops control characters. flags[1] puts spaces round Chinese ones. */
 STEP(clean_for_bert) {
     for (size_t i = 0; i < count; i++) {
         int32_t c = in[i].code;
@@ -60,7 +60,7 @@ STEP(lowercase) {
     }
 }
 
-/* The flag: drop spacing and enclosing marks too. */
+/* flags[0] drops spacing and enclosing marks too. */
 STEP(strip_marks) {
     utf8proc_category_t last = step->flags[0] ? UTF8PROC_CATEGORY_ME : UTF8PROC_CATEGORY_MN;
     for (size_t i = 0; i < count; i++) {
@@ -75,7 +75,7 @@ static int combining_class(int32_t c) {
     return c < 0x300 ? 0 : utf8proc_get_property(c)->combining_class;
 }
 
-/* The flag: compatibility forms too. */
+/* flags[0] decomposes compatibility forms too. */
 STEP(decompose) {
     enum { LONGEST_EXPANSION = 18, LONGEST_RUN_OF_MARKS = 64 };
     size_t first = out->count;
@@ -119,7 +119,7 @@ STEP(compose) {
     free(codes.items);
 }
 
-/* The flags: on the left; on the right. */
+/* flags[0] strips on the left, and flags[1] on the right. */
 STEP(strip_spaces) {
     while (step->flags[1] && count && is_whitespace(in[count - 1].code))
         count--;
@@ -130,7 +130,7 @@ STEP(strip_spaces) {
         add_like(out, in[i].code, in[i]);
 }
 
-/* The flag: the pattern's last character may repeat. */
+/* With flags[0], the pattern's last character may repeat. */
 STEP(replace) {
     const struct characters *pattern = &step->pattern;
     for (size_t i = 0; i < count;) {

@@ -75,11 +75,16 @@ static bool read_post_processor(struct tokenizer *tokenizer, const json_t *json,
             if (!read_post_processor(tokenizer, json_array_get(sequence, i), error))
                 return false;
     } else if (!strcmp(type, "BertProcessing") || !strcmp(type, "RobertaProcessing")) {
-        frames[0] = (struct text_template){{start, FIRST_TEXT, end}, 3, 3};
+        frames[0] = (struct text_template){
+            .items = {start, FIRST_TEXT, end}, .count = 3, .second_type_from = 3};
         frames[1] =
             *type == 'B'
-                ? (struct text_template){{start, FIRST_TEXT, end, SECOND_TEXT, end}, 5, 3}
-                : (struct text_template){{start, FIRST_TEXT, end, end, SECOND_TEXT, end}, 6, 6};
+                ? (struct text_template){.items = {start, FIRST_TEXT, end, SECOND_TEXT, end},
+                                         .count = 5,
+                                         .second_type_from = 3}
+                : (struct text_template){.items = {start, FIRST_TEXT, end, end, SECOND_TEXT, end},
+                                         .count = 6,
+                                         .second_type_from = 6};
     } else if (strcmp(type, "TemplateProcessing") != 0) {
         return fail(error, "ginc lacks the post-processor '%s'", type);
     } else if (!read_template(&frames[0], json_object_get(json, "single"), specials) ||
@@ -139,8 +144,10 @@ static bool read_pipeline(struct tokenizer *tokenizer, const json_t *json, const
 struct tokenizer *tokenizer_open(const struct ginc_tokenizer *settings, struct error *error) {
     struct tokenizer *tokenizer = allocate(1, sizeof *tokenizer);
     struct pipeline *pipeline = tokenizer->pipeline = allocate(1, sizeof *pipeline);
-    tokenizer->templates[0] = (struct text_template){{FIRST_TEXT}, 1, 1};
-    tokenizer->templates[1] = (struct text_template){{FIRST_TEXT, SECOND_TEXT}, 2, 1};
+    tokenizer->templates[0] =
+        (struct text_template){.items = {FIRST_TEXT}, .count = 1, .second_type_from = 1};
+    tokenizer->templates[1] = (struct text_template){
+        .items = {FIRST_TEXT, SECOND_TEXT}, .count = 2, .second_type_from = 1};
     pipeline->library = settings->library;
     json_t *json = json_loads(settings->json, 0, NULL),
            *config = json_loads(settings->config, 0, NULL);

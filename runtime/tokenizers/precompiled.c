@@ -19,7 +19,7 @@ static uint32_t child_offset(uint32_t unit) {
     return unit >> 10 << (unit & 0x200 ? 8 : 0);
 }
 
-/* For the shortest prefix of `key` that has one; else null. */
+/* The replacement for the shortest prefix of `key` that has one, or null. */
 static const char *find_replacement(const byte_array *table, const char *key) {
     size_t node = child_offset(unit_at(table, 0));
     for (; *key; key++) {
@@ -51,7 +51,8 @@ static bool replace_whole(const struct step *step, const struct character *in, s
     add_utf8(out, replacement, strlen(replacement), 0);
     for (size_t i = first; i < out->count; i++) {
         struct character source = in[i - first < count ? i - first : count - 1];
-        out->items[i] = (struct character){out->items[i].code, source.begin, source.end};
+        out->items[i] = (struct character){
+            .code = out->items[i].code, .begin = source.begin, .end = source.end};
     }
     return true;
 }

@@ -18,7 +18,8 @@ static bool is_punctuation(int32_t c) {
     return category >= UTF8PROC_CATEGORY_PC && category <= UTF8PROC_CATEGORY_PO;
 }
 
-/* The flags: each punctuation mark is a word; words also end where word characters begin or end. */
+/* With flags[0], each punctuation mark is a word. With flags[1], words also end where word
+ * characters begin or end. */
 static void split_at_spaces(const struct step *step, const struct character *in, size_t count,
                             struct characters *out) {
     bool follows_break = true;
@@ -33,8 +34,8 @@ static void split_at_spaces(const struct step *step, const struct character *in,
     }
 }
 
-/* The flags: a word starts at each mark; only the text's first word gets a mark put before it. An
- * empty pattern means that none does. */
+/* With flags[0], a word starts at each mark. With flags[1], only the text's first word gets a mark
+ * put before it; with an empty pattern, none does. */
 static void mark_spaces(const struct step *step, const struct character *in, size_t count,
                         struct characters *out) {
     int32_t mark = step->content.items[0].code;
@@ -96,7 +97,7 @@ int32_t byte_character(unsigned char byte) {
     return byte == 0xAD ? 0x143 : byte;
 }
 
-/* The flag: split as GPT-2 does. */
+/* With flags[0], it also splits words as GPT-2 does. */
 static void spell_bytes(const struct step *step, const struct character *in, size_t count,
                         struct characters *out) {
     for (size_t i = 0, word_end = 0; i < count; i++) {

@@ -84,9 +84,9 @@ static bool print_metrics(struct session *session, const struct eval_sets *sets)
 bool eval_command(struct session *session) {
     const struct ginc_program *program = session->program;
     struct ginc_dataset file = dataset_for_file(program, session->options.file);
-    struct eval_sets sets = {program->eval_data, NULL, program->eval_data_count};
+    struct eval_sets sets = {.datasets = program->eval_data, .count = program->eval_data_count};
     if (file.path)
-        sets = (struct eval_sets){&file, NULL, 1};
+        sets = (struct eval_sets){.datasets = &file, .count = 1};
     if (sets.count == 0)
         return fail(&session->error, "there is no train.eval_data, so name a file to evaluate on");
     bool ok = session_open(session, false) &&

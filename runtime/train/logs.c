@@ -58,7 +58,7 @@ static bool cut_events(const char *folder, size_t step, const char *last, off_t 
     return ok;
 }
 
-/* Where the last line that ends within the first `bytes` does so. */
+/* The offset just after the last line end within the first `bytes`. */
 static off_t end_of_lines(FILE *file, off_t bytes) {
     fseeko(file, 0, SEEK_END);
     off_t end = ftello(file) < bytes ? ftello(file) : bytes;

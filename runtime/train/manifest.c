@@ -50,7 +50,7 @@ static void add_weight_files(json_t *inputs, const struct ginc_pretrained *sourc
     }
 }
 
-/* Of what a tokenizer or a model does, apart from how its file is laid out. */
+/* Hashes JSON text, or its member `key`, in a canonical form, so that layout does not matter. */
 static void add_built_in(json_t *inputs, const char *name, const char *text, const char *key) {
     json_t *whole = json_loads(text, 0, NULL);
     char *plain = json_dumps(key ? json_object_get(whole, key) : whole, JSON_SORT_KEYS);
@@ -96,7 +96,8 @@ static bool differs(const char *path, const char *before, const char *after) {
     return true;
 }
 
-/* Those of a different configurable are not worth listing. */
+/* Whether the argument belongs to a configurable that has itself been replaced. Such differences
+ * are not listed. */
 static bool has_other_owner(const json_t *old, const json_t *new, const char *path) {
     const char *dot = strrchr(path, '.');
     size_t length = dot ? (size_t)(dot - path) : 0;

@@ -24,7 +24,9 @@ static op_list sum_up(const struct profile *profile, bool by_kernel) {
                                   strcmp(rows.items[j].phase, op.phase) != 0))
             j++;
         if (j == rows.count)
-            APPEND(rows, (struct timed_op){op.phase, op.kernel, by_kernel ? "(all)" : op.name});
+            APPEND(rows, (struct timed_op){.phase = op.phase,
+                                           .kernel = op.kernel,
+                                           .name = by_kernel ? "(all)" : op.name});
         rows.items[j].runs += op.runs;
         rows.items[j].seconds += op.seconds;
         rows.items[j].flops += op.flops;

@@ -32,7 +32,7 @@ static bool check_same_as_rank_0(struct session *session, char *text, const char
                        &session->error);
 }
 
-/* The processor's level is left out, since it changes no result. */
+/* What all ranks must have in common. The --march level is left out, since it changes no result. */
 static char *describe_program(const struct session *session) {
     const struct ginc_program *program = session->program;
     const struct ginc_entry *gradient = find_entry_points(program).gradient;
@@ -195,7 +195,7 @@ void send_state(struct session *session, ginc_id id, const float *whole) {
     session->cluster->ops->scatter_state(session->cluster, id, whole);
 }
 
-/* Whatever fails here fails on rank 0 too, which says so. */
+/* Errors are ignored here: rank 0 gets the same ones, and reports them. */
 static void run_order(struct session *session, struct trainer *trainer, struct order order) {
     switch (order.kind) {
     case STEP:

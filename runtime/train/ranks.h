@@ -12,8 +12,8 @@ bool join_ranks(struct session *session, bool is_shared);
 int leave_ranks(struct session *session, int status);
 bool is_follower(const struct session *session);
 
-/* Once each rank has its device and its data, or has failed to. `examples` is null unless they are
- * to train. False if any has failed, or if their data differ. */
+/* All ranks call it once they have their device and data, or have failed to. `examples` is null
+ * unless they are to train. False if any has failed, or if their data differ. */
 bool check_ranks_ready(struct session *session, bool ok, const struct examples *examples,
                        const struct eval_sets *sets);
 /* What the other ranks do then, until rank 0 leaves. `trainer` is null unless they are to train. */

@@ -84,7 +84,8 @@ static bool lies_in(const char *path, const char *run, const char *name) {
     return is_inside;
 }
 
-/* Until the first checkpoint, those weights would be nowhere but in memory. Frees `source`. */
+/* Refuses a run that would delete the weights that it starts from: until its first checkpoint, they
+ * would exist only in memory. Frees `source`. */
 static bool check_spared(const char *run, char *source, struct error *error) {
     char *encoder = encoder_export_name(run);
     bool ok = !(lies_in(source, run, "export") || lies_in(source, run, "checkpoints") ||
@@ -138,7 +139,8 @@ static bool examine(struct run_folder *folder, struct session *session) {
 
 bool run_folder_open(struct run_folder *folder, struct session *session, size_t total_steps) {
     struct error *error = &session->error;
-    *folder = (struct run_folder){session->options.model_dir, .lock = -1,
+    *folder = (struct run_folder){.path = session->options.model_dir,
+                                  .lock = -1,
                                   .manifest = make_manifest(session, total_steps)};
     folder->is_new = !is_folder(folder->path);
     if (folder->manifest)
@@ -228,7 +230,7 @@ bool run_folder_finish(struct run_folder *folder, struct session *session, json_
         !write_other_exports(folder, session))
         return false;
     char *partial = join_path(folder->path, staging), *whole = join_path(folder->path, "export");
-    /* Where the user keeps files in export/, ours join them, with the weights last. */
+    /* If the user has files in export/, ours are written beside them, with the weights last. */
     bool ok = path_exists(NULL, whole) ? export_model(session, whole, false)
                                        : export_model(session, partial, false) &&
                                              rename_durably(partial, whole, &session->error);

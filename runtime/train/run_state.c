@@ -151,16 +151,16 @@ static bool state_from_json(json_t *json, struct run_state *state) {
                     "logs", &mark) != 0)
         return false;
     run_state_free(state);
-    *state = (struct run_state){(size_t)step,
-                                strtoull(hash, NULL, 16),
-                                mean_from_json(unlogged),
-                                mean_from_json(unsummarized),
-                                awaits,
-                                (size_t)best_step,
-                                (size_t)since_best,
-                                json_is_object(best) ? json_incref(best) : NULL,
-                                json_incref(latest),
-                                json_incref(mark)};
+    *state = (struct run_state){.step = (size_t)step,
+                                .rates_hash = strtoull(hash, NULL, 16),
+                                .unlogged = mean_from_json(unlogged),
+                                .unsummarized = mean_from_json(unsummarized),
+                                .awaits_evaluation = awaits,
+                                .best_step = (size_t)best_step,
+                                .evaluations_since_best = (size_t)since_best,
+                                .best = json_is_object(best) ? json_incref(best) : NULL,
+                                .latest = json_incref(latest),
+                                .log_mark = json_incref(mark)};
     return true;
 }
 

@@ -128,7 +128,7 @@ static bool track_best(struct run *run, json_t *metrics) {
     return save(run);
 }
 
-/* A signal cuts it short, and leaves it for the next start. */
+/* A stop signal interrupts the evaluation, which then stays due when the run resumes. */
 static bool evaluate_now(struct run *run) {
     struct session *session = run->session;
     struct run_state *state = &run->state;

@@ -140,7 +140,9 @@ bool train_command(struct session *session) {
     if (!data->path)
         return fail(&session->error, "there is nothing to train on: train.train_data is None");
     struct examples examples = {0};
-    struct run run = {session, .eval_sets = {program->eval_data, NULL, program->eval_data_count}};
+    struct run run = {
+        .session = session,
+        .eval_sets = {.datasets = program->eval_data, .count = program->eval_data_count}};
     session->options.profiles |= program->settings.debug;
     /* All data is read before anything is written, so bad input leaves no trace. */
     bool ok = session_open(session, true) && load_examples(session, data, &examples) &&

@@ -90,7 +90,7 @@ static bool hash_files(struct replay *replay, struct digest *exported) {
     return ok || fail(error, "%s; verify needs room for one checkpoint in TMPDIR", error->text);
 }
 
-/* Differences that do not mean that the run is false. */
+/* Lists the innocent reasons for which a replay can differ. */
 static void explain_difference(const struct replay *replay) {
     const struct ginc_program *program = replay->session->program;
     const char *version = json_string_value(json_object_get(replay->manifest, "ginc_version"));

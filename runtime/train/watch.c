@@ -92,7 +92,10 @@ static bool follow_run(struct watch *watch) {
 
 bool watch_run(struct session *session, const struct eval_sets *sets) {
     const char *run = session->options.model_dir;
-    struct watch watch = {session, sets, session->options.file ? NULL : join_path(run, "eval"), -1};
+    struct watch watch = {.session = session,
+                          .sets = sets,
+                          .folder = session->options.file ? NULL : join_path(run, "eval"),
+                          .lock = -1};
     say("watching %s until its run is finished", run);
     bool ok = follow_run(&watch);
     logs_close(&watch.logs);

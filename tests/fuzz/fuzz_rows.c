@@ -13,10 +13,10 @@ static const char tokenizer[] =
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static const char *const labels[] = {"O", "B-x"};
     const struct ginc_task tasks[] = {
-        {&ginc_text_classification, 1, labels, 2},
-        {&ginc_regression, 1, NULL, 1},
-        {&ginc_token_classification, 1, labels, 2},
-        {&ginc_question_answering, 2, NULL, 2, .doc_stride = 2},
+        {.kind = &ginc_text_classification, .text_count = 1, .labels = labels, .label_count = 2},
+        {.kind = &ginc_regression, .text_count = 1, .label_count = 1},
+        {.kind = &ginc_token_classification, .text_count = 1, .labels = labels, .label_count = 2},
+        {.kind = &ginc_question_answering, .text_count = 2, .label_count = 2, .doc_stride = 2},
         {&ginc_masked_lm, 1},
     };
     struct ginc_dataset dataset = {.path = as_file(data, size)};

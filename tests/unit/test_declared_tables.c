@@ -50,8 +50,8 @@ static void lay_out(struct batch *batch, const struct examples *examples, size_t
     }
 }
 
-static const struct ginc_task_kind marking = {"marking", .find_ports = find_ports,
-                                              .lay_out = lay_out};
+static const struct ginc_task_kind marking = {
+    .name = "marking", .find_ports = find_ports, .lay_out = lay_out};
 
 /* Marks 10; 20, 21; and 30, 31, 32. Their weights add up to 10. */
 static const double mean_mark = (10 + 20 + 2 * 21 + 30 + 2 * 31 + 3 * 32) / 10.0;

@@ -177,8 +177,10 @@ void cpu_walk(struct cpu *cpu, struct worker *worker, const struct request *requ
          i++) {
         const struct ginc_call *call = &entry->calls[i];
         double began = cpu_clock(cpu, worker);
-        struct timed_op op = {entry->name, call->kernel->name,
-                              program->tensors[call_result(call)].name, call};
+        struct timed_op op = {.phase = entry->name,
+                              .kernel = call->kernel->name,
+                              .name = program->tensors[call_result(call)].name,
+                              .call = call};
         walk.job.upcoming = find_upcoming(&walk, worker, i);
         prepare_job(&walk, call);
         if (hazards)

@@ -83,7 +83,8 @@ void lazy_rows_destroy(struct lazy_rows *table) {
     free(table);
 }
 
-/* Applies their next update to `count` rows that have all had the same number. */
+/* Applies the next update to `count` adjacent rows, which have all had the same number of updates.
+ */
 static void step_rows(struct lazy_rows *table, size_t row, size_t count, float *gradient) {
     uint8_t step = table->steps_by_row[row];
     void *args[GINC_MAX_LOOP_ARGS];
@@ -91,7 +92,7 @@ static void step_rows(struct lazy_rows *table, size_t row, size_t count, float *
         args[i] = table->tables[i]                   ? table->tables[i] + row * table->cols
                   : table->roles[i] == ROLE_GRADIENT ? gradient
                                                      : &table->history[step % LONGEST_WAIT][i];
-    table->loop(args, &(struct ginc_block){0, count, 0, table->cols});
+    table->loop(args, &(struct ginc_block){.bottom = count, .right = table->cols});
     memset(table->steps_by_row + row, (uint8_t)(step + 1), count);
 }
 
@@ -116,7 +117,8 @@ static bool has_no_state(const struct lazy_rows *table, size_t row) {
     return true;
 }
 
-/* The rows have all had as many updates. They are put side by side, to take each step together. */
+/* Catches up idle rows that have had the same number of updates. They are copied side by side, so
+ * that one call of the loop takes them all through a step. */
 static void catch_up_idle(struct lazy_rows *table, const size_t *rows, size_t count) {
     _Alignas(64) float joined[IDLE_FLOATS];
     float *weights = table->tables[table->idle_args[0]];
@@ -127,7 +129,7 @@ static void catch_up_idle(struct lazy_rows *table, const size_t *rows, size_t co
         void *args[GINC_MAX_LOOP_ARGS] = {joined};
         for (size_t i = 1; i < table->idle_arg_count; i++)
             args[i] = &table->history[step % LONGEST_WAIT][table->idle_args[i]];
-        table->idle_loop(args, &(struct ginc_block){0, count, 0, cols});
+        table->idle_loop(args, &(struct ginc_block){.bottom = count, .right = cols});
     }
     for (size_t i = 0; i < count; i++) {
         memcpy(weights + rows[i] * cols, joined + i * cols, cols * sizeof(float));
@@ -188,7 +190,8 @@ static void share_pass(struct worker *worker, struct pass pass) {
 }
 
 static struct pass listed_pass(struct lazy_rows *table, const int32_t *rows, size_t count) {
-    return (struct pass){table, rows,
+    return (struct pass){.table = table,
+                         .rows = rows,
                          .range = owned_places(table->shard, table->rows, rows, count)};
 }
 
@@ -212,7 +215,7 @@ static bool keeps_rows_idle(const struct lazy_rows *table, void *const *step_arg
         args[i] = table->roles[i] == ROLE_SCALAR
                       ? step_args[i]
                       : memset(table->trial_rows + i * table->cols, 0, bytes);
-    table->loop(args, &(struct ginc_block){0, 1, 0, table->cols});
+    table->loop(args, &(struct ginc_block){.bottom = 1, .right = table->cols});
     for (size_t i = 0; i < table->arg_count; i++)
         if (table->roles[i] == ROLE_STATE && memcmp(args[i], table->zeros, bytes) != 0)
             return false;

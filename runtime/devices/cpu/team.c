@@ -44,7 +44,9 @@ void team_run(struct team *team, void (*body)(struct worker *, void *), void *co
         atomic_store_explicit(&team->done[i].value, 0, memory_order_relaxed);
 #pragma omp parallel num_threads((int)team->threads)
     {
-        struct worker worker = {team, (size_t)omp_get_thread_num(), (size_t)omp_get_num_threads()};
+        struct worker worker = {.team = team,
+                                .index = (size_t)omp_get_thread_num(),
+                                .count = (size_t)omp_get_num_threads()};
         body(&worker, context);
     }
 }
@@ -57,7 +59,8 @@ static void relax(void) {
 #endif
 }
 
-/* OpenMP's own waits make a system call each time, which a step of a small model would feel. */
+/* Spins, because OpenMP's own waits make a system call each time, which slows a small model's step.
+ */
 static void await_count(struct counter *counter, size_t count) {
     for (size_t spins = 0; atomic_load_explicit(&counter->value, memory_order_acquire) < count;
          spins++)
@@ -74,7 +77,8 @@ void await_rounds(struct worker *worker, uint32_t rounds) {
     }
 }
 
-/* The counters only ever rise, so a worker that has fallen behind finds its tasks gone. */
+/* The counters are never reset within a run, so a worker that has fallen behind sees that others
+ * have taken its tasks. */
 void offer_tasks(struct worker *worker, size_t task_count, task_function *run, void *context) {
     await_rounds(worker, 1u << (OPEN_ROUNDS - 1));
     size_t slot = worker->rounds++ % OPEN_ROUNDS, workers = worker->count, finished = 0;

@@ -1,6 +1,6 @@
 /* team.h: the threads. All of them run the same function, and so go through the same rounds of
- * tasks in the same order. Each task is run once. A worker starts on its own stretch of a round, so
- * that it keeps meeting the same rows, and then helps its neighbours. */
+ * tasks in the same order. Each task is run once. A worker starts on its own stretch of a round's
+ * tasks, so that the same rows stay in its cache, and then takes tasks from its neighbours'. */
 #pragma once
 
 #include <stddef.h>
@@ -10,7 +10,7 @@ enum { OPEN_ROUNDS = 32, STRETCHES_TRIED = 4 };
 
 struct team;
 
-/* But for `index` and `passed`, every worker's copy goes through the same values. */
+/* Every worker's copy goes through the same values, except for `index` and `passed`. */
 struct worker {
     struct team *team;
     size_t index, count;

@@ -106,7 +106,7 @@ static void queue_run(struct device *device, const struct ginc_entry *entry,
         gpu_walk(&gpus->replicas[i], entry, feed, part, i == 0);
 }
 
-/* The gaps between tensors stay zero, so a slot can be taken as one vector. */
+/* The gaps between tensors stay zero, so a whole slot is added as one vector. */
 static void queue_add_gradients(struct device *device, const struct feed *feed, size_t into,
                                 size_t from) {
     (void)feed;

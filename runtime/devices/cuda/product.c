@@ -1,4 +1,5 @@
-/* cuBLASLt keeps matrices by columns, so to it each of ours is transposed, and c' is b' a'. */
+/* cuBLASLt is column-major, so it sees each of our matrices transposed. It is asked for c' = b' a'.
+ */
 #include "devices/cuda/product.h"
 
 #include "devices/cuda/kernels/launchers.h"
@@ -45,7 +46,7 @@ static bool describe_operation(struct gpu_queue *queue, cublasLtMatmulDesc_t ope
              SET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, p->addend.data)));
 }
 
-/* Of the start of every row. */
+/* The alignment that every row's start has, up to 256 bytes. */
 static uint32_t alignment_of(struct gpu_view view) {
     uintptr_t bits = (uintptr_t)view.data | view.stride * ginc_dtype_bytes(view.dtype) | 256;
     return (uint32_t)(bits & -bits);

@@ -63,7 +63,7 @@ static inline bool gpu_is_running(const struct gpu_queue *queue) {
 #define CUDA(queue, function, ...)                                                                 \
     (gpu_is_running(queue) && gpu_check(queue, function(__VA_ARGS__), #function))
 
-/* It is the caller's until its next request. */
+/* The memory is the caller's until the next request. */
 void *gpu_workspace(struct gpu_queue *queue, size_t bytes);
 
 static inline struct gpu_view gpu_rows(struct gpu_view view, size_t first, size_t count) {

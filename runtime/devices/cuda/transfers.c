@@ -50,5 +50,5 @@ void fetch_later(struct replica *replica, void *to, const void *from, size_t byt
     char *landing = take_pinned(replica, bytes);
     if (bytes && CUDA(&replica->queue, cudaMemcpyAsync, landing, from, bytes,
                       cudaMemcpyDeviceToHost, replica->queue.stream))
-        APPEND(replica->deliveries, (struct delivery){to, landing, bytes});
+        APPEND(replica->deliveries, (struct delivery){.to = to, .from = landing, .bytes = bytes});
 }

@@ -72,10 +72,13 @@ static void check_results(struct replica *replica, const struct gpu_frame *frame
 /* Each call is waited for, so a profiled step is slower than a real one. */
 static void record(struct replica *replica, const struct ginc_entry *entry,
                    const struct ginc_call *call, const struct gpu_job *job, double began) {
-    struct timed_op op = {entry->name, call->kernel->name,
-                          replica->program->tensors[call_result(call)].name, call};
-    struct job sizes = {.operands[1] = {NULL, job->operands[1].rows, job->operands[1].cols},
-                        .cols = job->operands[0].cols};
+    struct timed_op op = {.phase = entry->name,
+                          .kernel = call->kernel->name,
+                          .name = replica->program->tensors[call_result(call)].name,
+                          .call = call};
+    struct job sizes = {
+        .operands[1] = {.rows = job->operands[1].rows, .cols = job->operands[1].cols},
+        .cols = job->operands[0].cols};
     op.flops = call->kernel->flops ? call->kernel->flops(&sizes) : 0;
     replica_wait(replica);
     profile_record(replica->profile, op, began);

@@ -49,7 +49,8 @@ typedef uint32_t ginc_id;
  * A program declares those that it uses, in any order. The runtime finds each by its name. */
 
 /* A number of rows that each batch brings, which may be zero. Dim 0, GINC_FIXED, is named "fixed"
- * and stands for a constant. runtime/batch/batch.h lists the names that batches know. */
+ * and stands for a constant. The runtime's batch/stream.h and tasks/ports.h list the names that it
+ * fills. */
 struct ginc_dim {
     const char *name;
 };

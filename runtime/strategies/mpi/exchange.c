@@ -53,7 +53,8 @@ static void cut_into_stretches(const struct exchange *x, struct pack *pack) {
     }
 }
 
-/* In round n, each rank that has so many sends its branch in slot n. Its own stretch stays put. */
+/* In round n, each rank with more than n branches sends the one in slot n: to each other rank, that
+ * rank's stretch of it. */
 static void send_round(const struct exchange *x, struct pack *pack, size_t round) {
     const struct mpi_cluster *mpi = x->mpi;
     size_t ranks = mpi->cluster.size, own = mpi->cluster.rank;
@@ -113,7 +114,8 @@ static void sum_pack(const struct mpi_cluster *mpi, struct pack *pack) {
                         pack->starts, MPI_FLOAT, mpi->results, pack->requests);
 }
 
-/* MPI moves messages only while it is being called. */
+/* Sums the packs that have arrived, in order. It is called often, since MPI makes progress only
+ * inside its calls. */
 static void sum_arrivals(struct exchange *x, bool waits) {
     for (int has_arrived = 1; x->summed < x->sent; x->summed++) {
         struct pack *pack = &x->mpi->packs.items[x->summed];
@@ -151,7 +153,7 @@ void exchange_gradient(struct mpi_cluster *mpi, const struct feed *own) {
         add_up(device, own, branch->count, branch->slot);
     size_t top = add_up_to_last(device, own, branch->count, branch->slot);
 
-    struct exchange x = {mpi, &own[branch->count - 1], .own = branch};
+    struct exchange x = {.mpi = mpi, .feed = &own[branch->count - 1], .own = branch};
     const struct ginc_entry *entry = device->entries.gradient;
     feed_copy(mpi->program, &mpi->without_outputs, x.feed);
     memset(mpi->without_outputs.outputs, 0, mpi->program->output_count * sizeof(float *));
@@ -168,5 +170,7 @@ void exchange_gradient(struct mpi_cluster *mpi, const struct feed *own) {
     sum_arrivals(&x, true);
     for (size_t i = 0; i < mpi->packs.count; i++)
         MPI_Wait(mpi->packs.items[i].requests, MPI_STATUS_IGNORE);
-    profile_record(device->profile, (struct timed_op){"gradient", "other_ranks", ""}, began);
+    profile_record(device->profile,
+                   (struct timed_op){.phase = "gradient", .kernel = "other_ranks", .name = ""},
+                   began);
 }

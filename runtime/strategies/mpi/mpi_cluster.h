@@ -33,7 +33,7 @@ struct mpi_cluster {
     const struct ginc_program *program;
     struct device *device;
     void (*exchange)(struct mpi_cluster *mpi, const struct feed *own);
-    MPI_Comm results; /* sums go out in an order of their own, so they need their own channel */
+    MPI_Comm results; /* a second communicator, since sums are not sent in order with the packs */
 
     ARRAY(struct branch) branches; /* of all ranks, in order */
     size_t rounds;                 /* the most that one rank has */

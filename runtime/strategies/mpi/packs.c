@@ -17,7 +17,8 @@ static void add_branches(struct mpi_cluster *mpi, size_t first, size_t count) {
         return;
     }
     size_t slot = first % share ? mpi->branches.items[mpi->branches.count - 1].slot + 1 : 0;
-    APPEND(mpi->branches, (struct branch){first, count, rank, slot});
+    APPEND(mpi->branches,
+           (struct branch){.first = first, .count = count, .rank = rank, .slot = slot});
     mpi->rounds = max_size(mpi->rounds, slot + 1);
     if (rank == mpi->cluster.rank)
         mpi->cluster.gradient_slots =
@@ -74,9 +75,11 @@ static place_list list_places(const struct ginc_program *program,
                           ? gradient->regions[tensor->count].max_rows
                           : tensor->rows;
         if (weight->gradient)
-            APPEND(places, (struct place){weight, tensor->offset / sizeof(float),
-                                          rows * tensor->cols, ready[weight->gradient],
-                                          program->tensors[weight->value].rows == 1});
+            APPEND(places, (struct place){.weight = weight,
+                                          .first = tensor->offset / sizeof(float),
+                                          .size = rows * tensor->cols,
+                                          .ready = ready[weight->gradient],
+                                          .is_vector = program->tensors[weight->value].rows == 1});
     }
     free(ready);
     if (places.items)
@@ -89,7 +92,7 @@ static bool travels_alone(const struct mpi_cluster *mpi, const struct place *pla
            (mpi->cluster.shard.count > 1 && !place->is_vector);
 }
 
-/* Cuts a run of places into packs, whatever the bounds of its tensors. */
+/* Cuts adjacent gradients into packs of equal size, ignoring where each tensor ends. */
 static void add_run(struct mpi_cluster *mpi, const struct place *run, const struct place *end) {
     size_t wanted =
         round_up(divide_up(mpi->program->settings.bytes_per_pack, sizeof(float)), FLOATS_IN_A_LINE);
@@ -98,8 +101,9 @@ static void add_run(struct mpi_cluster *mpi, const struct place *run, const stru
     for (size_t first = run->first; first < last; first += limit) {
         while (run + 1 < end && run[1].first <= first)
             run++;
-        struct pack pack = {run->weight->gradient, first - run->first,
-                            min_size(limit, last - first)};
+        struct pack pack = {.tensor = run->weight->gradient,
+                            .skipped = first - run->first,
+                            .size = min_size(limit, last - first)};
         for (const struct place *place = run; place < end && place->first < first + pack.size;
              place++)
             pack.ready = max_size(pack.ready, place->ready);
@@ -116,7 +120,8 @@ static int compare_packs(const void *left, const void *right) {
     return (a->skipped > b->skipped) - (a->skipped < b->skipped);
 }
 
-/* One owner's rows may be all of a list. Pages that are never received into cost nothing. */
+/* One rank may own all the rows of a sparse gradient, so buffers are sized for that. Pages that are
+ * never written cost no memory. */
 static bool allocate_buffers(const struct mpi_cluster *mpi, struct pack *pack,
                              struct error *error) {
     const struct ginc_tensor *tensor =
@@ -145,8 +150,11 @@ bool plan_packs(struct mpi_cluster *mpi, struct error *error) {
         const struct place *place = &places.items[i];
         end = i + 1;
         if (travels_alone(mpi, place)) {
-            APPEND(mpi->packs, (struct pack){place->weight->gradient, 0, place->size, place->weight,
-                                             place->ready});
+            APPEND(mpi->packs, (struct pack){.tensor = place->weight->gradient,
+
+                                             .size = place->size,
+                                             .weight = place->weight,
+                                             .ready = place->ready});
             continue;
         }
         while (end < places.count && !travels_alone(mpi, &places.items[end]) &&

@@ -1,5 +1,5 @@
-/* Under ParameterServer a row's owner has its only state, and its only current value. The others
- * fetch what a step reads: every matrix, but of an embedding only the batch's rows. */
+/* Under ParameterServer, only a row's owner has its state and its current value. The other ranks
+ * fetch what a step reads: every matrix, but only the batch's rows of an embedding. */
 #include "strategies/mpi/mpi_cluster.h"
 
 #include <string.h>

@@ -138,18 +138,22 @@ static struct cluster *join(const struct ginc_program *program) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     struct mpi_cluster *mpi = allocate(1, sizeof *mpi);
-    *mpi = (struct mpi_cluster){{&ops, (size_t)rank, (size_t)size},
-                                program,
-                                .exchange = exchange_gradient,
-                                .is_whole = true};
+    *mpi =
+        (struct mpi_cluster){.cluster = {.ops = &ops, .rank = (size_t)rank, .size = (size_t)size},
+                             .program = program,
+                             .exchange = exchange_gradient,
+                             .is_whole = true};
     share_host(&mpi->cluster);
     MPI_Comm_dup(MPI_COMM_WORLD, &mpi->results);
     if (program->strategy == &ginc_parameter_server)
-        mpi->cluster.shard = (struct shard){(size_t)rank, (size_t)size, merge};
+        mpi->cluster.shard =
+            (struct shard){.index = (size_t)rank, .count = (size_t)size, .merge = merge};
     if (program->settings.num_microbatches % (size_t)size == 0) /* otherwise the job is refused */
         plan_branches(mpi);
     return &mpi->cluster;
 }
 
-const struct ginc_strategy ginc_multi_worker = {slots_alone, gradient_alone, join};
-const struct ginc_strategy ginc_parameter_server = {slots_alone, gradient_alone, join};
+const struct ginc_strategy ginc_multi_worker = {
+    .gradient_slots = slots_alone, .gradient = gradient_alone, .join = join};
+const struct ginc_strategy ginc_parameter_server = {
+    .gradient_slots = slots_alone, .gradient = gradient_alone, .join = join};
