@@ -27,7 +27,8 @@ static size_t feed(struct parser *parser, char *buffer, size_t room) {
 
 #define YY_INPUT(buffer, result, room) (result) = (int)feed(yyextra, buffer, (size_t)(room))
 #define YY_USER_ACTION                                                                             \
-    *yylloc = (struct span){yyextra->source, yyextra->offset, yyextra->offset + (uint32_t)yyleng}; \
+    *yylloc = (struct span){.source = yyextra->source, .begin = yyextra->offset, \
+                            .end = yyextra->offset + (uint32_t)yyleng}; \
     yyextra->offset = yylloc->end;
 #define FAIL(hint, ...)                                                                            \
     return diag_error_hint(yyextra->diag, *yylloc, hint, __VA_ARGS__), TOKEN_GINerror
@@ -111,7 +112,7 @@ triple    '''('{0,2}([^'\\]|{escape}))*'''|\"\"\"(\"{0,2}([^"\\]|{escape}))*\"\"
 <*><<EOF>>                  {
                                 uint32_t end = yyextra->offset;
                                 end -= end && yyextra->source->text[end - 1] == '\n';
-                                *yylloc = (struct span){yyextra->source, end, end};
+                                *yylloc = (struct span){yyextra->source, .begin = end, .end = end};
                                 return layout_file_end(yyextra);
                             }
 
@@ -137,7 +138,7 @@ bool run_parser(struct parser *parser) {
     struct yyguts_t *yyg = scanner;
     if (parser->pending_token == TOKEN_START_VALUE)
         BEGIN(IN_LINE);
-    struct span start = {parser->source, parser->offset, parser->offset};
+    struct span start = {.source = parser->source, .begin = parser->offset, .end = parser->offset};
     parser->has_failed |= ginparse(scanner, parser, start) != 0;
     ginlex_destroy(scanner);
     return !parser->has_failed;

@@ -230,6 +230,7 @@ static struct value *check_value(const struct check *check, struct value *value,
 
 struct value *check_argument(const struct config *config, const struct object *object,
                              const struct param *param, struct value *value) {
-    struct check check = {config, config->diag->arena, object, param};
+    struct check check = {
+        .config = config, .arena = config->diag->arena, .object = object, .param = param};
     return check_value(&check, value, param->type);
 }

@@ -27,7 +27,9 @@ struct key {
 
 struct binding *config_find(const struct config *config, const char *scope, size_t scope_length,
                             const struct configurable *target, const struct param *param) {
-    struct key key = {target, param, map_get_bytes(&config->scopes, scope, scope_length)};
+    struct key key = {.target = target,
+                      .param = param,
+                      .scope = map_get_bytes(&config->scopes, scope, scope_length)};
     return map_get_bytes(&config->bindings_by_key, &key, sizeof key);
 }
 
@@ -39,7 +41,7 @@ void config_bind(struct config *config, struct binding binding) {
     struct arena *arena = config->diag->arena;
     void **scope = map_slot(&config->scopes, binding.scope);
     *scope = *scope ? *scope : (void *)binding.scope;
-    struct key key = {binding.target, binding.param, *scope};
+    struct key key = {.target = binding.target, .param = binding.param, .scope = *scope};
     void **slot = map_slot_bytes(&config->bindings_by_key, &key, sizeof key);
     if (!*slot) {
         *slot = NEW(arena, struct binding);

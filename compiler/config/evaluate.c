@@ -121,7 +121,8 @@ static bool expand_string(struct evaluator *evaluator, const struct object *obje
                           struct argument *argument) {
     struct config *config = evaluator->config;
     struct value *string = argument->value;
-    struct argument path = {string, string, argument->binding, false};
+    struct argument path = {
+        .value = string, .written = string, .binding = argument->binding, .is_inferred = false};
     struct reference reference = {.scope = path_scope ? path_scope : "", .is_call = true};
     reference.target = path_scope ? find_configurable(config->table, "Dataset")
                                   : find_by_usual_name(config->table, param->type, string->text);
@@ -145,14 +146,20 @@ static bool expand_dict(struct evaluator *evaluator, const struct object *object
     struct value *dict = argument->value;
     struct value **written = arena_copy(arena, dict->items, dict->count * sizeof(struct value *));
     for (size_t i = 1; i < dict->count; i += 2) {
-        struct argument item = {dict->items[i], dict->items[i], argument->binding, false};
+        struct argument item = {.value = dict->items[i],
+                                .written = dict->items[i],
+                                .binding = argument->binding,
+                                .is_inferred = false};
         if (item.value->kind == VALUE_STRING) {
             const char *scope = arena_printf(arena, "%s/set%zu", param->path_scope, i / 2 + 1);
             if (!expand_string(evaluator, object, param, scope, &item))
                 return false;
         } else {
             const struct object *data = item.value->object;
-            struct reference reference = {data->scope, "Dataset", true, data->configurable};
+            struct reference reference = {.scope = data->scope,
+                                          .selector = "Dataset",
+                                          .is_call = true,
+                                          .target = data->configurable};
             item.written = value_reference(arena, reference, item.value->span);
         }
         dict->items[i] = item.value;
@@ -261,7 +268,8 @@ static struct value *call(struct evaluator *evaluator, const char *scope,
         return NULL;
     }
     object = *map_slot(&evaluator->objects, key) = NEW(arena_of(evaluator), struct object);
-    *object = (struct object){configurable, scope, span, .caller = evaluator->current};
+    *object = (struct object){
+        .configurable = configurable, .scope = scope, .span = span, .caller = evaluator->current};
     object->arguments = NEW_ARRAY(arena_of(evaluator), struct argument, param_count(configurable));
     object->is_active = true;
     evaluator->current = object;
@@ -289,7 +297,8 @@ struct value *evaluate_call(struct evaluator *evaluator, const char *scope,
 
 void infer_call(struct evaluator *evaluator, struct object *object, const char *name,
                 const struct configurable *configurable) {
-    struct reference reference = {"", configurable->name, true, configurable};
+    struct reference reference = {
+        .scope = "", .selector = configurable->name, .is_call = true, .target = configurable};
     infer_arg(object, name, evaluate_call(evaluator, object->scope, configurable, object->span))
         ->written = value_reference(arena_of(evaluator), reference, object->span);
 }

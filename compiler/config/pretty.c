@@ -129,6 +129,7 @@ static void add_value(struct pretty *pretty, const struct value *value, size_t i
 
 void add_pretty(struct text *out, const struct value *value, size_t width,
                 struct repr_style style) {
-    struct pretty pretty = {out, {.arena = out->arena}, width, style};
+    struct pretty pretty = {
+        .out = out, .trial = {.arena = out->arena}, .width = width, .style = style};
     add_value(&pretty, value, 0, 0, true);
 }

@@ -58,8 +58,9 @@ static struct section *section_for(struct printer *printer, const char *scope,
     const char *key = arena_printf(printer->arena, "%s %s", configurable->name, scope);
     void **slot = map_slot(&printer->sections_by_key, key);
     if (!*slot) {
-        struct section section = {scope, configurable,
-                                  sort_key(printer->arena, scope, configurable->name),
+        struct section section = {.scope = scope,
+                                  .configurable = configurable,
+                                  .sort_key = sort_key(printer->arena, scope, configurable->name),
                                   .order = printer->sections.count};
         *slot = arena_copy(printer->arena, &section, sizeof section);
         PUSH(printer->arena, printer->sections, *slot);
@@ -249,10 +250,10 @@ static void print_sections(struct printer *printer) {
 static struct printer printer_create(struct text *out, const struct config *config,
                                      bool show_provenance) {
     struct map empty = {.arena = out->arena};
-    return (struct printer){config,
-                            out->arena,
-                            out,
-                            show_provenance,
+    return (struct printer){.config = config,
+                            .arena = out->arena,
+                            .out = out,
+                            .show_provenance = show_provenance,
                             .sections_by_key = empty,
                             .prefix_by_module = empty,
                             .bound_names = empty,

@@ -213,10 +213,12 @@ static struct value *parse_flag_value(struct diag *diag, const struct source *so
     struct value *as_gin = parse_value(&quiet, source, offset);
     if (as_gin && holds_names(as_gin))
         return as_gin;
-    struct span span = {source, (uint32_t)offset, (uint32_t)source->length};
+    struct span span = {
+        .source = source, .begin = (uint32_t)offset, .end = (uint32_t)source->length};
     struct value *value = value_new(diag->arena, VALUE_RAW, span);
     value->raw = NEW(diag->arena, struct raw);
-    *value->raw = (struct raw){value_string(diag->arena, text, span), as_gin, NULL};
+    *value->raw = (struct raw){
+        .as_string = value_string(diag->arena, text, span), .as_gin = as_gin, .settled = NULL};
     value->bytes = value_unraw(value)->bytes;
     return value;
 }

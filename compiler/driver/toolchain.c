@@ -234,7 +234,11 @@ static bool compile(struct diag *diag, const struct link *link, const char *c_te
 
 bool link_program(struct diag *diag, const struct command_line *line, const char *c_text,
                   const char *libraries, bool uses_cuda, const char *path) {
-    struct link link = {diag->arena, line, find_prefix(diag), libraries, uses_cuda};
+    struct link link = {.arena = diag->arena,
+                        .line = line,
+                        .prefix = find_prefix(diag),
+                        .libraries = libraries,
+                        .uses_cuda = uses_cuda};
     if (!link.prefix || !check_output_path(diag, path))
         return false;
     if (line->is_static && uses_cuda)

@@ -13,7 +13,7 @@
     {.layers = "num_hidden_layers", .width = "hidden_size", .heads = (heads_),                     \
      .ffn_width = "intermediate_size", .positions = "max_position_embeddings"}
 #define BERT_DROPOUT_KEYS {"hidden_dropout_prob", "attention_probs_dropout_prob", "classifier_dropout"}
-#define NOT_A_DECODER "{\"is_decoder\": false}"
+#define BERT_REQUIRED "{\"is_decoder\": false, \"position_embedding_type\": \"absolute\"}"
 // clang-format on
 
 /* A relative changes what it must, and then assembles the encoder. */

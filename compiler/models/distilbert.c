@@ -64,7 +64,7 @@ const struct family distilbert_family = {
                 "\"max_position_embeddings\": 512, \"vocab_size\": 30522, "
                 "\"activation\": \"gelu\", \"dropout\": 0.1, \"attention_dropout\": 0.1, "
                 "\"seq_classif_dropout\": 0.2, \"qa_dropout\": 0.1}",
-    .required = NOT_A_DECODER,
+    .required = BERT_REQUIRED,
     .keys = {.layers = "n_layers",
              .width = "dim",
              .heads = "n_heads",

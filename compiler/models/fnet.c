@@ -73,7 +73,7 @@ static void read_fnet(const struct config_reader *reader, struct model *model) {
                 "\"max_position_embeddings\": 512, \"type_vocab_size\": 4, \"vocab_size\": 32000, "\
                 "\"layer_norm_eps\": 1e-12, \"hidden_act\": \"gelu_new\", \"pad_token_id\": 3, "   \
                 "\"hidden_dropout_prob\": 0.1}",                                                   \
-    .required = NOT_A_DECODER,                                                                     \
+    .required = BERT_REQUIRED,                                                                     \
     .read = read_fnet,                                                                             \
     .tokenizer = &(const struct tokenizer_defaults){                                               \
         .files = SENTENCEPIECE_FILES, .pad = "<pad>", .unk = "<unk>", .cls = "[CLS]",              \

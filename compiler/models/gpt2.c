@@ -76,7 +76,7 @@ const struct family gpt2_family = {
                 "\"vocab_size\": 50257, \"layer_norm_epsilon\": 1e-5, "
                 "\"activation_function\": \"gelu_new\", \"resid_pdrop\": 0.1, "
                 "\"attn_pdrop\": 0.1, \"embd_pdrop\": 0.1}",
-    .required = "{}",
+    .required = "{\"scale_attn_weights\": true, \"scale_attn_by_inverse_layer_idx\": false}",
     .keys = {.layers = "n_layer",
              .width = "n_embd",
              .heads = "n_head",

@@ -89,7 +89,7 @@ extern const struct family composed_family;
 const struct family *find_family(const char *model_type);
 /* Takes over `config`. `origin` names it in errors, which point at `span`. */
 bool read_model_config(struct diag *diag, json_t *config, const char *origin, struct span span,
-                struct model_spans spans, struct model *model);
+                       struct model_spans spans, struct model *model);
 void set_config_dropout(json_t *config, const struct family *family, double rate);
 /* Gives its heads to a composed model whose encoder is settled. */
 void add_composed_heads(struct model *model);

@@ -88,10 +88,9 @@ struct sizes read_sizes(const struct config_reader *reader, double dropout, stru
 }
 
 static void refuse_variants(const struct config_reader *reader, const struct family *family) {
+    /* Any of transformers' models may have these. */
     json_t *usual =
-        json_pack("{ss sb sb sb s{} sn}", "position_embedding_type", "absolute",
-                  "add_cross_attention", 0, "scale_attn_weights", 1,
-                  "scale_attn_by_inverse_layer_idx", 0, "pruned_heads", "quantization_config");
+        json_pack("{sb s{} sn}", "add_cross_attention", 0, "pruned_heads", "quantization_config");
     json_object_update_new(usual, json_loads(family->required, 0, NULL));
     json_object_set(usual, "embedding_size", json_object_get(reader->config, "hidden_size"));
     const char *key;
@@ -126,7 +125,7 @@ static void refuse_type(const struct config_reader *reader, const char *type) {
 }
 
 bool read_model_config(struct diag *diag, json_t *config, const char *origin, struct span span,
-                struct model_spans spans, struct model *model) {
+                       struct model_spans spans, struct model *model) {
     int errors = diag->errors;
     struct config_reader reader = {
         .diag = diag, .arena = diag->arena, .config = config, .origin = origin, .span = span};

@@ -35,7 +35,7 @@ static void read_roberta(const struct config_reader *reader, struct model *model
 #define ROBERTA(vocabulary, files_)                                                                \
     .prefix = "roberta.",                                                                          \
     .defaults = "{" BERT_DEFAULTS ", \"vocab_size\": " #vocabulary ", \"pad_token_id\": 1}",       \
-    .required = NOT_A_DECODER,                                                                     \
+    .required = BERT_REQUIRED,                                                                     \
     .keys = BERT_SIZE_KEYS("num_attention_heads"),                                                 \
     .dropout_keys = BERT_DROPOUT_KEYS,                                                             \
     .read = read_roberta,                                                                          \

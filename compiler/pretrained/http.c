@@ -56,7 +56,8 @@ static int show_progress(void *context, curl_off_t total, curl_off_t done, curl_
 
 struct http_reply http_send(struct arena *arena, struct http_request request) {
     CURL *curl = curl_easy_init();
-    struct transfer transfer = {arena, curl, request, {.headers = {.arena = arena}}};
+    struct transfer transfer = {
+        .arena = arena, .curl = curl, .request = request, .reply = {.headers = {.arena = arena}}};
     struct curl_slist *headers = curl_slist_append(NULL, "Accept-Encoding: identity");
     if (request.token)
         headers = curl_slist_append(headers,

@@ -24,7 +24,7 @@ struct pretrained *pretrained_open(struct diag *diag, struct span span, const ch
         diag_error(diag, span, "'%s' is neither a folder nor a model's id such as 'owner/name'",
                    path);
     else
-        pretrained->hub = (struct hub_model){diag, span, path};
+        pretrained->hub = (struct hub_model){.diag = diag, .span = span, .repository = path};
     if (!pretrained->hub.repository || !hub_resolve(&pretrained->hub, revision ? revision : "main"))
         return NULL;
     pretrained->folder = pretrained->hub.folder;

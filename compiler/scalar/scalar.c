@@ -43,8 +43,10 @@ struct scalar *s_apply(struct body *b, enum primitive primitive, struct scalar *
 }
 
 struct scalar *s_invoke(struct body *b, const struct routine *routine, struct scalar *const *in) {
-    return add(
-        b, (struct scalar){PRIM_CALL, routine->result, {in[0], in[1], in[2]}, .callee = routine});
+    return add(b, (struct scalar){.primitive = PRIM_CALL,
+                                  .type = routine->result,
+                                  .in = {in[0], in[1], in[2]},
+                                  .callee = routine});
 }
 
 static void visit(struct body *b, struct scalar *scalar) {

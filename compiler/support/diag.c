@@ -35,7 +35,7 @@ size_t span_line(struct span span) {
 }
 
 struct span span_join(struct span first, struct span last) {
-    return (struct span){first.source, first.begin, last.end};
+    return (struct span){.source = first.source, .begin = first.begin, .end = last.end};
 }
 
 /* Users' text must not reach a terminal as control codes. Returns the columns taken. */

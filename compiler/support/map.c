@@ -43,7 +43,10 @@ void **map_slot_bytes(struct map *map, const void *key, size_t length) {
     uint64_t hash = hash_bytes(key, length);
     struct map_entry *entry = find(map, key, length, hash);
     if (!entry->key) {
-        *entry = (struct map_entry){arena_copy(map->arena, key, length), length, hash, NULL};
+        *entry = (struct map_entry){.key = arena_copy(map->arena, key, length),
+                                    .length = length,
+                                    .hash = hash,
+                                    .value = NULL};
         map->count++;
     }
     return &entry->value;

@@ -36,8 +36,9 @@ struct string_reader {
 static bool escape_error(const struct string_reader *reader, const char *backslash,
                          const char *message) {
     const struct source *source = reader->parser->source;
-    struct span span = {source, (uint32_t)(backslash - source->text),
-                        (uint32_t)(reader->at - source->text)};
+    struct span span = {.source = source,
+                        .begin = (uint32_t)(backslash - source->text),
+                        .end = (uint32_t)(reader->at - source->text)};
     return diag_error_hint(reader->parser->diag, span,
                            "for a plain backslash, double it or write r'...'", "%s", message);
 }
@@ -102,8 +103,11 @@ static bool read_piece(struct parser *parser, struct span piece, struct text *ou
     const char *token = parser->source->text + piece.begin;
     const char *quote = strpbrk(token, "'\""), *end = parser->source->text + piece.end;
     size_t quotes = end - quote >= 6 && quote[1] == quote[0] && quote[2] == quote[0] ? 3 : 1;
-    struct string_reader reader = {parser, quote + quotes, end - quotes, has_prefix(token, 'b'),
-                                   out};
+    struct string_reader reader = {.parser = parser,
+                                   .at = quote + quotes,
+                                   .end = end - quotes,
+                                   .is_bytes = has_prefix(token, 'b'),
+                                   .out = out};
     bool is_raw = has_prefix(token, 'r');
     while (reader.at < reader.end) {
         if (reader.is_bytes && (*reader.at & 0x80))

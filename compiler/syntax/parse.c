@@ -35,9 +35,10 @@ bool check_name(struct parser *parser, struct span path) {
     for (const char *at = text + path.begin; at < text + path.end;) {
         uint32_t begin = (uint32_t)(at - text), c = next_code_point(&at);
         if (c >= 0x80 && !is_letter_or_digit(c))
-            return diag_error(parser->diag,
-                              (struct span){path.source, begin, (uint32_t)(at - text)},
-                              "a name cannot hold the character U+%04X", c);
+            return diag_error(
+                parser->diag,
+                (struct span){.source = path.source, .begin = begin, .end = (uint32_t)(at - text)},
+                "a name cannot hold the character U+%04X", c);
     }
     return true;
 }
@@ -117,8 +118,10 @@ bool add_include(struct parser *parser, struct span whole, struct value *path) {
 struct value *make_reference(struct parser *parser, struct span whole, struct span target,
                              bool is_call) {
     struct span scope = cut_before_last(&target, '/');
-    struct reference reference = {span_text(parser, scope), span_text(parser, target), is_call,
-                                  NULL};
+    struct reference reference = {.scope = span_text(parser, scope),
+                                  .selector = span_text(parser, target),
+                                  .is_call = is_call,
+                                  .target = NULL};
     return value_reference(parser->arena, reference, whole);
 }
 

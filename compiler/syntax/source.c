@@ -11,7 +11,7 @@ static bool check_encoding(struct diag *diag, const struct source *source) {
         utf8proc_int32_t c = bytes[i];
         utf8proc_ssize_t size =
             c < 0x80 ? 1 : utf8proc_iterate(bytes + i, (utf8proc_ssize_t)(source->length - i), &c);
-        struct span span = {source, (uint32_t)i, (uint32_t)i + 1};
+        struct span span = {.source = source, .begin = (uint32_t)i, .end = (uint32_t)i + 1};
         if (size <= 0)
             return diag_error_hint(diag, span, "save the file as UTF-8",
                                    "byte 0x%02X is not valid UTF-8", bytes[i]);
