@@ -28,6 +28,8 @@ foreach(kernels IN LISTS GINC_MARCH_LEVELS ITEMS 16_lanes)
     target_link_libraries(kernel_fingerprints_${kernels} PRIVATE ginc_kernels_${kernels} m)
 endforeach()
 
+add_executable(list_ops end_to_end/list_ops.c)
+target_link_libraries(list_ops PRIVATE ginc_compiler)
 add_executable(compare_weights gpu/compare_weights.c)
 target_link_libraries(compare_weights PRIVATE ginc_runtime)
 if(GINC_HAS_NCCL)

@@ -12,10 +12,29 @@ export CUDA_VISIBLE_DEVICES= # so that 'auto' is the CPU on every machine
 source "$2"
 
 WORK=$(mktemp -d)
-trap 'chmod -R u+w "$WORK"; rm -rf "$WORK"' EXIT
-trap 'echo "failed at ${BASH_SOURCE[0]##*/}:$LINENO: $BASH_COMMAND" >&2' ERR
-set -E
 cd "$WORK"
+
+# bash drops the status of a command in "$(...)" or <(...) that is an argument, and goes on with
+# whatever it printed. So each failure also leaves a file, and that fails the test at its end.
+note_failure() {
+    local status=$? frame places=""
+    ((status != 141 || BASH_SUBSHELL == 0)) || return 0 # SIGPIPE: its reader had read enough
+    for ((frame = 1; frame < ${#BASH_SOURCE[@]} - 1; frame++)); do
+        places+=" ${BASH_SOURCE[frame]##*/}:${BASH_LINENO[frame - 1]}"
+    done
+    echo "failed at$places: $1" >&2
+    : >"$WORK.failed"
+}
+
+finish() {
+    chmod -R u+w "$WORK"
+    rm -rf "$WORK"
+    [[ ! -e $WORK.failed ]] || { rm "$WORK.failed" && exit 1; }
+}
+
+trap 'note_failure "$BASH_COMMAND"' ERR
+trap finish EXIT
+set -E
 
 fail() {
     echo "$*" >&2
@@ -68,10 +87,17 @@ contains() {
 }
 
 lacks() {
+    [[ -f $1 ]] || fail "there is no file $1"
     ! grep -qF -- "$2" "$1" || fail "'$2' is in $1"
 }
 
+is_empty() {
+    [[ -f $1 ]] || fail "there is no file $1"
+    [[ ! -s $1 ]] || fail "$1 is not empty: $(head -c 3000 "$1")"
+}
+
 same() {
+    [[ -n $1$2 ]] || fail "there is nothing to compare"
     [[ $1 == "$2" ]] || fail "expected '$2', found '$1'"
 }
 
@@ -85,9 +111,9 @@ exits() {
     [[ -z $message ]] || contains err "$message"
 }
 
-# holds FILTER [FILE]: the file's JSON values come to the filter as one array.
+# holds FILTER [FILE]: the file's JSON values come to the filter as one array, which must have some.
 holds() {
-    jq --slurp --exit-status "$@" >/dev/null || fail "false: $1"
+    jq --slurp --exit-status "length > 0 and ($1)" "${@:2}" >/dev/null || fail "false: $1"
 }
 
 # make_rows COUNT SEED: texts of several lengths, each with one word that gives its label away.

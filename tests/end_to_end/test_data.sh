@@ -76,7 +76,7 @@ test_predict_ends_quietly_when_its_reader_does() {
     train_into run --gin.train.num_steps=0
     { yes film | ./run.bin predict --model_dir=run 2>said || true; } | head -1 >first
     contains first label
-    [[ ! -s said ]]
+    is_empty said
 }
 
 # loads ROWS TASK FILE [ginc's options]

@@ -65,9 +65,11 @@ test_every_other_op_matches_the_cpu() {
     for op in bert fnet gpt2 composed; do
         ginc $op.gin --emit=graph "${ON_ONE[@]}"
     done >graphs
+    "$BUILD/tests/list_ops" >ops
+    contains ops gelu
     while read -r op; do
         grep -qE " = $op(\(| |$)" graphs || fail "no experiment uses $op"
-    done < <(grep -oP '= \{"\K\w+(?=", OP_ELEMENTWISE)' "$SOURCE/compiler/ops/elementwise.c")
+    done <ops
     cp composed.gin model.gin
     train_into cpu
     emulated train_into gpu "${ON_ONE[@]}"

@@ -160,5 +160,5 @@ test_the_guide_to_extending_quotes_the_source() {
     find "$SOURCE/compiler" -name '*.c' -exec cat {} + >source
     awk '/^```/ { is_code = /^```c$/; next } is_code' "$SOURCE/docs/extending.md" >quoted
     (($(wc -l <quoted) > 20))
-    same "$(grep -vxFf source quoted)" ""
+    ! grep -vxFf source quoted || fail "those lines are not in the source"
 }

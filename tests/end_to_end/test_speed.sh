@@ -14,7 +14,7 @@ recomputes() {
     same_weights kept again
     kept=$(planned_mib "$@")
     again=$(planned_mib "$@" --gin.train.recompute=True)
-    holds "$again < 0.8 * $kept" /dev/null
+    holds '.[0] < 0.8 * .[1]' <<<"$again $kept"
 }
 
 test_recomputing_keeps_the_bits_and_saves_memory() {

@@ -63,7 +63,7 @@ test_one_changed_bit_is_found() {
     forge weights/checkpoints/step-20 model.safetensors
     exits 1 "step 20: the checkpoint has the fingerprint $(fingerprint_in weights/checkpoints/step-20), but the replay gives $(fingerprint_in run/checkpoints/step-20)" \
         ./train verify --model_dir=weights
-    same "$(cat out)" ""
+    is_empty out
     exits 0 "" ./train verify --model_dir=weights --to=10
     forge state/checkpoints/step-30 optimizer.safetensors
     exits 1 "step 30: the checkpoint has the replay's weights, but not its optimizer's state" \

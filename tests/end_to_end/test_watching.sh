@@ -23,7 +23,7 @@ test_a_separate_evaluator_follows_the_run() {
         diff <(jq -c 'del(.time)' $log) <(jq -c 'select(.eval_loss) | del(.time)' runs/model/metrics.jsonl)
     done
     exits 0 "" ./train eval --watch
-    [[ ! -s out ]]
+    is_empty out
     ./train eval train.csv --watch 2>err | holds 'map([.step, .eval_examples]) == [[19, 150], [38, 150], [57, 150]]'
     exits 2 "--watch goes only with eval" ./train --watch
 }

@@ -17,8 +17,8 @@ gives_the_record() {
         | {\$path, expected: getpath(\$path), found: (\$found | getpath(\$path))}
         | select(if [.expected, .found] | all(type == \"number\")
             then (.found - .expected | fabs) > $tolerance * (1 + (.expected | fabs))
-            else .found != .expected end)" >differences
-    [[ ! -s differences ]] || fail "$2 differs from the release: $(head differences)"
+            else .found != .expected end)" >"$2.differences"
+    is_empty "$2.differences"
     rm -r run
 }
 
