@@ -4,6 +4,7 @@
 #include "samples.h"
 #include "support/build_config.h"
 #include "support/machine.h"
+#include "support/text.h"
 #include "unit.h"
 
 #include <complex.h>
