@@ -1,3 +1,4 @@
+# `./dev test` leaves out the tests with the label "all"; see docs/testing.md.
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
 add_library(test_support STATIC unit/reference.c unit/samples.c)
@@ -14,7 +15,14 @@ endforeach()
 target_link_libraries(test_declared_tables PRIVATE ginc_runtime ginc_kernels_generic)
 
 # AVX-512's width in plain C, so that every machine tests it.
-add_kernels(ginc_kernels_16_lanes -DGINC_PLAIN_LANES=16 -Wno-psabi)
+add_kernels(ginc_kernels_16_lanes -DGINC_PLAIN_LANES=16 -Wno-psabi -O1)
+if(GINC_HOST_FEATURES MATCHES " fma ") # or else each multiply-add is a call into libm
+    target_compile_options(ginc_kernels_16_lanes PRIVATE -mfma)
+endif()
+if(GINC_SANITIZE) # checks of each pointer in the unrolled tiles take a minute to compile; ASan stays
+    set_property(SOURCE "${PROJECT_SOURCE_DIR}/runtime/kernels/tile.c" DIRECTORY . ../runtime APPEND
+        PROPERTY COMPILE_OPTIONS -fno-sanitize=pointer-overflow,alignment,null,object-size)
+endif()
 set_target_properties(ginc_kernels_16_lanes PROPERTIES ARCHIVE_OUTPUT_DIRECTORY .)
 foreach(kernels IN LISTS GINC_MARCH_LEVELS ITEMS 16_lanes)
     string(REPLACE 16_lanes generic level ${kernels})
@@ -22,7 +30,12 @@ foreach(kernels IN LISTS GINC_MARCH_LEVELS ITEMS 16_lanes)
     target_compile_definitions(test_kernels_${kernels} PRIVATE KERNEL_LEVEL="${level}")
     target_link_libraries(test_kernels_${kernels} PRIVATE test_support ginc_kernels_${kernels})
     add_test(NAME unit/test_kernels_${kernels} COMMAND test_kernels_${kernels})
-    set_tests_properties(unit/test_kernels_${kernels} PROPERTIES SKIP_RETURN_CODE 77)
+    set_tests_properties(unit/test_kernels_${kernels} PROPERTIES SKIP_RETURN_CODE 77 COST 100)
+    # Plain C is slow. Without --all it is checked at one width, and not under the sanitizers.
+    if((kernels STREQUAL generic AND NOT GINC_MARCH_LEVELS STREQUAL generic)
+        OR (kernels STREQUAL 16_lanes AND GINC_SANITIZE))
+        set_tests_properties(unit/test_kernels_${kernels} PROPERTIES LABELS all)
+    endif()
 
     add_executable(kernel_fingerprints_${kernels} unit/kernel_fingerprints.c)
     target_link_libraries(kernel_fingerprints_${kernels} PRIVATE ginc_kernels_${kernels} m)
@@ -36,24 +49,29 @@ if(GINC_HAS_NCCL)
     add_subdirectory(gpu)
 endif()
 
-# Each function named test_* in these scripts is a test of its own.
+# Each function named test_* in these scripts is a test of its own. Without --all, it runs in one
+# build: the sanitized one if its first line ends in "# sanitized", and else the plain one.
 file(GLOB scripts CONFIGURE_DEPENDS end_to_end/test_*.sh layout/test_*.sh release/test_*.sh)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${scripts})
 foreach(script IN LISTS scripts)
     get_filename_component(group "${script}" NAME_WE)
-    file(STRINGS "${script}" cases REGEX "^test_[a-z0-9_]+\\(\\)")
-    foreach(case IN LISTS cases)
-        string(REGEX MATCH "[a-z0-9_]+" case "${case}")
+    file(STRINGS "${script}" lines REGEX "^test_[a-z0-9_]+\\(\\)")
+    foreach(line IN LISTS lines)
+        string(REGEX MATCH "[a-z0-9_]+" case "${line}")
         string(REPLACE test_ "" name "${group}/${case}")
         add_test(NAME ${name} COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/end_to_end/run.sh"
             "${PROJECT_BINARY_DIR}" "${script}" ${case})
-        set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300
-            ENVIRONMENT "GINC_SANITIZE=$<BOOL:${GINC_SANITIZE}>")
+        set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900
+            ENVIRONMENT "GINC_SANITIZE=$<BOOL:${GINC_SANITIZE}>;GINC_DEFAULT_CC=${GINC_DEFAULT_CC}")
+        if((GINC_SANITIZE AND NOT line MATCHES "# sanitized$")
+            OR (NOT GINC_SANITIZE AND line MATCHES "# sanitized$"))
+            set_tests_properties(${name} PROPERTIES LABELS all)
+        endif()
     endforeach()
 endforeach()
 
 if(GINC_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL Clang)
-    target_compile_options(ginc_compiler PRIVATE -fsanitize=fuzzer-no-link)
+    target_compile_options(ginc_compiler PRIVATE -fsanitize=fuzzer-no-link -O0) # it runs for moments
     file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/fuzz_*.c)
     foreach(source IN LISTS fuzzers)
         string(REGEX REPLACE ".*/fuzz_(.*)[.]c" "\\1" name "${source}")
@@ -61,11 +79,13 @@ if(GINC_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL Clang)
         target_link_libraries(fuzz_${name} PRIVATE ginc_compiler traced_readers -fsanitize=fuzzer)
         # New inputs go to the first folder.
         file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/corpus/${name}")
-        add_test(NAME fuzz/${name} COMMAND fuzz_${name} -seed=1 -runs=5000 -verbosity=0
-            "-dict=${CMAKE_CURRENT_SOURCE_DIR}/fuzz/words.dict" corpus/${name}
-            "${CMAKE_CURRENT_SOURCE_DIR}/fuzz/${name}")
+        set(command fuzz_${name} -seed=1 -verbosity=0 "-dict=${CMAKE_CURRENT_SOURCE_DIR}/fuzz/words.dict"
+            corpus/${name} "${CMAKE_CURRENT_SOURCE_DIR}/fuzz/${name}")
+        add_test(NAME fuzz/${name} COMMAND ${command} -runs=1500)
+        add_test(NAME fuzz/${name}_at_length COMMAND ${command} -runs=10000)
         # They start first, so that none is left running alone at the end.
-        set_tests_properties(fuzz/${name} PROPERTIES COST 100)
+        set_tests_properties(fuzz/${name} fuzz/${name}_at_length PROPERTIES COST 100 RESOURCE_LOCK ${name})
+        set_tests_properties(fuzz/${name}_at_length PROPERTIES LABELS all)
     endforeach()
 
     # A second build, since the runtime that programs link must not need the fuzzer.

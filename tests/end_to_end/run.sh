@@ -8,6 +8,28 @@ SOURCE=$(realpath "$(dirname "$0")/../..")
 export BUILD SOURCE PATH="$BUILD:$PATH"
 unset CC CUDACXX GINC_LLVM OMP_NUM_THREADS
 export CUDA_VISIBLE_DEVICES= # so that 'auto' is the CPU on every machine
+
+# Whether this is `./dev test --all`, in which a test takes its long form.
+runs_all() {
+    [[ -n ${GINC_TEST_ALL:-} ]]
+}
+
+# Most of a short test's time would go to the C compiler, and to threads that wait for a core that
+# another test has. A test of either undoes this, with `optimize` or `use_all_cores`.
+if ! runs_all && [[ -n ${GINC_DEFAULT_CC:-} ]]; then
+    PATH+=:$SOURCE/tests/end_to_end
+    export CC="quickly $GINC_DEFAULT_CC"
+    [[ $GINC_SANITIZE == 1 ]] || export OMP_NUM_THREADS=1
+fi
+
+optimize() {
+    unset CC
+}
+
+use_all_cores() {
+    unset OMP_NUM_THREADS
+}
+
 # shellcheck source=/dev/null
 source "$2"
 

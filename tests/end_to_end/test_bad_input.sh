@@ -15,7 +15,7 @@ refused_line() {
     refused "$1" more.gin
 }
 
-test_an_error_shows_the_place_a_hint_and_the_includes() {
+test_an_error_shows_the_place_a_hint_and_the_includes() { # sanitized
     make_experiment
     mkdir base
     echo "train.learnig_rate = 3e-4" >base/optimizer.gin
@@ -30,7 +30,7 @@ base/optimizer.gin:1:7: error: train has no parameter 'learnig_rate'
 TEXT
 }
 
-test_mistakes_in_a_config_are_refused() {
+test_mistakes_in_a_config_are_refused() { # sanitized
     make_experiment
     refused "cannot find the gin file 'absent.gin'" absent.gin
     refused_line "more.gin:1:1: error: no configurable is named 'Bret'" "Bret.num_layers = 2"
@@ -49,7 +49,7 @@ test_mistakes_in_a_config_are_refused() {
     exits 1 "will not replace 'model.gin'" ginc model.gin -o model.gin
 }
 
-test_bad_data_is_refused_when_compiling() {
+test_bad_data_is_refused_when_compiling() { # sanitized
     make_experiment
     printf 'text,label\na,x\nb,y\n' >other.csv
     refused "model.gin:6:15: error: test.csv:2: the label" --gin.train.train_data=other.csv
@@ -65,7 +65,7 @@ test_bad_data_is_refused_when_compiling() {
     refused "train.csv: the file is empty"
 }
 
-test_data_that_went_bad_after_compiling_leaves_no_run() {
+test_data_that_went_bad_after_compiling_leaves_no_run() { # sanitized
     make_experiment
     ginc model.gin
     exits 1 "there is no trained model in 'runs/model'" ./train predict
@@ -78,14 +78,14 @@ test_data_that_went_bad_after_compiling_leaves_no_run() {
     [[ ! -e runs ]]
 }
 
-test_a_damaged_export_is_refused() {
+test_a_damaged_export_is_refused() { # sanitized
     make_experiment
     train_into run --gin.train.num_steps=0
     truncate -s -4 run/export/model.safetensors
     exits 1 "model.safetensors: the file is cut short, within 'classifier.bias'" ./run.bin eval --model_dir=run
 }
 
-test_a_wrong_command_line_exits_with_2() {
+test_a_wrong_command_line_exits_with_2() { # sanitized
     make_experiment
     exits 2 "no gin file was given" ginc
     exits 2 "did you mean '--check'?" ginc model.gin --chek
@@ -127,7 +127,7 @@ test_each_limit_gives_its_error_in_little_memory() {
     exits 1 "is past the limit of this machine or container" ./train
 }
 
-test_strings_from_a_config_stay_text() {
+test_strings_from_a_config_stay_text() { # sanitized
     make_experiment
     # shellcheck disable=SC2016,SC1003
     local nasty='"*/ ??/ %n $(touch hit) `touch hit` /* ${name} \' folder='a*/ b??/ $(touch hit)'

@@ -58,7 +58,7 @@ test_a_stopped_run_resumes_exactly() {
     done
 }
 
-test_signals_save_and_stop() {
+test_signals_save_and_stop() { # sanitized
     make_resumable
     echo "train.num_epochs = None
 PolynomialDecay.decay_steps = 100
@@ -79,16 +79,16 @@ PolynomialDecay.end_lr = 1e-4" >>model.gin
     diff <(jq -c 'del(.time)' whole/metrics.jsonl) <(jq -c 'del(.time)' parts/metrics.jsonl)
 }
 
-# GINC_TEST_KILLS sets how many.
 test_sigkill_at_random_moments_changes_nothing() {
     needs_plain_build
     make_resumable
     train_into whole --gin.Checkpoint.every_steps=3 --gin.Evaluation.metric=eval_loss
-    local kills=0 began=$EPOCHREALTIME
+    local kills=0 wanted=10 began=$EPOCHREALTIME
+    ! runs_all || wanted=200
     ./whole.bin --model_dir=timed >out 2>err
     longest=$(((${EPOCHREALTIME/./} - ${began/./}) / 3000 + 20))
     RANDOM=1
-    while ((kills < ${GINC_TEST_KILLS:-20})); do
+    while ((kills < wanted)); do
         if (timeout -s KILL "$((RANDOM % longest + 1))e-3" ./whole.bin --model_dir=parts || exit) >out 2>err; then
             same_run whole parts
             rm -r parts
@@ -102,19 +102,19 @@ test_sigkill_at_random_moments_changes_nothing() {
     same_run whole parts
 }
 
-# From the first save to the export, by way of two more saves and their rotation. GINC_TEST_STRIDE=1
-# tries every call.
+# From the first save to the export, by way of two more saves and their rotation.
 test_a_kill_or_a_full_disk_at_any_call_loses_no_checkpoint() {
     needs strace
     needs_plain_build
     make_resumable
     train_into whole --gin.train.num_steps=25 --gin.Checkpoint.keep=1 --gin.Bert.{num_layers=1,max_positions=16}
     exits 0 "" ./whole.bin --model_dir=start --stop_after=10
-    local call fault n status
+    local call fault n status stride=17
+    ! runs_all || stride=1
     for call in write fsync rename unlink mkdir; do
         for fault in signal=KILL error=ENOSPC; do
             [[ $call/$fault != unlink/error* ]] || continue
-            for ((n = 1; ; n += ${GINC_TEST_STRIDE:-7})); do
+            for ((n = 1; ; n += stride)); do
                 rm -rf run && cp -a start run
                 status=0
                 (at_call "/^$call" $fault "$n" ./whole.bin --model_dir=run --threads=1 || exit) >out 2>err || status=$?
@@ -147,7 +147,7 @@ test_a_read_only_folder_is_an_error_and_stays_whole() {
     diff -r before run
 }
 
-test_a_damaged_checkpoint_gives_way_to_the_one_before() {
+test_a_damaged_checkpoint_gives_way_to_the_one_before() { # sanitized
     make_resumable
     train_into whole
     exits 0 "" ./whole.bin --model_dir=start --stop_after=30
@@ -260,7 +260,7 @@ test_files_that_ginc_did_not_write_are_never_replaced() {
     done
 }
 
-test_a_run_can_be_lengthened_if_its_past_rates_stay() {
+test_a_run_can_be_lengthened_if_its_past_rates_stay() { # sanitized
     make_resumable
     echo "PolynomialDecay.end_lr = 1e-3
 PolynomialDecay.warmup_ratio = 0.1" >>model.gin
@@ -291,7 +291,7 @@ test_nothing_that_is_not_finite_is_saved() {
 }
 
 # Each of these was written by the release that brought its format, and stopped at step 2 of 4.
-test_every_checkpoint_format_still_resumes() {
+test_every_checkpoint_format_still_resumes() { # sanitized
     for stored in "$SOURCE"/tests/formats/checkpoint-*; do
         cp -r "$stored" old && cd old || return
         ginc run/config.gin

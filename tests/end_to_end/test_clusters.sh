@@ -17,7 +17,7 @@ same_run() {
     cmp "$1.json" "$2.json"
 }
 
-test_ranks_train_through_the_jit_and_verify_together() {
+test_ranks_train_through_the_jit_and_verify_together() { # sanitized
     needs_llvm
     make_job
     train_into alone
@@ -86,7 +86,7 @@ bias_after_a_step() {
 }
 
 # One step of SGD moves the classifier's bias, which starts at zero, by the rate times the gradient.
-test_the_other_sums_are_the_gradients_that_they_claim() {
+test_the_other_sums_are_the_gradients_that_they_claim() { # sanitized
     make_job
     echo "train.strategy = @MultiWorker()" >>model.gin
     local ordered by_mpi summed
@@ -98,6 +98,7 @@ test_the_other_sums_are_the_gradients_that_they_claim() {
 }
 
 test_a_rank_gets_its_share_of_the_cores() {
+    use_all_cores
     make_job
     train_into alone --gin.train.{strategy=multi_worker,num_steps=1}
     local cores

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 
-test_every_form_of_one_data_set_gives_the_same_weights() {
+test_every_form_of_one_data_set_gives_the_same_weights() { # sanitized
     make_experiment
     train_into clean --gin.train.{num_steps=3,eval_data=None}
     { echo "Film reviews"; sed 's/,/;/; s/$/;;\r/; 1s/text/ Text/' train.csv; } | iconv -t UTF-16 >excel.csv
@@ -20,14 +20,14 @@ test_every_form_of_one_data_set_gives_the_same_weights() {
     exits 1 "glue.csv:2: the label '-1'" ./clean.bin eval glue.csv --model_dir=clean
 }
 
-test_a_fraction_of_the_rows_can_be_held_out() {
+test_a_fraction_of_the_rows_can_be_held_out() { # sanitized
     make_experiment
     train_into run --gin.train.{num_steps=1,eval_data=None} --gin.Dataset.validation_fraction=0.2
     contains err "train.csv: 120 rows" "train.csv: 30 rows"
     exits 1 "there is train.eval_data already" ginc model.gin --gin.Dataset.validation_fraction=0.2
 }
 
-test_decimal_commas_are_read_or_refused_but_never_guessed() {
+test_decimal_commas_are_read_or_refused_but_never_guessed() { # sanitized
     make_experiment
     local options=(--gin.train.{task=regression,num_steps=1,eval_data=None})
     printf 'text,score\na,1.25\nthe,1.500\n' >points.csv
@@ -39,7 +39,7 @@ test_decimal_commas_are_read_or_refused_but_never_guessed() {
     exits 1 "doubtful.tsv:3: the target '1,500'" ginc model.gin "${options[@]}" --gin.train.train_data=doubtful.tsv
 }
 
-test_a_batch_with_nothing_masked_adds_nothing() {
+test_a_batch_with_nothing_masked_adds_nothing() { # sanitized
     make_experiment
     echo film >one.txt
     echo '[MASK]' >>vocab.txt
@@ -83,7 +83,7 @@ test_predict_ends_quietly_when_its_reader_does() {
 loads() {
     exits 0 ": $1 rows" ginc ginc/models/bert_tiny.gin --data_dir="$GINC_TEST_DATA/data" -o train \
         --gin.train.{task="$2",train_data="$3",num_steps=1,batch_size=2} --gin.train.tokenizer='@WordPiece()' \
-        --gin.WordPiece.vocab_file=vocab/bert-base-uncased.txt "${@:4}" \
+        --gin.WordPiece.vocab_file=vocab/bert-base-uncased.txt --gin.Bert.{num_layers=1,hidden_size=8} "${@:4}" \
         --run -- --data_dir="$GINC_TEST_DATA/data" --overwrite
 }
 
@@ -108,7 +108,7 @@ test_public_data_sets_load_whole_and_train() {
         <(./train tokenize "$GINC_TEST_DATA/data/mrpc/dev.tsv")
 }
 
-test_labels_that_are_numbers_are_not_taken_for_others_in_silence() {
+test_labels_that_are_numbers_are_not_taken_for_others_in_silence() { # sanitized
     make_experiment
     sed -i 's/neg$/0/; s/pos$/1/' test.csv
     exits 0 "0 is 'neg', and 1 is 'pos'" ginc model.gin

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 
-test_the_c_opens_with_a_summary_and_true_contents() {
+test_the_c_opens_with_a_summary_and_true_contents() { # sanitized
     make_experiment
     ginc model.gin --emit=c >train.c
     head -n 24 train.c >screen
@@ -12,7 +12,7 @@ test_the_c_opens_with_a_summary_and_true_contents() {
     same "$(grep -m 1 -E '(\)|=) \{$' train.c)" "static const struct ginc_call forward_calls[] = {"
 }
 
-test_every_call_has_a_formula_and_named_operands() {
+test_every_call_has_a_formula_and_named_operands() { # sanitized
     make_experiment
     ginc model.gin --emit=c >bert.c
     contains bert.c "/* ---- layer_0.attention (model.gin:" "layer_0.ffn, backward" \
@@ -34,7 +34,7 @@ test_every_call_has_a_formula_and_named_operands() {
     done
 }
 
-test_the_page_on_debugging_quotes_real_code() {
+test_the_page_on_debugging_quotes_real_code() { # sanitized
     make_experiment
     printf 'Bert.%s\n' hidden_size=128 num_heads=2 intermediate_size=512 >>model.gin
     ginc model.gin --emit=c | sed 's/model.gin:[0-9]*/model.gin:19/' >train.c

@@ -16,7 +16,7 @@ rejects() {
     exits 1 "$message" ginc model.gin more.gin --emit=json "$@"
 }
 
-test_scopes_inherit_by_prefix_and_references_replace_them() {
+test_scopes_inherit_by_prefix_and_references_replace_them() { # sanitized
     make_experiment
     evaluates_to '[.seed, .log_steps, .batch_size]' '[21,11,301]' <<'GIN'
 train.seed = @a/b/sum_fn()
@@ -32,7 +32,7 @@ c/product_fn:
 GIN
 }
 
-test_macros_bind_late_and_flags_come_last() {
+test_macros_bind_late_and_flags_come_last() { # sanitized
     make_experiment
     evaluates_to '[.seed, .model_dir]' '[3,"out/b"]' --gin_param 'N = 2' --gin.N=3 --gin_bindings='NAME = "a b"' <<'GIN'
 train.seed = %N
@@ -48,7 +48,7 @@ string_split_fn:
 GIN
 }
 
-test_a_flag_is_a_string_where_a_string_is_wanted() {
+test_a_flag_is_a_string_where_a_string_is_wanted() { # sanitized
     make_experiment
     evaluates_to '[.model_dir, .eval_data, .train_data.text, .train_data.label, .task.labels]' \
         '["2024",null,["a","b"],0,["x y","1e"]]' --gin.MODEL_DIR=2024 --gin.train.eval_data=None \
@@ -60,7 +60,7 @@ test_a_flag_is_a_string_where_a_string_is_wanted() {
     rejects "used both as" --gin.N=5 <<<$'train.seed = %N\ntrain.model_dir = %N'
 }
 
-test_includes_are_searched_in_order() {
+test_includes_are_searched_in_order() { # sanitized
     make_experiment
     mkdir first second sub
     echo "include 'seed.gin'" >sub/main.gin
@@ -77,7 +77,7 @@ test_includes_are_searched_in_order() {
     rejects "did you mean 'ginc/models/bert_base.gin'?" <<<"include 'ginc/models/bert-base.gin'"
 }
 
-test_dynamic_registration_holds_for_one_file() {
+test_dynamic_registration_holds_for_one_file() { # sanitized
     make_experiment
     local header=$'from __gin__ import dynamic_registration\nimport __main__ as main\nfrom t5x import gin_utils\n'
     evaluates_to .seed 3 <<<"$header"$'main.train.seed = @gin_utils.sum_fn()\ngin_utils.sum_fn:\n  var1 = 1\n  var2 = 2'
@@ -88,7 +88,7 @@ test_dynamic_registration_holds_for_one_file() {
     rejects "must come before" <<<$'import ginc\nfrom __gin__ import dynamic_registration'
 }
 
-test_skip_unknown_drops_only_what_is_unknown() {
+test_skip_unknown_drops_only_what_is_unknown() { # sanitized
     make_experiment
     rejects "unknown module 'seqio'" <<<"import seqio"
     evaluates_to .seed 0 --skip_unknown <<<$'import seqio\nseqio.Task.name = @other()'
@@ -96,7 +96,7 @@ test_skip_unknown_drops_only_what_is_unknown() {
     rejects "has no parameter 'depth'" --skip_unknown <<<"Bert.depth = 1"
 }
 
-test_mistakes_get_hints_several_at_a_time() {
+test_mistakes_get_hints_several_at_a_time() { # sanitized
     make_experiment
     rejects "add '()' to call it: @Bert()" <<'GIN'
 train.model = @Bert
@@ -119,14 +119,14 @@ GIN
     exits 1 "train.model is required" ginc --gin.train.task=text_classification
 }
 
-test_cycles_are_shown_as_chains() {
+test_cycles_are_shown_as_chains() { # sanitized
     make_experiment
     rejects "%A -> @s/sum_fn() -> %B -> %A" <<<$'train.seed = %A\nA = @s/sum_fn()\nsum_fn.var1 = 1\nsum_fn.var2 = %B\nB = %A'
     echo "include './more.gin'" >back.gin
     rejects "cycle: more.gin -> back.gin -> ./more.gin" <<<"include 'back.gin'"
 }
 
-test_an_unused_binding_warns_but_an_unused_flag_fails() {
+test_an_unused_binding_warns_but_an_unused_flag_fails() { # sanitized
     make_experiment
     printf 'test/Dataset.shuffle = False\nbatch_size = 4\n' >more.gin
     exits 0 "more.gin:1:1: warning: test/Dataset.shuffle has no effect" ginc model.gin more.gin --check
@@ -134,7 +134,7 @@ test_an_unused_binding_warns_but_an_unused_flag_fails() {
     exits 1 "error: RATE has no effect" ginc model.gin --check --gin.RATE=1
 }
 
-test_the_operative_config_says_what_was_inferred_and_where_the_rest_was_set() {
+test_the_operative_config_says_what_was_inferred_and_where_the_rest_was_set() { # sanitized
     make_experiment
     ginc model.gin --gin.train.seed=5 --emit=operative --provenance | tr '\n' '|' >flat
     contains flat "# Set in model.gin:5:|train.train_data = @train/Dataset()|" \

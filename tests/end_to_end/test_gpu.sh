@@ -215,7 +215,7 @@ test_auto_takes_what_the_machine_has() {
     CUDACXX=absent exits 1 "install the CUDA toolkit" ginc bert.gin "${ON_ONE[@]}"
 }
 
-test_tpus_and_missing_gpus_are_refused() {
+test_tpus_and_missing_gpus_are_refused() { # sanitized
     make_experiment
     local binding
     for binding in train.strategy={tpu,TPUStrategy,@TPUStrategy\(\)} OneDevice.device={tpu,@Tpu\(\)}; do
@@ -229,12 +229,13 @@ test_tpus_and_missing_gpus_are_refused() {
 }
 
 # These use nvcc and NVIDIA's libraries.
-test_every_example_compiles_for_real_gpus() {
+test_examples_compile_for_real_gpus() {
     needs_cuda
     [[ -d /usr/share/games/fortunes ]] || skip "the fortunes package is not installed"
     "$SOURCE/examples/fortunes/prepare.sh" .
-    local example types=(float32 bfloat16 float16) count=0
-    for example in "$SOURCE"/examples/*/*.gin; do
+    local example examples=("$SOURCE"/examples/*/*.gin) types=(bfloat16 float16 float32) count=0
+    runs_all || examples=("$SOURCE"/examples/fortunes/{rotary_sayings,questions}.gin)
+    for example in "${examples[@]}"; do
         exits 0 "" ginc "$example" "${ON_ONE[@]}" --gin.train.dtype="${types[count++ % 3]}"
         lacks err warning
         same "$(grep -aoE 'arch sm_[0-9]+' train | sort -u | xargs)" "arch sm_80 arch sm_90"

@@ -48,7 +48,7 @@ test_a_signal_saves_the_run() {
     [[ -e runs/model/checkpoints/step-$(jq .step final.json)/SHA256SUMS ]]
 }
 
-test_settings_and_users_text_reach_the_jit_unchanged() {
+test_settings_and_users_text_reach_the_jit_unchanged() { # sanitized
     needs_llvm
     make_experiment
     # shellcheck disable=SC2016,SC1003
@@ -85,6 +85,7 @@ test_openblas_and_the_generic_level_work() {
 test_the_emitted_ir_is_a_whole_program() {
     needs_plain_build
     needs clang
+    optimize
     make_experiment
     echo "train.num_steps = 3" >>model.gin
     train_into compiled
@@ -95,7 +96,7 @@ test_the_emitted_ir_is_a_whole_program() {
     same_weights compiled by_hand
 }
 
-test_only_the_jit_needs_llvm_and_it_names_the_package() {
+test_only_the_jit_needs_llvm_and_it_names_the_package() { # sanitized
     make_experiment
     GINC_LLVM=libLLVM-0.so exits 1 "install the package libllvm19 or libllvm14" ginc model.gin --jit
     GINC_LLVM=libm.so.6 exits 1 "'libm.so.6', which lacks LLVM" ginc model.gin --jit
@@ -125,7 +126,7 @@ C
 }
 
 test_every_example_agrees() {
-    [[ -n ${GINC_TEST_LARGE:-} ]] || skip "GINC_TEST_LARGE is not set"
+    runs_all || skip "this is for ./dev test --all"
     needs_plain_build
     needs_llvm 14
     [[ -d /usr/share/games/fortunes ]] || skip "the fortunes package is not installed"
@@ -138,7 +139,7 @@ test_every_example_agrees() {
 }
 
 test_every_loss_optimizer_and_activation_agrees() {
-    [[ -n ${GINC_TEST_LARGE:-} ]] || skip "GINC_TEST_LARGE is not set"
+    runs_all || skip "this is for ./dev test --all"
     needs_plain_build
     needs_llvm
     make_experiment

@@ -137,7 +137,7 @@ test_every_flag_gives_its_row() {
     done <flags
 }
 
-test_a_flag_is_found_however_it_is_spelt() {
+test_a_flag_is_found_however_it_is_spelt() { # sanitized
     exits 2 "train.batch_size = 8" ginc model.gin --per-gpu-train-batch-size 8
     exits 2 "-O0" ginc model.gin --norun_eagerly
     exits 2 "FNet.intermediate_size" ginc model.gin --config.d_ff=8

@@ -24,10 +24,11 @@ Pooling.kind = 'mean'
 GIN
 }
 
-# has_one_result [ginc's options]: fused on this CPU, and op by op in plain C on one thread.
+# has_one_result [ginc's options]: fused and optimized on two threads of this CPU, and op by op in
+# plain C on one.
 has_one_result() {
     rm -rf fused plain
-    train_into fused --gin.train.num_microbatches=2 "$@"
+    CC="" OMP_NUM_THREADS=2 train_into fused --gin.train.num_microbatches=2 "$@"
     OMP_NUM_THREADS=1 train_into plain --gin.train.num_microbatches=2 -O0 --march=generic "$@"
     same_weights fused plain
 }
@@ -56,7 +57,7 @@ test_optimizers_keep_the_same_bits() {
     done
 }
 
-test_an_update_is_one_pass_or_two_for_lamb() {
+test_an_update_is_one_pass_or_two_for_lamb() { # sanitized
     make_experiment
     local name passes
     for name in SGD Adagrad Adadelta RMSprop Adam AdamW Adamax Nadam Ftrl Lamb; do
@@ -79,7 +80,7 @@ test_lengthening_changes_no_state() {
     same_weights whole run
 }
 
-test_attention_layouts_have_the_count_asked_for() {
+test_attention_layouts_have_the_count_asked_for() { # sanitized
     make_fnet
     local layout
     for layout in "top 4 5 6" "bottom 0 1 2" "middle 2 3 4" "mixed 0 2 4"; do
@@ -101,7 +102,7 @@ test_a_warm_start_tells_of_another_mixer_or_length() {
     exits 1 "will not export over" ginc model.gin --gin.train.{init_checkpoint=first,export_dir=first/export} --run
 }
 
-test_a_composed_model_starts_again_from_its_export() {
+test_a_composed_model_starts_again_from_its_export() { # sanitized
     make_composed
     train_into first
     ginc model.gin --emit=operative | cmp - first/export/config.gin
@@ -123,7 +124,7 @@ faulty() {
     same "$(grep -o '^[a-z.]*:[0-9:]* error' err | xargs)" "$1: error"
 }
 
-test_a_faulty_composition_points_to_its_line() {
+test_a_faulty_composition_points_to_its_line() { # sanitized
     make_composed
     faulty more.gin:1:19 "cannot add what these layers give, [tokens, 9], to what they take, [tokens, 36]" \
         "Residual.layers = [@Dense()]" "Dense.units = 9"

@@ -15,6 +15,7 @@ test_a_scale_that_is_a_power_of_two_changes_nothing_in_float32() {
 }
 
 test_16_bit_types_learn_and_give_the_same_bits() {
+    optimize
     make_experiment
     echo "train.num_steps = 120" >>model.gin
     train_into float32
@@ -61,7 +62,7 @@ test_an_overflow_skips_the_update_and_halves_the_scale() {
     done
 }
 
-test_an_overflow_that_no_scale_can_mend_stops_the_run() {
+test_an_overflow_that_no_scale_can_mend_stops_the_run() { # sanitized
     make_overflow
     exits 1 "step 1: the gradient is not finite; lower train.loss_scale" ginc model.gin --run \
         --gin.train.loss_scale=32768
@@ -102,7 +103,8 @@ test_a_signal_in_a_loop_saves_a_whole_step() {
 }
 
 test_16_bit_types_reach_float32_on_sst2() {
-    [[ -n ${GINC_TEST_DATA:-} && -n ${GINC_TEST_LARGE:-} ]] || skip "GINC_TEST_DATA or GINC_TEST_LARGE is not set"
+    runs_all || skip "this is for ./dev test --all"
+    [[ -n ${GINC_TEST_DATA:-} ]] || skip "GINC_TEST_DATA is not set"
     needs_plain_build
     local dtype
     for dtype in float32 bfloat16 float16; do

@@ -5,6 +5,7 @@ declare -A KNOWN=([bert]=f1d26c39893fc1b5 [fnet]=1f481eae54561851 [gpt2]=8840d6c
 
 # No size is a multiple of a vector's. The clipping is tight enough to act on most steps.
 make_models() {
+    optimize
     make_experiment
     sed -i '/^Bert:/,$d; /model = /d' model.gin
     printf 'train.%s\n' 'num_steps = 1000' 'batch_size = 3' 'max_length = 10' 'eval_data = None' \
@@ -33,11 +34,11 @@ all_agree() {
 }
 
 # agrees_slowly MODEL PROGRAM...: a slow build takes only the first and last 50 steps of a run that a
-# fast one made, unless GINC_TEST_LARGE is set.
+# fast one made, except with --all.
 agrees_slowly() {
     local model=$1
     shift
-    if [[ -n ${GINC_TEST_LARGE:-} ]]; then
+    if runs_all; then
         exits 0 "" "$@" --threads=1
     else
         exits 0 "" ginc "$model.gin" --gin.Checkpoint.{every_steps=50,keep=20} --run -- --threads=1

@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # Dropout and clipping are on, and the runs are longer than an embedding row may wait for its update.
 
-test_threads_do_not_change_the_weights() {
+test_threads_do_not_change_the_weights() { # sanitized
+    use_all_cores
     make_experiment
     train_into first --gin.train.{num_microbatches=3,batch_size=40,num_steps=40}
     for threads in 1 2 5; do
@@ -11,6 +12,7 @@ test_threads_do_not_change_the_weights() {
 }
 
 test_optimization_does_not_change_the_weights() {
+    optimize
     make_experiment
     train_into fused --gin.train.num_microbatches=2
     train_into op_by_op --gin.train.num_microbatches=2 -O0
@@ -18,6 +20,7 @@ test_optimization_does_not_change_the_weights() {
 }
 
 test_the_instruction_set_does_not_change_the_weights() {
+    optimize
     make_experiment
     train_into best
     train_into generic --march=generic
@@ -49,7 +52,8 @@ test_evaluation_does_not_change_the_weights_but_the_seed_does() {
     exits 1 "" same_weights often other
 }
 
-test_openblas_gives_its_own_bits_on_any_thread_count() {
+test_openblas_gives_its_own_bits_on_any_thread_count() { # sanitized
+    use_all_cores
     make_experiment
     ginc model.gin --gin.Cpu.gemm=openblas --check >/dev/null || skip "built without OpenBLAS"
     train_into two --gin.Cpu.gemm=OpenBLAS
@@ -80,6 +84,8 @@ test_the_neon_kernels_agree_under_emulation() {
     needs aarch64-linux-gnu-gcc
     needs qemu-aarch64
     mapfile -t kernels < <(find "$SOURCE/runtime/kernels" -name '*.c' ! -name '*_openblas.c')
+    local built=$BUILD/aarch64/lib/ginc/libginc_kernels_armv8-a.a
+    [[ ! -e $built ]] || kernels=("$built")
     aarch64-linux-gnu-gcc -O2 -Wall -Wextra -Wno-missing-field-initializers -Werror \
         -ffp-contract=off -static -I"$SOURCE"/runtime{,/include} \
         "$SOURCE/tests/unit/kernel_fingerprints.c" "${kernels[@]}" -lm -o neon

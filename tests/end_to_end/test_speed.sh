@@ -18,6 +18,7 @@ recomputes() {
 }
 
 test_recomputing_keeps_the_bits_and_saves_memory() {
+    use_all_cores
     make_experiment
     echo "Bert.num_layers = 6" >>model.gin
     recomputes --gin.train.num_microbatches=2
@@ -37,7 +38,7 @@ test_other_models_recompute_too() {
         --gin.Attention.num_heads=2
 }
 
-test_a_run_may_start_to_recompute_half_way() {
+test_a_run_may_start_to_recompute_half_way() { # sanitized
     make_experiment
     train_into whole --gin.train.num_steps=6
     ./whole.bin --model_dir=halves --stop_after=3 >/dev/null 2>&1
@@ -49,6 +50,7 @@ test_a_run_may_start_to_recompute_half_way() {
 # Threads that share a core fall far apart, so a call that started too early would show.
 test_threads_follow_the_affinity_mask_and_may_crowd_one_core() {
     needs taskset
+    use_all_cores
     make_experiment
     train_into free --gin.train.{batch_size=40,num_steps=20,eval_data=None}
     local core

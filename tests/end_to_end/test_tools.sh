@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 
-test_check_summarises_and_writes_nothing() {
+test_check_summarises_and_writes_nothing() { # sanitized
     make_experiment
     exits 0 "" ginc model.gin --check --gin.train.max_length=8
     contains out "labels:      2 ('neg', 'pos')" "'train.csv': 150 rows;" "memory:" "FLOPs:"
@@ -13,7 +13,7 @@ test_check_summarises_and_writes_nothing() {
     contains out "parameters:  109483778 in 201 tensors"
 }
 
-test_the_later_stages_can_be_printed() {
+test_the_later_stages_can_be_printed() { # sanitized
     make_experiment
     ginc model.gin --emit=graph -o graph.txt
     contains graph.txt "gradient:" "layer_1.attention.context [examples, 36] = attention("
@@ -24,7 +24,7 @@ test_the_later_stages_can_be_printed() {
     contains components " 1 gradient"
 }
 
-test_diff_compares_meaning() {
+test_diff_compares_meaning() { # sanitized
     make_experiment
     ginc model.gin --emit=operative >same.gin
     exits 0 "are the same" ginc --diff model.gin same.gin
@@ -49,7 +49,7 @@ test_a_sweep_compiles_each_combination() {
     [[ $GINC_SANITIZE == 1 ]] || cmp train try-1 # the sanitizers record line numbers
 }
 
-test_run_passes_arguments_and_the_exit_status() {
+test_run_passes_arguments_and_the_exit_status() { # sanitized
     make_experiment
     mkdir tmp
     TMPDIR=$PWD/tmp exits 0 "" ginc model.gin --gin.train.num_steps=1 --run -- --model_dir=here
@@ -58,6 +58,7 @@ test_run_passes_arguments_and_the_exit_status() {
 }
 
 test_the_verbose_command_builds_the_emitted_c_by_hand() {
+    optimize
     make_experiment
     ginc model.gin -o 'my train' --verbose 2>said
     mv 'my train' by_ginc
@@ -70,6 +71,7 @@ test_the_verbose_command_builds_the_emitted_c_by_hand() {
 test_gdb_steps_through_the_emitted_c() {
     needs_plain_build
     needs gdb
+    optimize
     make_experiment
     echo "int mine;" >train.c
     exits 1 "which ginc did not write" ginc model.gin -g
@@ -82,6 +84,7 @@ test_gdb_steps_through_the_emitted_c() {
 
 test_the_same_config_gives_the_same_binary_anywhere() {
     needs_plain_build
+    optimize
     make_experiment
     printf "DATA = 'train.csv'\ntrain.train_data = %%DATA\ntrain.num_steps = 2\n" >>model.gin
     ginc model.gin
@@ -108,6 +111,7 @@ test_the_same_config_gives_the_same_binary_anywhere() {
 
 test_a_static_program_trains_in_an_empty_root() {
     needs_plain_build
+    optimize
     make_experiment
     train_into shared
     mkdir root && cp train.csv test.csv root
@@ -122,6 +126,7 @@ test_a_static_program_trains_in_an_empty_root() {
 test_a_program_on_the_wrong_cpu_says_so() {
     needs_plain_build
     needs qemu-x86_64
+    optimize
     [[ $(uname -m) == x86_64 ]] || skip "this is not an x86 machine"
     make_experiment
     ginc model.gin --march=x86-64-v3
@@ -141,7 +146,7 @@ test_a_running_program_can_be_replaced() {
     same "$ids" "[2, 6, 3]"
 }
 
-test_the_help_and_the_manuals_are_current() {
+test_the_help_and_the_manuals_are_current() { # sanitized
     "$BUILD/compiler/print_reference" | diff - "$SOURCE/docs/reference.md" || fail "run ./dev docs"
     ginc --list >out
     contains out "PolynomialDecay" "ginc/models/bert_tiny.gin"

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 
-test_a_model_learns_and_then_serves() {
+test_a_model_learns_and_then_serves() { # sanitized
     make_experiment
     ginc model.gin
     ./train >final.json 2>err
@@ -61,7 +61,7 @@ test_microbatches_change_only_rounding_even_with_dropout() {
         {whole,parts}/metrics.jsonl
 }
 
-test_pairs_bytes_and_named_sets_work_together() {
+test_pairs_bytes_and_named_sets_work_together() { # sanitized
     make_experiment
     for file in train test; do
         sed '1s/text/sentence1,sentence2/; 2,$s/^/the story,/' $file.csv >$file-pairs.csv
@@ -76,7 +76,7 @@ test_pairs_bytes_and_named_sets_work_together() {
     exits 1 "has single texts, but the model takes pairs" ./run.bin eval test.csv --model_dir=run
 }
 
-test_divergence_stops_the_run_and_names_the_step() {
+test_divergence_stops_the_run_and_names_the_step() { # sanitized
     make_experiment
     ginc model.gin --gin.train.learning_rate=1e30
     exits 1 "step 2: the loss is not finite" ./train
@@ -105,6 +105,7 @@ test_every_example_runs() {
 
 test_bert_tiny_learns_sst2() {
     needs_plain_build
+    optimize
     [[ -n ${GINC_TEST_DATA:-} ]] || skip "GINC_TEST_DATA is not set"
     (cd "$GINC_TEST_DATA" && ginc configs/sst2_tiny.gin -o "$WORK/train")
     ./train --data_dir="$GINC_TEST_DATA" >final.json

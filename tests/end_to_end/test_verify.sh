@@ -55,7 +55,7 @@ test_a_run_records_its_fingerprints_and_a_replay_confirms_them() {
     exits 1 "step 30: results.json has the fingerprint $last, but" ./train verify --model_dir=only_results.json
 }
 
-test_one_changed_bit_is_found() {
+test_one_changed_bit_is_found() { # sanitized
     make_run
     for copy in weights state export damaged; do
         cp -r run $copy

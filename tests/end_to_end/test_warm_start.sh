@@ -83,7 +83,7 @@ WarmStart.path = 'other'" >>explicit.gin
     done
 }
 
-test_a_warm_start_that_does_not_fit_is_refused() {
+test_a_warm_start_that_does_not_fit_is_refused() { # sanitized
     pretrain
     echo "train.init_checkpoint = 'pre'" >>model.gin
     exits 1 "another tokenizer: its vocabulary differs" ginc model.gin --gin.train.tokenizer='@Bytes()'

@@ -12,7 +12,7 @@ test_timed_evaluation_changes_no_weight() {
     done
 }
 
-test_a_separate_evaluator_follows_the_run() {
+test_a_separate_evaluator_follows_the_run() { # sanitized
     make_experiment
     ginc model.gin --gin.Checkpoint.every_steps=19
     timeout 200 ./train eval --watch --threads=1 >watched.json 2>watch.err &
@@ -28,7 +28,7 @@ test_a_separate_evaluator_follows_the_run() {
     exits 2 "--watch goes only with eval" ./train --watch
 }
 
-test_the_profile_counts_the_work_and_changes_nothing() {
+test_the_profile_counts_the_work_and_changes_nothing() { # sanitized
     needs dot
     make_experiment
     train_into plain
@@ -48,7 +48,7 @@ test_the_profile_counts_the_work_and_changes_nothing() {
     exits 0 "forward" ./train eval --profile
 }
 
-test_a_terminal_gets_a_bar_a_curve_and_a_table() {
+test_a_terminal_gets_a_bar_a_curve_and_a_table() { # sanitized
     needs script
     make_experiment
     ginc model.gin

@@ -2,9 +2,11 @@ import os
 from pathlib import Path
 
 import pytest
-from harness import Experiment
+from harness import CC, ROOT, Experiment
 
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # so that ginc and its oracles use the CPU everywhere
+os.environ["PATH"] += f":{ROOT}/tests/end_to_end"
+os.environ["CC"] = CC
 
 
 @pytest.fixture

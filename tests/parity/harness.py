@@ -13,6 +13,8 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 ROOT = Path(__file__).resolve().parents[2]
 GINC = ROOT / "build/ginc"
+RUNS_ALL = bool(os.environ.get("GINC_TEST_ALL"))
+CC = "cc" if RUNS_ALL else "quickly cc"
 WORDS = [f"w{i}" for i in range(90)]
 
 
@@ -142,7 +144,7 @@ class Experiment:
     def probe(self, *arguments):
         """Runs probe.c in place of the program's own commands."""
         source = Path(__file__).with_name("probe.c")
-        self.compile({"CC": f"cc -Dginc_main=probe_main -I{ROOT}/runtime {source}"})
+        self.compile({"CC": f"{CC} -Dginc_main=probe_main -I{ROOT}/runtime {source}"})
         return self.program(*arguments)
 
     @property

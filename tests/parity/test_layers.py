@@ -1,11 +1,10 @@
 """Models composed in gin, against Bert and against the same models written in PyTorch."""
 
-import os
 import re
 
 import pytest
 import torch
-from harness import ROOT, WORDS, assert_close
+from harness import ROOT, RUNS_ALL, WORDS, assert_close
 from mixing import attend
 from random_models import RandomModel
 from safetensors.torch import save_file
@@ -166,7 +165,7 @@ def test_every_other_layer(experiment, kind, pads):
     assert_gradients(experiment, weights)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("GINC_TEST_MODELS", "6"))))
+@pytest.mark.parametrize("seed", range(100 if RUNS_ALL else 6))
 def test_random_compositions(experiment, seed):
     task = ["TextClassification", "MaskedLM", "CausalLM"][seed % 3]
     model = RandomModel(seed, pools=seed % 3 == 0, causal=task == "CausalLM")

@@ -1,4 +1,4 @@
-"""Real models from the hub. All but the smallest need GINC_TEST_LARGE=1, and about 3 GB."""
+"""Real models from the hub. All but the smallest need `./dev parity --all`, and about 3 GB."""
 
 import csv
 import json
@@ -9,11 +9,11 @@ import unicodedata
 import pytest
 import torch
 import transformers as hf
-from harness import assert_close, load
+from harness import RUNS_ALL, assert_close, load
 from test_wordpiece import AWKWARD
 from tiny_models import logits_of
 
-large = pytest.mark.skipif(not os.environ.get("GINC_TEST_LARGE"), reason="GINC_TEST_LARGE is unset")
+large = pytest.mark.skipif(not RUNS_ALL, reason="this is for ./dev parity --all")
 LARGE = ["google-bert/bert-base-cased", "distilbert/distilbert-base-uncased"]
 LARGE += ["FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base", "distilbert/distilgpt2"]
 MODELS = ["sentence-transformers/all-MiniLM-L6-v2", *(pytest.param(m, marks=large) for m in LARGE)]
@@ -36,14 +36,14 @@ def random_texts(count):
 
 
 def shared_texts():
-    """A sample of the lines of every text file there; all of them with GINC_TEST_LARGE."""
+    """A sample of the lines of every text file there; all of them with --all."""
     folder = os.environ.get("GINC_TEST_DATA")
     for root, _, names in sorted(os.walk(f"{folder}/data") if folder else []):
         for name in sorted(names):
             if name.endswith((".tsv", ".csv", ".txt", ".conll")):
                 with open(f"{root}/{name}", encoding="utf-8-sig") as file:
                     lines = [line.rstrip("\n") for line in file]
-                yield from lines[:: 1 if os.environ.get("GINC_TEST_LARGE") else 20]
+                yield from lines[:: 1 if RUNS_ALL else 20]
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -10,7 +10,7 @@ with_compilers() {
 run_program() {
     local launcher=()
     [[ $1 != mpi ]] || launcher=(timeout 120 mpirun -n 2)
-    exits 0 "" "${launcher[@]}" "./$2" --threads=1 "${@:3}"
+    exits 0 "" "${launcher[@]}" "./$2" "${@:3}"
 }
 
 # finish_run EXPERIMENT PROGRAM: trains into run/, and prints the log, the results and the model's
@@ -23,7 +23,7 @@ finish_run() {
     jq -c 'del(.time)' run/metrics.jsonl
     cat out
     sha256sum <run/export/model.safetensors | jq -Rc '{export: .[:16]}'
-    "./$2" eval --threads=1
-    "./$2" predict --threads=1 "${rows[$1]}"
+    "./$2" eval
+    "./$2" predict "${rows[$1]}"
     [[ $1 != gpt2 ]] || "./$2" generate 'the film' --max_new_tokens=6 --top_k=5 | jq -Rsc '{generated: .}'
 }

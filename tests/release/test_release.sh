@@ -47,27 +47,27 @@ still_works() {
     done
 }
 
-test_bert_still_works() {
+test_bert_still_works() { # sanitized
     still_works bert
 }
 
-test_fnet_still_works() {
+test_fnet_still_works() { # sanitized
     still_works fnet
 }
 
-test_gpt2_still_works() {
+test_gpt2_still_works() { # sanitized
     still_works gpt2
 }
 
-test_a_composed_model_still_works() {
+test_a_composed_model_still_works() { # sanitized
     still_works composed
 }
 
-test_lora_still_works() {
+test_lora_still_works() { # sanitized
     still_works lora
 }
 
-test_mpi_still_works() {
+test_mpi_still_works() { # sanitized
     needs_mpi
     still_works mpi
 }
