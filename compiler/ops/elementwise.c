@@ -1,20 +1,8 @@
-/* Ops that work element by element. Each has its arithmetic, its gradient, its descriptor and the
- * function that adds it, in that order. */
-#include "ops/ops.h"
+/* Elementwise arithmetic, choices and random numbers. */
+#include "ops/elementwise.h"
 #include "scalar/routines.h"
 
 #include <math.h>
-
-#define EXPRESS(name)                                                                              \
-    static struct scalar *name(struct body *b, __attribute__((unused)) const struct node *y,       \
-                               struct scalar *const *x)
-#define GRADIENT(name)                                                                             \
-    static void name(__attribute__((unused)) struct graph *g,                                      \
-                     __attribute__((unused)) struct node *y, struct node *dy, struct node **dx)
-
-static struct node *apply(struct graph *g, const struct op *op, struct node *a, struct node *b) {
-    return graph_add(g, (struct node){.op = op, .in = {a, b}});
-}
 
 EXPRESS(express_copy) {
     (void)b;
@@ -133,134 +121,6 @@ struct node *multiply_add(struct graph *g, struct node *a, struct node *b, struc
     return graph_add(g, (struct node){.op = &op_multiply_add, .in = {a, b, c}});
 }
 
-EXPRESS(express_sqrt) {
-    return S(b, SQRT, x[0]);
-}
-
-GRADIENT(sqrt_gradient) {
-    dx[0] = scale(g, divide(g, dy, y), 0.5);
-}
-
-static const struct op op_sqrt = {
-    .name = "sqrt", .kind = OP_ELEMENTWISE, .gradient = sqrt_gradient, .express = express_sqrt};
-
-struct node *square_root(struct graph *g, struct node *x) {
-    return apply(g, &op_sqrt, x, NULL);
-}
-
-EXPRESS(express_exp) {
-    return CALL(b, exp_routine, x[0]);
-}
-
-GRADIENT(exp_gradient) {
-    dx[0] = multiply(g, dy, y);
-}
-
-static const struct op op_exp = {
-    .name = "exp", .kind = OP_ELEMENTWISE, .gradient = exp_gradient, .express = express_exp};
-
-struct node *exponential(struct graph *g, struct node *x) {
-    return apply(g, &op_exp, x, NULL);
-}
-
-EXPRESS(express_expm1) {
-    return CALL(b, expm1_routine, x[0]);
-}
-
-GRADIENT(expm1_gradient) {
-    dx[0] = multiply_add(g, dy, y, dy);
-}
-
-static const struct op op_expm1 = {
-    .name = "expm1", .kind = OP_ELEMENTWISE, .gradient = expm1_gradient, .express = express_expm1};
-
-struct node *exp_minus_one(struct graph *g, struct node *x) {
-    return apply(g, &op_expm1, x, NULL);
-}
-
-EXPRESS(express_log) {
-    return CALL(b, log_routine, x[0]);
-}
-
-GRADIENT(log_gradient) {
-    dx[0] = divide(g, dy, y->in[0]);
-}
-
-static const struct op op_log = {
-    .name = "log", .kind = OP_ELEMENTWISE, .gradient = log_gradient, .express = express_log};
-
-struct node *logarithm(struct graph *g, struct node *x) {
-    return apply(g, &op_log, x, NULL);
-}
-
-EXPRESS(express_tanh) {
-    return CALL(b, tanh_routine, x[0]);
-}
-
-GRADIENT(tanh_gradient) {
-    dx[0] = subtract(g, dy, multiply(g, multiply(g, dy, y), y));
-}
-
-static const struct op op_tanh = {
-    .name = "tanh", .kind = OP_ELEMENTWISE, .gradient = tanh_gradient, .express = express_tanh};
-
-struct node *hyperbolic_tangent(struct graph *g, struct node *x) {
-    return apply(g, &op_tanh, x, NULL);
-}
-
-EXPRESS(express_gelu_derivative) {
-    return CALL(b, gelu_derivative_routine, x[0]);
-}
-
-static const struct op op_gelu_derivative = {.name = "gelu_derivative",
-                                             .kind = OP_ELEMENTWISE,
-                                             .formula = "gelu'($0)",
-                                             .express = express_gelu_derivative,
-                                             .gives_narrow = true};
-
-EXPRESS(express_gelu) {
-    return CALL(b, gelu_routine, x[0]);
-}
-
-/* The derivative needs only x, so fusion moves it beside the GELU, whose work it shares. */
-GRADIENT(gelu_gradient) {
-    dx[0] = multiply(g, dy, apply(g, &op_gelu_derivative, y->in[0], NULL));
-}
-
-static const struct op op_gelu = {
-    .name = "gelu", .kind = OP_ELEMENTWISE, .gradient = gelu_gradient, .express = express_gelu};
-
-struct node *gelu(struct graph *g, struct node *x) {
-    return apply(g, &op_gelu, x, NULL);
-}
-
-EXPRESS(express_gelu_tanh_derivative) {
-    return CALL(b, gelu_tanh_derivative_routine, x[0]);
-}
-
-static const struct op op_gelu_tanh_derivative = {.name = "gelu_tanh_derivative",
-                                                  .kind = OP_ELEMENTWISE,
-                                                  .formula = "gelu_tanh'($0)",
-                                                  .express = express_gelu_tanh_derivative,
-                                                  .gives_narrow = true};
-
-EXPRESS(express_gelu_tanh) {
-    return CALL(b, gelu_tanh_routine, x[0]);
-}
-
-GRADIENT(gelu_tanh_gradient) {
-    dx[0] = multiply(g, dy, apply(g, &op_gelu_tanh_derivative, y->in[0], NULL));
-}
-
-static const struct op op_gelu_tanh = {.name = "gelu_tanh",
-                                       .kind = OP_ELEMENTWISE,
-                                       .gradient = gelu_tanh_gradient,
-                                       .express = express_gelu_tanh};
-
-struct node *gelu_tanh(struct graph *g, struct node *x) {
-    return apply(g, &op_gelu_tanh, x, NULL);
-}
-
 EXPRESS(express_where_less) {
     return S(b, SELECT, S(b, LESS, x[0], x[1]), x[2], x[3]);
 }
@@ -288,45 +148,6 @@ struct node *where_finite(struct graph *g, struct node *x, struct node *yes, str
 
 struct node *maximum(struct graph *g, struct node *a, struct node *b) {
     return where_less(g, a, b, b, a);
-}
-
-struct node *relu(struct graph *g, struct node *x) {
-    return maximum(g, x, constant(g, 0));
-}
-
-struct node *sigmoid(struct graph *g, struct node *x) {
-    struct node *half = constant(g, 0.5);
-    return multiply_add(g, hyperbolic_tangent(g, multiply(g, x, half)), half, half);
-}
-
-struct node *silu(struct graph *g, struct node *x) {
-    return multiply(g, x, sigmoid(g, x));
-}
-
-struct node *power(struct graph *g, struct node *x, double exponent) {
-    if (exponent == 1)
-        return x;
-    return exponential(g, scale(g, logarithm(g, maximum(g, x, constant(g, 1e-30))), exponent));
-}
-
-EXPRESS(express_wave) {
-    return CALL(b, wave_routine, x[0], x[1], x[2]);
-}
-
-GRADIENT(wave_gradient) {
-    struct node *derivative = wave(g, y->in[0], y->in[1], add(g, y->in[2], constant(g, 0.25)));
-    dx[2] = multiply(g, dy, scale(g, derivative, 2 * M_PI));
-    multiply_gradient(g, y, dx[2], dx);
-}
-
-static const struct op op_wave = {.name = "wave",
-                                  .kind = OP_ELEMENTWISE,
-                                  .formula = "cos(2 pi ($0 * $1 + $2))",
-                                  .gradient = wave_gradient,
-                                  .express = express_wave};
-
-struct node *wave(struct graph *g, struct node *rate, struct node *t, struct node *phase) {
-    return graph_add(g, (struct node){.op = &op_wave, .in = {rate, t, phase}});
 }
 
 static struct scalar *place_in_tensor(struct body *b, const struct node *y) {
@@ -419,28 +240,6 @@ struct node *random_normal(struct graph *g, struct node *key, struct shape shape
 }
 
 const struct op *const elementwise_ops[] = {
-    &op_gelu_tanh,
-    &op_gelu_tanh_derivative,
-    &op_copy,
-    &op_add,
-    &op_subtract,
-    &op_multiply,
-    &op_divide,
-    &op_multiply_add,
-    &op_sqrt,
-    &op_exp,
-    &op_expm1,
-    &op_log,
-    &op_tanh,
-    &op_gelu,
-    &op_gelu_derivative,
-    &op_where_less,
-    &op_flush_tiny,
-    &op_one_hot,
-    &op_dropout_mask,
-    &op_random_normal,
-    &op_wave,
-    &op_count_up,
-    &op_stop_gradient,
-    NULL,
-};
+    &op_copy,          &op_add,        &op_subtract,      &op_multiply, &op_divide,
+    &op_multiply_add,  &op_where_less, &op_flush_tiny,    &op_one_hot,  &op_dropout_mask,
+    &op_random_normal, &op_count_up,   &op_stop_gradient, NULL};

@@ -6,9 +6,13 @@
 /* Each file's ops. Each list ends with null. A kernel op named x calls the runtime's ginc_x, with
  * its results and then its inputs. */
 extern const struct op *const elementwise_ops[],
-    *const matmul_ops[], *const row_ops[], *const norm_ops[], *const attention_ops[],
-                                                                  *const loss_ops[],
-                                                                      *const mixing_ops[];
+    *const function_ops[], *const matmul_ops[], *const row_ops[], *const norm_ops[],
+                                                                      *const attention_ops[],
+                                                                          *const loss_ops[],
+                                                                              *const mixing_ops[];
+
+/* All of those lists, for tests that must meet every op. It ends with null too. */
+extern const struct op *const *const op_lists[];
 
 /* store.c: makes `value` the new contents of `home`. Earlier nodes still read the old contents. */
 void graph_store(struct graph *g, struct storage *home, struct node *value);
@@ -23,20 +27,6 @@ struct node *multiply(struct graph *g, struct node *a, struct node *b);
 struct node *divide(struct graph *g, struct node *a, struct node *b);
 struct node *multiply_add(struct graph *g, struct node *a, struct node *b, struct node *c);
 struct node *scale(struct graph *g, struct node *x, double factor);
-struct node *square_root(struct graph *g, struct node *x);
-struct node *exponential(struct graph *g, struct node *x);
-struct node *exp_minus_one(struct graph *g, struct node *x);
-struct node *logarithm(struct graph *g, struct node *x);
-struct node *hyperbolic_tangent(struct graph *g, struct node *x);
-struct node *gelu(struct graph *g, struct node *x);
-struct node *gelu_tanh(struct graph *g, struct node *x);
-struct node *relu(struct graph *g, struct node *x);
-struct node *sigmoid(struct graph *g, struct node *x);
-struct node *silu(struct graph *g, struct node *x);
-/* For x above zero. */
-struct node *power(struct graph *g, struct node *x, double exponent);
-/* cos(2 pi (rate t + phase)). The product is not rounded, so many turns lose no accuracy. */
-struct node *wave(struct graph *g, struct node *rate, struct node *t, struct node *phase);
 /* 0, 1, 2 and so on, in row order. */
 struct node *count_up(struct graph *g, size_t rows, size_t cols);
 struct node *stop_gradient(struct graph *g, struct node *x);
@@ -53,6 +43,22 @@ struct node *one_hot(struct graph *g, struct node *labels, size_t cols);
 struct node *dropout_mask(struct graph *g, struct node *row_keys, struct node *key, size_t cols,
                           double rate);
 struct node *random_normal(struct graph *g, struct node *key, struct shape shape);
+
+/* functions.c */
+struct node *square_root(struct graph *g, struct node *x);
+struct node *exponential(struct graph *g, struct node *x);
+struct node *exp_minus_one(struct graph *g, struct node *x);
+struct node *logarithm(struct graph *g, struct node *x);
+struct node *hyperbolic_tangent(struct graph *g, struct node *x);
+struct node *gelu(struct graph *g, struct node *x);
+struct node *gelu_tanh(struct graph *g, struct node *x);
+struct node *relu(struct graph *g, struct node *x);
+struct node *sigmoid(struct graph *g, struct node *x);
+struct node *silu(struct graph *g, struct node *x);
+/* For x above zero. */
+struct node *power(struct graph *g, struct node *x, double exponent);
+/* cos(2 pi (rate t + phase)). The product is not rounded, so many turns lose no accuracy. */
+struct node *wave(struct graph *g, struct node *rate, struct node *t, struct node *phase);
 
 /* matmul.c */
 extern const struct op op_matmul;

@@ -4,7 +4,9 @@
 #include <stdio.h>
 
 int main(void) {
-    for (const struct op *const *op = elementwise_ops; *op; op++)
-        puts((*op)->name);
+    for (size_t i = 0; op_lists[i]; i++)
+        for (const struct op *const *op = op_lists[i]; *op; op++)
+            if ((*op)->kind == OP_ELEMENTWISE)
+                puts((*op)->name);
     return 0;
 }

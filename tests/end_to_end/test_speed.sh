@@ -38,6 +38,18 @@ test_other_models_recompute_too() {
         --gin.Attention.num_heads=2
 }
 
+test_recomputing_works_inside_a_residual_and_with_fractional_mixing() {
+    make_experiment
+    echo "Bert.num_layers = 6" >>model.gin
+    sed -i 's/Bert/FNet/' model.gin
+    recomputes --gin.FNet.mixing='@FractionalFourier()'
+    recomputes --gin.FNet.mixing='@FractionalFourier()' --gin.FractionalFourier.{order=0.7,trainable=True}
+    sed -i '/^FNet/,$d; /model = /d' model.gin
+    printf '%s\n' "include 'ginc/layers/bert.gin'" "all/Residual.layers = [@Repeat()]" \
+        "Serial.layers = [@Embedding(), @all/Residual(), @Pooling(), @Dense()]" >>model.gin
+    recomputes --gin.Embedding.hidden_size=24 --gin.Attention.num_heads=2
+}
+
 test_a_run_may_start_to_recompute_half_way() { # sanitized
     make_experiment
     train_into whole --gin.train.num_steps=6

@@ -70,10 +70,8 @@ static void find_uses(const struct op *op, bool *is_used, bool *is_differentiate
 }
 
 TEST(the_samples_cover_every_op) {
-    const struct op *const *tables[] = {elementwise_ops, matmul_ops, row_ops,   norm_ops,
-                                        attention_ops,   loss_ops,   mixing_ops};
-    for (size_t t = 0; t < COUNT_OF(tables); t++) {
-        for (const struct op *const *op = tables[t]; *op; op++) {
+    for (size_t t = 0; op_lists[t]; t++) {
+        for (const struct op *const *op = op_lists[t]; *op; op++) {
             bool is_used = false, is_differentiated = false;
             find_uses(*op, &is_used, &is_differentiated);
             CHECK(is_used && is_differentiated == ((*op)->gradient != NULL), "%s needs a sample",
