@@ -82,6 +82,10 @@ bool is_stored(const struct node *node) {
     return node->home && node->op->kind != OP_LEAF;
 }
 
+const struct node *maker_of(const struct node *node) {
+    return node->op->kind == OP_RESULT ? node->in[0] : node;
+}
+
 struct node *workspace_of(const struct node *node) {
     struct node *last = NULL;
     for (size_t i = 0; node->op->ends_with_workspace && i < MAX_RESULTS && node->results[i]; i++)

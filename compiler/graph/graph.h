@@ -150,6 +150,8 @@ void set_scope(struct graph *g, const char *format, ...) __attribute__((format(p
 /* Reports that two of the inputs of `y` do not fit together. Returns false. */
 bool mismatch(struct graph *g, const struct node *y, size_t first, size_t second);
 bool is_stored(const struct node *node);
+/* A further result's kernel; for any other node, itself. */
+const struct node *maker_of(const struct node *node);
 /* The result that a kernel only works in, or null. */
 struct node *workspace_of(const struct node *node);
 /* The stream whose tokens are the node's rows, or null. */

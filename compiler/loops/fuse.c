@@ -100,7 +100,8 @@ static bool join_a_group(struct fuser *fuser, struct node *node, const node_list
 
 static bool take_prologue(struct fuser *fuser, struct node *kernel) {
     struct schedule *schedule = &fuser->schedule;
-    struct group *group = kernel->op->takes_prologue ? schedule->group_of[kernel->in[0]->id] : NULL;
+    const struct node *first = kernel->op->takes_prologue ? kernel->in[0] : NULL;
+    struct group *group = first ? schedule->group_of[first->id] : NULL;
     if (!group || group->kernel || group->index + 1 < schedule->groups.count ||
         gives_output(fuser, group))
         return false;

@@ -71,7 +71,7 @@ static const char *step_name(struct arena *arena, const struct node *node) {
     const struct node *second = node->in[1];
     if (second && second->op == &op_dropout_mask)
         return NULL;
-    if (node->op == &op_add && is_leaf_in(second, GINC_WEIGHTS))
+    if (second && node->op == &op_add && is_leaf_in(second, GINC_WEIGHTS))
         return arena_printf(arena, "add_%s", short_name(second->name));
     return node->op->name;
 }

@@ -40,7 +40,7 @@ static bool runs_narrow(const struct node *node) {
 }
 
 static bool may_give_narrow(const struct mixer *mixer, const struct node *node) {
-    const struct node *maker = node->op->kind == OP_RESULT ? node->in[0] : node;
+    const struct node *maker = maker_of(node);
     return maker->op->gives_narrow && (maker->op->kind == OP_ELEMENTWISE || runs_narrow(maker)) &&
            node->shape.dim && !is_stored(node) && !mixer->versions[node->id].is_read_wide;
 }

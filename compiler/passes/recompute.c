@@ -24,10 +24,6 @@ static bool is_activation(const struct node *node) {
            node->phase == PHASE_FORWARD;
 }
 
-static const struct node *maker_of(const struct node *node) {
-    return node->op->kind == OP_RESULT ? node->in[0] : node;
-}
-
 static const struct reads *find_reads(const struct graph *g) {
     struct reads *reads = NEW_ARRAY(g->arena, struct reads, g->nodes.count);
     const bool *is_live = graph_live_nodes(g);

@@ -25,7 +25,7 @@ static const char *check_links(const struct graph *g, const struct node *node) {
     if (node->op->kind == OP_KERNEL && operands > count_words(node->op->operands))
         return "has more operands than its op names";
     bool is_listed = false;
-    for (size_t i = 0; node->op->kind == OP_RESULT && i < MAX_RESULTS; i++)
+    for (size_t i = 0; node->op->kind == OP_RESULT && node->in[0] && i < MAX_RESULTS; i++)
         is_listed |= node->in[0]->results[i] == node;
     return node->op->kind == OP_RESULT && !is_listed ? "is no result of its kernel" : NULL;
 }
