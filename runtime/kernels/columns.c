@@ -1,17 +1,26 @@
-/* Sums down columns, which are the gradients of biases and scales. Rows are added in order. */
+/* Sums down the columns of [n, cols], which are the gradients of biases and scales.
+ *
+ *     sum_rows:               sum[j] = the sum over i of x[i, j]
+ *     layer_norm_scale_grad:  dscale[j] = the sum over i of dy[i, j] (x[i, j] - mean[i]) rstd[i]
+ *
+ * Both set their result, unless the job `adds`. A task has a strip of columns, and adds its rows in
+ * order. */
 #include "kernels/kernel.h"
 #include "kernels/vector.h"
 
-enum { NARROWEST = 64, WIDEST = 1024, ROWS_AT_ONCE = 8 };
+enum {
+    NARROWEST = 64,   /* columns in a strip: shorter runs of many rows come slowly from memory */
+    WIDEST = 1024,    /* its sums then take 4 KiB, and stay in the first-level cache */
+    ROWS_AT_ONCE = 8, /* for each load and store of the sums */
+};
 
-/* Strips are wide, since short runs of many rows come slowly from memory. */
 static void cut_by_strips(struct job *job) {
     job->row_parts = 1;
     job->col_parts = max_size(divide_up(job->cols, WIDEST),
                               min_size(job->threads, divide_up(job->cols, NARROWEST)));
 }
 
-/* With `is_scale_grad`, each term is multiplied by the normalised x at its place. */
+/* Adds `rows` rows from `top` on to the block's sums. */
 INLINE void add_rows(const struct job *job, struct ginc_block block, size_t top, size_t rows,
                      bool is_scale_grad) {
     struct view terms = job->operands[1], inputs = job->operands[2], moments = job->operands[3];
@@ -58,7 +67,9 @@ static void run_scale_grad(const struct job *job, size_t task, void *workspace) 
 const struct ginc_kernel ginc_sum_rows = {
     .name = "sum_rows", .result_count = 1, .cut = cut_by_strips, .run = run_sum_rows};
 
-const struct ginc_kernel ginc_layer_norm_scale_grad = {.name = "layer_norm_scale_grad",
-                                                       .result_count = 1,
-                                                       .cut = cut_by_strips,
-                                                       .run = run_scale_grad};
+const struct ginc_kernel ginc_layer_norm_scale_grad = {
+    .name = "layer_norm_scale_grad",
+    .result_count = 1,
+    .cut = cut_by_strips,
+    .run = run_scale_grad,
+};

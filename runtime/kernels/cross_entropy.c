@@ -1,12 +1,20 @@
-/* Softmax cross-entropy against one right class per row. */
+/* Softmax cross-entropy of logits [n, classes], against one label for each row. It sets
+ *
+ *     log_sum_exp[i] = ln of the sum over j of e^logits[i, j]
+ *     losses[i] = log_sum_exp[i] - logits[i, labels[i]]
+ *
+ * The row's largest logit is taken out first, so no exponential overflows. */
 #include "kernels/elementary.h"
 #include "kernels/kernel.h"
 
+enum { LOSSES, LOG_SUM_EXP, LOGITS, LABELS };
+
 static void cut_logits(struct job *job) {
-    job->row_parts = count_row_tasks(job->rows, job->operands[2].cols, job->threads);
+    job->row_parts = count_row_tasks(job->rows, job->operands[LOGITS].cols, job->threads);
     job->col_parts = 1;
 }
 
+/* Lanes past the end of the row are -inf, which changes neither the largest nor the sum. */
 INLINE vec load_logits(const float *from, ptrdiff_t count) {
     vec x = vec_load_some(from, count);
     return count < LANES ? vec_select(vec_first(count), x, vec_splat(-INFINITY)) : x;
@@ -29,11 +37,11 @@ float log_sum_of_exponentials(const float *row, size_t count, float *top) {
 }
 
 static void score_row(const struct job *job, size_t row) {
-    const float *logits = row_of(job->operands[2], row);
-    const int32_t *labels = job->operands[3].data;
-    float top, log_sum = log_sum_of_exponentials(logits, job->operands[2].cols, &top);
-    *row_of(job->operands[0], row) = (top - logits[labels[row]]) + log_sum;
-    *row_of(job->operands[1], row) = top + log_sum;
+    const float *logits = row_of(job->operands[LOGITS], row);
+    const int32_t *labels = job->operands[LABELS].data;
+    float top, log_sum = log_sum_of_exponentials(logits, job->operands[LOGITS].cols, &top);
+    *row_of(job->operands[LOSSES], row) = (top - logits[labels[row]]) + log_sum;
+    *row_of(job->operands[LOG_SUM_EXP], row) = top + log_sum;
 }
 
 static void run_cross_entropy(const struct job *job, size_t task, void *workspace) {

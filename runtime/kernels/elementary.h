@@ -3,9 +3,11 @@
 
 #include "kernels/vector.h"
 
-/* e^x for x <= 0, to within 2 ulp. Results that would be near the subnormal range are zero. */
+/* e^x for x <= 0, to within 2 ulp, as 2^n e^r where n = round(x / ln 2) and r = x - n ln 2. ln 2 is
+ * in two parts, so that r stays accurate. Below x = -70 the result is zero, since later products
+ * with it would be subnormal, and slow. */
 INLINE vec vec_exp(vec x) {
-    const float round_magic = 0x1.8p23f; /* adding it leaves an integer in the low bits */
+    const float round_magic = 0x1.8p23f; /* adding it rounds to an integer, in the low bits */
     vec shifted = vec_fma(x, vec_splat(0x1.715476p0f), vec_splat(round_magic));
     vec n = shifted - round_magic;
     vec r = vec_fma(n, vec_splat(0x1.05c61p-29f), vec_fma(n, vec_splat(-0x1.62e43p-1f), x));
@@ -20,7 +22,7 @@ INLINE vec vec_exp(vec x) {
 
 /* ln x for x >= 1, as e ln 2 + 2 atanh((m - 1) / (m + 1)) where x = m 2^e and m is near 1. */
 INLINE float scalar_log(float x) {
-    const uint32_t sqrt_half = 0x3F3504F3;
+    const uint32_t sqrt_half = 0x3F3504F3; /* its bits; m is between it and sqrt(2) */
     uint32_t bits;
     memcpy(&bits, &x, sizeof bits);
     uint32_t exponent = (bits - sqrt_half) >> 23;

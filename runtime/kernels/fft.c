@@ -1,12 +1,13 @@
-/* Stockham's FFT. Each stage splits every transform into `radix` shorter ones, and writes them
- * interleaved to the other buffer, so the result comes out in order. */
+/* Stockham's FFT: y[k] = the sum over j of x[j] e^(-2 pi i j k / size). Each stage splits every
+ * transform into `radix` shorter ones, and writes them interleaved to the other buffer, so the
+ * result comes out in order. */
 #include "kernels/fft.h"
 
 typedef struct complex_vec number;
 
 struct stages {
     number *from, *to;
-    size_t length, count; /* of the transforms that are left; their product is the size */
+    size_t length, count; /* `count` transforms of `length` are left; the product is the size */
     const float *twiddles;
 };
 
@@ -31,11 +32,12 @@ INLINE number add_scaled(number sum, number a, float factor) {
     return (number){vec_fma(a.re, f, sum.re), vec_fma(a.im, f, sum.im)};
 }
 
-/* a (cosine - i sine) */
+/* a times (cosine - i sine), where `twiddle` is that pair. */
 INLINE number turned(number a, const float *twiddle) {
     return add_scaled(scaled(a, twiddle[0]), times_minus_i(a), twiddle[1]);
 }
 
+/* The butterflies: transforms of 2, 3, 4 and 5 numbers, in place. */
 INLINE void transform_2(number *a) {
     number sum = plus(a[0], a[1]);
     a[1] = minus(a[0], a[1]);
@@ -43,7 +45,7 @@ INLINE void transform_2(number *a) {
 }
 
 INLINE void transform_3(number *a) {
-    const float sine = 0.866025404f;
+    const float sine = 0.866025404f; /* of a third of a turn */
     number sum = plus(a[1], a[2]), across = times_minus_i(minus(a[1], a[2]));
     number middle = add_scaled(a[0], sum, -0.5f);
     a[0] = plus(a[0], sum);
@@ -95,11 +97,16 @@ INLINE void run_stages(struct stages *s, int times, size_t radix, void (*transfo
                 }
             }
         }
-        *s = (struct stages){to, s->from, part, count * radix, s->twiddles};
+        *s = (struct stages){.from = to,
+                             .to = s->from,
+                             .length = part,
+                             .count = count * radix,
+                             .twiddles = s->twiddles};
     }
 }
 
-/* The length that is left is odd. Results k and length - k share their products. */
+/* Does what no radix divides by the plain formula. That length is odd, and results k and length - k
+ * differ only in the sign of their sines, so they share their products. */
 static void finish_by_matrix(const struct stages *s) {
     size_t length = s->length, count = s->count;
     for (size_t q = 0; q < count; q++) {
@@ -120,7 +127,8 @@ static void finish_by_matrix(const struct stages *s) {
 
 struct complex_vec *fft(struct complex_vec *values, size_t size, struct ginc_fft_plan plan,
                         const float *twiddles) {
-    struct stages s = {values, values + size, size, 1, twiddles};
+    struct stages s = {
+        .from = values, .to = values + size, .length = size, .count = 1, .twiddles = twiddles};
     run_stages(&s, plan.fours, 4, transform_4);
     run_stages(&s, plan.twos, 2, transform_2);
     run_stages(&s, plan.threes, 3, transform_3);

@@ -9,7 +9,7 @@ struct complex_vec {
     vec re, im;
 };
 
-/* The forward transform, unnormalised. `values` has room for twice `size`, and holds the input in
+/* The forward transform, unnormalised. `values` is twice `size` long, and holds the input in
  * its first half. Returns the half that has the result. Pair k of `twiddles` is the cosine and sine
  * of k / size turns. */
 struct complex_vec *fft(struct complex_vec *values, size_t size, struct ginc_fft_plan plan,

@@ -1,22 +1,28 @@
-/* The real part of each example's two-dimensional Fourier transform, for half the complex work.
+/* The real part of each example's two-dimensional Fourier transform. For x [length, cols] it sets
  *
- * First down the columns, two real ones in each complex transform. Their spectra are symmetric, so
- * they fit in the result: frequency p has its real part in row p, and its imaginary part in row
- * length - p. Then across each such pair of rows, in place: y[-p, -q] is y[p, q]. */
+ *     y[p, q] = the sum over n and m of x[n, m] cos(2 pi (p n / length + q m / cols))
+ *
+ * Since x is real, that takes half the work of a complex transform. The first phase goes down the
+ * columns, with two real ones in each complex transform. Their spectra are symmetric, so they fit
+ * in y: frequency p has its real part in row p, and its imaginary part in row length - p. The
+ * second phase goes across each such pair of rows, in place, and y[-p, -q] = y[p, q] gives both. */
 #include "kernels/fft.h"
 #include "kernels/kernel.h"
 
 enum { Y, X, DOWN, ACROSS };
-enum { STRIP = 16 }; /* the columns or frequencies of one task */
+enum { STRIP = 16 }; /* the columns or frequencies of one task: a cache line, whole vectors */
 
 static size_t length_of(const struct job *job) {
     return job->operands[DOWN].rows;
 }
 
+/* -index, modulo `size`. */
 static size_t mirror(size_t index, size_t size) {
     return index ? size - index : 0;
 }
 
+/* For a vector of columns from `left` on, in the example that starts at row `top`. Column j is the
+ * real part of a transform's input, and column j + half its imaginary part. */
 static void transform_columns(const struct job *job, size_t top, size_t left,
                               struct complex_vec *values) {
     size_t length = length_of(job), half = divide_up(job->cols, 2);
@@ -33,7 +39,7 @@ static void transform_columns(const struct job *job, size_t top, size_t left,
         float *real = row_of(job->operands[Y], top + p) + left;
         vec_store_some(imaginary, (a.im - b.im) * 0.5f, firsts);
         vec_store_some(imaginary + half, (b.re - a.re) * 0.5f, seconds);
-        /* Where the two rows are one, there is no imaginary part. */
+        /* Where p is its own mirror, these overwrite the imaginary parts, which are zero. */
         vec_store_some(real, (a.re + b.re) * 0.5f, firsts);
         vec_store_some(real + half, (a.im + b.im) * 0.5f, seconds);
     }
@@ -50,7 +56,7 @@ static void run_down(const struct job *job, size_t task, void *workspace) {
         transform_columns(job, top, left, workspace);
 }
 
-/* Each lane's row. Null for none. */
+/* The row of y that each lane transforms. Null for a lane that has none. */
 typedef float *lane_rows[LANES];
 
 INLINE void load_square(vec *square, const lane_rows rows, size_t left, size_t cols) {
@@ -76,6 +82,7 @@ static void store_real_parts(const lane_rows rows, const struct complex_vec *val
     }
 }
 
+/* For the frequencies [first, end), one in each lane, of the example that starts at row `top`. */
 static void transform_rows(const struct job *job, size_t top, size_t first, size_t end,
                            struct complex_vec *values) {
     size_t length = length_of(job), cols = job->cols;
@@ -95,11 +102,13 @@ static void transform_rows(const struct job *job, size_t top, size_t first, size
     values = fft(values, cols, job->call->options.across, job->operands[ACROSS].data);
     store_real_parts(real, values, cols, false);
     store_real_parts(imaginary, values, cols, true);
-    finish_block(job, (struct ginc_block){top + first, top + end, 0, cols});
+    finish_block(job, (struct ginc_block){.top = top + first, .bottom = top + end, .right = cols});
+    /* And their mirrors, but for the rows that are their own. */
     size_t lowest = max_size(length + 1 - end, length / 2 + 1),
            past = length + 1 - max_size(first, 1);
     if (lowest < past)
-        finish_block(job, (struct ginc_block){top + lowest, top + past, 0, cols});
+        finish_block(job,
+                     (struct ginc_block){.top = top + lowest, .bottom = top + past, .right = cols});
 }
 
 static void cut_across(struct job *job) {
@@ -116,8 +125,8 @@ static void run_across(const struct job *job, size_t task, void *workspace) {
 static bool fourier_phase(const struct job *job, size_t index, struct job *part,
                           struct ginc_call *call) {
     static const struct ginc_kernel passes[] = {
-        {"fourier_down", .cut = cut_down, .run = run_down},
-        {"fourier_across", .cut = cut_across, .run = run_across}};
+        {.name = "fourier_down", .cut = cut_down, .run = run_down},
+        {.name = "fourier_across", .cut = cut_across, .run = run_across}};
     if (index >= 2)
         return false;
     *call = *job->call;
@@ -125,9 +134,14 @@ static bool fourier_phase(const struct job *job, size_t index, struct job *part,
     return use_part(job, part, call, *job);
 }
 
+/* The FFT's two buffers. */
 static size_t fourier_workspace(const struct job *job, size_t max_length) {
     return 2 * max_size(job->cols, max_length) * sizeof(struct complex_vec);
 }
 
-const struct ginc_kernel ginc_fourier = {"fourier", 1, .workspace_bytes = fourier_workspace,
-                                         .phase = fourier_phase};
+const struct ginc_kernel ginc_fourier = {
+    .name = "fourier",
+    .result_count = 1,
+    .workspace_bytes = fourier_workspace,
+    .phase = fourier_phase,
+};

@@ -1,19 +1,23 @@
-/* The eigenvectors of the Fourier matrix that Candan, Kutay and Ozaktas define, from which its
- * fractional powers follow. They are those of a matrix that commutes with it, and that splits into
- * two tridiagonal blocks, for even vectors and for odd ones. Each is found alone, in float64 and
- * without libm: its eigenvalue by bisection, and then the vector by a twisted factorisation. */
+/* Sets basis [n, n] to the eigenvectors of the Fourier matrix that Candan, Kutay and Ozaktas
+ * define, one in each row. The matrix's fractional powers follow from them.
+ *
+ * They are the eigenvectors of S, which commutes with it: (S x)[j] = x[j - 1] + 2 cos(2 pi j / n)
+ * x[j] + x[j + 1], with indexes modulo n. S splits into two tridiagonal blocks, for even vectors
+ * and for odd ones. Each vector is found alone, in float64 and without libm: its eigenvalue by
+ * bisection, and then the vector by a twisted factorisation. */
 #include "kernels/kernel.h"
 
 #include <math.h>
 #include <string.h>
 
+/* A symmetric tridiagonal matrix. */
 struct block {
     size_t size;
-    double *diagonal, *beside; /* beside[j] joins j and j + 1 */
-    double *falling, *rising;  /* pivots, from the top and from the bottom */
+    double *diagonal, *beside; /* beside[j] is the element at [j, j + 1] */
+    double *falling, *rising;  /* the pivots of elimination from the top, and from the bottom */
 };
 
-/* cos(2 pi j / n), for 2 j <= n. */
+/* cos(2 pi j / n) for 2 j <= n, as sin(pi / 2 - that angle). 13 terms are enough for float64. */
 static double cosine(size_t j, size_t n) {
     double angle = M_PI * (0.5 - 2 * (double)j / (double)n), ratio = 1;
     for (int k = 24; k > 0; k -= 2)
@@ -21,14 +25,17 @@ static double cosine(size_t j, size_t n) {
     return angle * ratio;
 }
 
-/* Whether place j of an even vector is its own mirror image. */
+/* Whether element j of a vector is also element n - j. */
 static bool is_single(size_t j, size_t n) {
     return j == 0 || 2 * j == n;
 }
 
-static struct block make_block(size_t n, bool is_odd, double *room) {
-    struct block b = {is_odd ? (n - 1) / 2 : n / 2 + 1, NULL, room + n, room + 2 * n, room + 3 * n};
-    b.diagonal = room;
+static struct block make_block(size_t n, bool is_odd, double *workspace) {
+    struct block b = {.size = is_odd ? (n - 1) / 2 : n / 2 + 1,
+                      .beside = workspace + n,
+                      .falling = workspace + 2 * n,
+                      .rising = workspace + 3 * n};
+    b.diagonal = workspace;
     for (size_t i = 0, j = is_odd; i < b.size; i++, j++) {
         b.diagonal[i] = 2 * cosine(j, n) + (2 * j + 1 != n ? 0 : is_odd ? -1 : 1);
         b.beside[i] = sqrt((is_single(j, n) ? 2 : 1) * (is_single(j + 1, n) ? 2 : 1));
@@ -36,6 +43,7 @@ static struct block make_block(size_t n, bool is_odd, double *room) {
     return b;
 }
 
+/* Never zero, since the one after it divides by it. */
 static double next_pivot(double diagonal, double beside, double last) {
     double pivot = diagonal - beside * beside / last;
     return fabs(pivot) < 1e-100 ? -1e-100 : pivot;
@@ -52,6 +60,7 @@ static size_t count_above(const struct block *b, double shift) {
     return count;
 }
 
+/* Rank 0 is the largest. All lie within 6 of zero, and 56 halvings use up float64's bits. */
 static double eigenvalue(const struct block *b, size_t rank) {
     double low = -6, high = 6;
     for (int halving = 0; halving < 56; halving++) {
@@ -61,7 +70,8 @@ static double eigenvalue(const struct block *b, size_t rank) {
     return low;
 }
 
-/* Returns it in place of the diagonal, with any length. */
+/* Overwrites the diagonal with the vector, which is not normalised. It is solved outwards from the
+ * `twist`, the element where the two eliminations agree best. */
 static const double *eigenvector(const struct block *b, double value) {
     count_above(b, value);
     size_t twist = 0;
@@ -83,7 +93,7 @@ static const double *eigenvector(const struct block *b, double value) {
     return vector;
 }
 
-/* Rows are even and odd by turns, except that the last of an even number is even. */
+/* Rows are even and odd vectors by turns, except that the last row is even when n is. */
 static void run_row(const struct job *job, size_t row, void *workspace) {
     size_t n = job->cols, index = row + (n % 2 == 0 && row + 1 == n);
     bool is_odd = index % 2;
@@ -110,5 +120,10 @@ static size_t basis_workspace(const struct job *job, size_t max_length) {
     return 4 * job->cols * sizeof(double);
 }
 
-const struct ginc_kernel ginc_hermite_basis = {"hermite_basis", 1, cut_each_row, run_row,
-                                               .workspace_bytes = basis_workspace};
+const struct ginc_kernel ginc_hermite_basis = {
+    .name = "hermite_basis",
+    .result_count = 1,
+    .cut = cut_each_row,
+    .run = run_row,
+    .workspace_bytes = basis_workspace,
+};

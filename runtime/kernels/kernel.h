@@ -1,13 +1,15 @@
 /* kernel.h: how the CPU runs one call. A kernel cuts its results into tasks, and any thread may run
  * any task. No sum ever spans two tasks, so the cut does not show in the results.
  *
- * A kernel may read, but never uses, up to KERNEL_SLACK bytes past the end of a tensor. */
+ * A kernel may load up to KERNEL_SLACK bytes, one widest vector, past the end of a tensor or of its
+ * workspace. Those bytes must be readable, and never reach a result. */
 #pragma once
 
 #include "ginc/program.h"
 
 enum { KERNEL_SLACK = 64 };
 
+/* A whole tensor, in row order. */
 struct view {
     void *data;
     size_t rows, cols;
@@ -19,19 +21,19 @@ struct patch {
     size_t rows, cols, stride;
 };
 
-/* A call with its tensors found. Each thread makes its own copy. */
+/* A call, with its tensors' addresses and sizes in this batch. Each thread has its own copy. */
 struct job {
     const struct ginc_call *call;
     struct view operands[GINC_MAX_OPERANDS];
     void *loop_args[GINC_MAX_LOOP_ARGS];
-    unsigned full_args; /* bit i: that argument is a further tensor of the result's shape */
+    unsigned full_args; /* bit i: loop argument i is another tensor of the result's shape */
     size_t rows, cols;  /* of the first result */
-    size_t first_row;   /* of those rows, where an update covers only a shard */
+    size_t first_row;   /* where `rows` start; above 0 only when an update is sharded */
     size_t threads;
-    bool adds;                   /* a product or a sum of rows goes on from what its result holds */
+    bool adds;                   /* a matmul or sum_rows adds to its result, and does not set it */
     bool is_independent;         /* a phase that need not wait for the one before it */
     size_t row_parts, col_parts; /* the cut: there are row_parts * col_parts tasks */
-    struct patch upcoming;       /* the `first_read` that awaits this thread in a later call */
+    struct patch upcoming;       /* this thread's `first_read` in a later call, to prefetch */
 };
 
 struct gpu_job;
@@ -39,27 +41,31 @@ struct gpu_job;
 struct ginc_kernel {
     const char *name;
     size_t result_count;
+    /* Sets the job's `row_parts` and `col_parts`. It must read no scratch tensor: a late thread may
+     * cut a call that the others have finished, and whose memory they have reused. */
     void (*cut)(struct job *job);
     /* `workspace` is the thread's own, and starts on a cache line. */
     void (*run)(const struct job *job, size_t task, void *workspace);
-    /* For a job of the largest size, whose data are null. May be null, for none. */
+    /* For a job of the largest size, whose data are null. No example has more than `max_length`
+     * rows in any operand. Null if the kernel needs no workspace. */
     size_t (*workspace_bytes)(const struct job *job, size_t max_length);
-    /* A kernel may be a series of others instead. This fills in number `index` of them, whose call
-     * it keeps in `call`, and returns false past the last. */
+    /* In place of `cut` and `run`, a kernel may be a series of other kernels' jobs. This sets
+     * `part` to number `index` of them, with `call` as its call, or returns false past the last. */
     bool (*phase)(const struct job *job, size_t index, struct job *part, struct ginc_call *call);
-    /* Of its products, once it has been cut. May be null. */
+    /* Of its matrix products. May be null. */
     double (*flops)(const struct job *job);
-    bool ends_with_room;                       /* its last result is only room to work in */
+    bool ends_with_workspace; /* its last result is a workspace, with no values to keep */
     void (*launch)(const struct gpu_job *job); /* a GPU's kernel has this in place of `run` */
-    /* What a task cannot start without. A kernel that has this fetches `upcoming` as it ends. */
+    /* The memory that a task reads first. A kernel that has this also prefetches `upcoming`. */
     struct patch (*first_read)(const struct job *job, size_t task);
 };
 
-/* The tensor that a call is known by. */
+/* The tensor whose name stands for the call in profiles. */
 static inline ginc_id call_result(const struct ginc_call *call) {
     return call->loop_args[0] ? call->loop_args[0] : call->operands[0];
 }
 
+/* 2 m k n, for a matmul. */
 static inline double product_flops(const struct job *job) {
     return 2.0 * (double)job->operands[1].rows * (double)job->operands[1].cols * (double)job->cols;
 }
@@ -80,28 +86,30 @@ static inline size_t round_up(size_t n, size_t unit) {
     return divide_up(n, unit) * unit;
 }
 
-/* Where part `index` of `parts` even ones starts. Each starts at a multiple of `unit`. */
+/* Cuts `total` into nearly equal `parts`, at multiples of `unit`. Returns one part's start. */
 static inline size_t part_start(size_t total, size_t unit, size_t parts, size_t index) {
     return min_size(divide_up(total, unit) * index / parts * unit, total);
 }
 
-/* Each thread starts on its own stretch of the tasks, which begins here. */
+/* Each thread first takes its own stretch of consecutive tasks. Returns the first of them. */
 static inline size_t stretch_start(size_t tasks, size_t threads, size_t thread) {
     return divide_up(tasks * thread, threads);
 }
 
+/* Whether `task` is the last of some thread's stretch. */
 static inline bool ends_stretch(size_t tasks, size_t threads, size_t task) {
     return task + 1 == stretch_start(tasks, threads, task * threads / tasks + 1);
 }
 
+/* The task's block of the first result. Its edges are at multiples of the two units. */
 static inline struct ginc_block task_block(const struct job *job, size_t task, size_t row_unit,
                                            size_t col_unit) {
     size_t row = task / job->col_parts, col = task % job->col_parts;
     return (struct ginc_block){
-        job->first_row + part_start(job->rows, row_unit, job->row_parts, row),
-        job->first_row + part_start(job->rows, row_unit, job->row_parts, row + 1),
-        part_start(job->cols, col_unit, job->col_parts, col),
-        part_start(job->cols, col_unit, job->col_parts, col + 1),
+        .top = job->first_row + part_start(job->rows, row_unit, job->row_parts, row),
+        .bottom = job->first_row + part_start(job->rows, row_unit, job->row_parts, row + 1),
+        .left = part_start(job->cols, col_unit, job->col_parts, col),
+        .right = part_start(job->cols, col_unit, job->col_parts, col + 1),
     };
 }
 
@@ -109,6 +117,12 @@ static inline float *row_of(struct view view, size_t row) {
     return (float *)view.data + row * view.cols;
 }
 
+/* So many rows of `view`, from `first` on. */
+static inline struct view view_rows(struct view view, size_t first, size_t rows) {
+    return (struct view){.data = row_of(view, first), .rows = rows, .cols = view.cols};
+}
+
+/* Runs the call's fused loop, if it has one, on a block whose values are final. */
 static inline void finish_block(const struct job *job, struct ginc_block block) {
     if (job->call->loop)
         job->call->loop(job->loop_args, &block);
@@ -125,22 +139,22 @@ static inline bool use_part(const struct job *job, struct job *part, const struc
     return true;
 }
 
+/* The same, for a product by the call's matmul kernel. */
 static inline bool use_product(const struct job *job, struct job *part, struct ginc_call *call,
                                struct ginc_options options, struct job wanted) {
-    *call = (struct ginc_call){job->call->matmul, .options = options};
+    *call = (struct ginc_call){.kernel = job->call->matmul, .options = options};
     return use_part(job, part, call, wanted);
 }
 
-/* How many tasks are worth making of so many rows of light work. */
+/* How many tasks to make of rows that take only a few operations for each element. */
 size_t count_row_tasks(size_t rows, size_t cols, size_t threads);
 void cut_by_rows(struct job *job);
-/* Calls `set_row` for each of the task's rows, and the call's loop while they are still in cache.
- */
+/* Calls `set_row` for each of the task's rows, and runs the fused loop while they are in cache. */
 void run_by_rows(const struct job *job, size_t task, void (*set_row)(const struct job *, size_t));
 
-/* ln of the sum of e^x along a row, less `*top`, which it sets to the largest x. */
+/* Sets `*top` to the row's largest x, and returns ln of the sum of e^(x - top). */
 float log_sum_of_exponentials(const float *row, size_t count, float *top);
 
-/* For the sum and the norm of gradients. */
+/* sum[j] += term[j] */
 void add_floats(float *sum, const float *term, size_t count);
 float sum_of_squares(const float *row, size_t count);

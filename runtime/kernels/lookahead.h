@@ -1,22 +1,29 @@
-/* lookahead.h: cache lines that will be wanted soon. The register tile asks for them one by one
- * between its multiply-adds, so memory works while it does. Hardware prefetchers cannot do this:
- * a block of a matrix is many short runs, each on another page. */
+/* lookahead.h: cache lines that will be wanted soon. The register tile prefetches them one by
+ * one between its multiply-adds, so loads and arithmetic overlap. Hardware prefetchers cannot do
+ * this: a block of a matrix is many short runs, each on another page. */
 #pragma once
 
 #include "kernels/kernel.h"
 #include "kernels/vector.h"
 
-enum { LINE_BYTES = 64, MOST_LINES_AHEAD = 1024, LINES_AT_ONCE = 4, PLACE_BITS = 16 };
+enum {
+    LINE_BYTES = 64,
+    MOST_LINES_AHEAD = 1024,
+    LINES_AT_ONCE = 4, /* addresses that one vector store appends to the list */
+    PLACE_BITS = 16,
+};
 
 struct lookahead {
     size_t count;
-    size_t place, pace; /* in the list, with PLACE_BITS bits of fraction */
+    size_t place, pace; /* an index into `lines`, and its step, with PLACE_BITS bits of fraction */
     uintptr_t lines[MOST_LINES_AHEAD + LINES_AT_ONCE];
 };
 
 static inline struct patch patch_of(struct view view, struct ginc_block block) {
-    return (struct patch){row_of(view, block.top) + block.left, block.bottom - block.top,
-                          block.right - block.left, view.cols};
+    return (struct patch){.first = row_of(view, block.top) + block.left,
+                          .rows = block.bottom - block.top,
+                          .cols = block.right - block.left,
+                          .stride = view.cols};
 }
 
 /* Takes up to `rows` rows off the top. */
@@ -29,7 +36,7 @@ INLINE struct patch take_rows(struct patch *patch, size_t rows) {
     return taken;
 }
 
-/* These two ask at once, for code that has no tile to do it. */
+/* These two prefetch at once, for code outside the register tile. */
 INLINE void fetch_row(struct patch patch, size_t row) {
     for (size_t j = 0; row < patch.rows && j < patch.cols; j += LINE_BYTES / sizeof(float))
         __builtin_prefetch(patch.first + row * patch.stride + j);
@@ -40,7 +47,7 @@ INLINE void fetch_patch(struct patch patch) {
         fetch_row(patch, row);
 }
 
-/* Lines that do not fit are left out. */
+/* Appends the patch's lines to the list. Rows that do not fit are left out. */
 INLINE void look_ahead_to(struct lookahead *ahead, struct patch patch) {
     typedef uintptr_t addresses __attribute__((vector_size(LINES_AT_ONCE * sizeof(uintptr_t))));
     size_t count = ahead->count;
@@ -58,9 +65,9 @@ INLINE void look_ahead_to(struct lookahead *ahead, struct patch patch) {
     ahead->count = count;
 }
 
-/* Spreads the list evenly over so many calls of `fetch_next`. */
+/* Sets the pace at which so many prefetches get through the whole list. */
 INLINE void spread_over(struct lookahead *ahead, size_t fetches) {
-    ahead->lines[ahead->count] = (uintptr_t)ahead; /* for an empty list */
+    ahead->lines[ahead->count] = (uintptr_t)ahead; /* a harmless line, if the list is empty */
     ahead->place = 0;
     ahead->pace = (ahead->count << PLACE_BITS) / max_size(fetches, 1);
 }

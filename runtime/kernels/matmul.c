@@ -1,43 +1,51 @@
-/* ginc's matrix product. A task packs a block of B into panels that stay in the second-level cache,
- * and runs the register tile down A, which is read in place unless it is transposed.
- * Meanwhile the tile fetches what comes next: rows of A and C, the epilogue's inputs, and B,
- * which after a thread's last task is that of the next product. */
+/* ginc's matrix product: C [m, n] = A [m, k] B [k, n], where A and B may be stored transposed. It
+ * sets C, unless the job `adds`. The depth is k.
+ *
+ * A task packs a block of B into panels that stay in the second-level cache, and runs the register
+ * tile down A, which is read in place unless it is transposed. Meanwhile the tile prefetches what
+ * comes next: rows of A and C, the fused loop's inputs, and the next block of B. In a thread's last
+ * task, that block belongs to the next product. */
 #include "kernels/kernel.h"
 #include "kernels/tile.h"
 
 enum {
-    /* A packed block of B fills about half of the cache that comes with these vectors. */
+    /* A packed block of B is 384 KiB with AVX-512, and otherwise 288 KiB. That is about half of the
+     * second-level cache of such CPUs. */
     BLOCK_DEPTH = LANES == 16 ? 768 : 384,
     BLOCK_FLOATS = (LANES == 16 ? 128 : 192) * BLOCK_DEPTH,
     MOST_BLOCK_COLS = 512,
     /* Rows of a transposed A that are packed at a time: whole tiles, and whole cache lines. */
     STRIP_ROWS = 48,
-    A_PANEL = BLOCK_DEPTH * TILE_ROWS + SUM_LANES, /* floats from one tile's rows to the next's */
-    ROWS_AHEAD = 8,                                /* of those being packed, to ask memory for */
+    A_PANEL = BLOCK_DEPTH * TILE_ROWS + SUM_LANES, /* floats between packed tiles of A */
+    ROWS_AHEAD = 8,                                /* how far ahead packing prefetches */
     /* More rows than this would push C out of cache between two blocks of depth. */
     BLOCK_ROWS = 1024,
-    /* What fetching one float of A, and packing one of B, costs in multiply-adds. */
+    /* For choosing a cut: the cost of reading a float of A, and of packing one of B, in
+       multiply-adds. */
     A_COST = 4,
     B_COST = 12,
-    /* A small B is in cache anyway. It then matters more that rows stay with their thread. */
+    /* A small B is in cache anyway. This favours cuts by rows, which keep A with its thread. */
     A_COST_BY_SMALL_B = 16,
-    SMALLEST_TASK = 1 << 16, /* multiply-adds */
+    SMALLEST_TASK = 1 << 16, /* the fewest multiply-adds that are worth another thread */
 };
 
+enum { C, A, B };
+
 static size_t depth_of(const struct job *job) {
-    return job->call->options.transpose_a ? job->operands[1].rows : job->operands[1].cols;
+    return job->call->options.transpose_a ? job->operands[A].rows : job->operands[A].cols;
 }
 
 static size_t count_passes(const struct job *job) {
     return max_size(divide_up(depth_of(job), BLOCK_DEPTH), 1);
 }
 
+/* How many panels of B, each TILE_COLS wide, fit in one packed block. */
 static size_t most_panels(const struct job *job) {
     size_t depth = round_up(divide_up(depth_of(job), count_passes(job)), SUM_LANES);
     return min_size(BLOCK_FLOATS / max_size(depth, 1), MOST_BLOCK_COLS) / TILE_COLS;
 }
 
-/* Tries the cuts that could suit this many threads, and keeps the one that should end first. */
+/* Tries a few grids of `down` by `across` tasks, and keeps the one that should end first. */
 static void cut_product(struct job *job) {
     size_t tiles = divide_up(job->rows, TILE_ROWS), panels = divide_up(job->cols, TILE_COLS);
     size_t fewest_cols = divide_up(panels, most_panels(job));
@@ -64,7 +72,7 @@ static void cut_product(struct job *job) {
     }
 }
 
-/* One block of C, and one stretch of the depth. */
+/* One block of C, over the part [start, end) of the depth. */
 struct pass {
     struct ginc_block block;
     size_t start, end;
@@ -72,26 +80,31 @@ struct pass {
 
 static struct pass find_pass(const struct job *job, size_t task, size_t index) {
     size_t depth = depth_of(job), passes = count_passes(job);
-    return (struct pass){task_block(job, task, TILE_ROWS, TILE_COLS),
-                         part_start(depth, SUM_LANES, passes, index),
-                         part_start(depth, SUM_LANES, passes, index + 1)};
+    return (struct pass){.block = task_block(job, task, TILE_ROWS, TILE_COLS),
+                         .start = part_start(depth, SUM_LANES, passes, index),
+                         .end = part_start(depth, SUM_LANES, passes, index + 1)};
 }
 
-/* What so many rows of C from `top` need of A. */
+INLINE struct ginc_block block_of(size_t top, size_t bottom, size_t left, size_t right) {
+    return (struct ginc_block){.top = top, .bottom = bottom, .left = left, .right = right};
+}
+
+/* The part of A that so many rows of C, from `top` on, read in this pass. */
 static struct patch patch_of_a(const struct job *job, struct pass pass, size_t top, size_t rows) {
     size_t bottom = min_size(top + rows, pass.block.bottom);
-    return patch_of(job->operands[1], job->call->options.transpose_a
-                                          ? (struct ginc_block){pass.start, pass.end, top, bottom}
-                                          : (struct ginc_block){top, bottom, pass.start, pass.end});
+    return patch_of(job->operands[A], job->call->options.transpose_a
+                                          ? block_of(pass.start, pass.end, top, bottom)
+                                          : block_of(top, bottom, pass.start, pass.end));
 }
 
 static struct patch patch_of_b(const struct job *job, struct pass pass) {
     size_t left = pass.block.left, right = pass.block.right;
-    return patch_of(job->operands[2], job->call->options.transpose_b
-                                          ? (struct ginc_block){left, right, pass.start, pass.end}
-                                          : (struct ginc_block){pass.start, pass.end, left, right});
+    return patch_of(job->operands[B], job->call->options.transpose_b
+                                          ? block_of(left, right, pass.start, pass.end)
+                                          : block_of(pass.start, pass.end, left, right));
 }
 
+/* These two lay B out as panels of [depth, TILE_COLS], one after another. */
 static void pack_b(float *panels, struct patch b) {
     size_t whole = b.cols / TILE_COLS * TILE_COLS;
     for (size_t i = 0; i < b.rows; i++) {
@@ -122,10 +135,13 @@ INLINE void copy_eight(float *to, const float *from) {
     *(eight *)to = *(const eight *)from;
 }
 
-/* Each copy is two floats too long, which the next row's covers. */
+/* Lays a transposed A out as panels of [depth, TILE_ROWS]. It copies eight floats where six are
+ * wanted, since that is one instruction; the next row's copy overwrites the extra two. */
 INLINE void pack_strip(float *panels, struct patch a, size_t cols) {
     for (size_t i = 0; i < a.rows; i++) {
-        fetch_row((struct patch){a.first, a.rows, cols, a.stride}, i + ROWS_AHEAD);
+        fetch_row(
+            (struct patch){.first = a.first, .rows = a.rows, .cols = cols, .stride = a.stride},
+            i + ROWS_AHEAD);
         UNROLL for (size_t j = 0; j < cols; j += TILE_ROWS) {
             copy_eight(panels + j / TILE_ROWS * A_PANEL + i * TILE_ROWS,
                        a.first + i * a.stride + j);
@@ -133,6 +149,7 @@ INLINE void pack_strip(float *panels, struct patch a, size_t cols) {
     }
 }
 
+/* A whole strip gets a copy of the loop with a constant width, which unrolls. */
 static void pack_transposed_a(float *panels, struct patch a) {
     if (a.cols == STRIP_ROWS)
         pack_strip(panels, a, STRIP_ROWS);
@@ -140,7 +157,7 @@ static void pack_transposed_a(float *panels, struct patch a) {
         pack_strip(panels, a, a.cols);
 }
 
-struct room {
+struct workspace {
     float b[BLOCK_FLOATS], a[STRIP_ROWS / TILE_ROWS * A_PANEL];
     struct lookahead ahead;
 };
@@ -148,22 +165,27 @@ struct room {
 static void look_ahead_to_epilogue(const struct job *job, struct lookahead *ahead,
                                    struct ginc_block block) {
     for (unsigned args = job->full_args; args; args &= args - 1) {
-        struct view view = {job->loop_args[__builtin_ctz(args)], job->rows, job->cols};
+        struct view view = {
+            .data = job->loop_args[__builtin_ctz(args)], .rows = job->rows, .cols = job->cols};
         look_ahead_to(ahead, patch_of(view, block));
     }
 }
 
-static void run_pass(const struct job *job, struct room *room, struct pass pass, struct pass next) {
-    struct view c = job->operands[0];
+/* Each row of tiles prefetches an equal share of what `next` reads. `next` is all zeros if this is
+ * the thread's last pass. */
+static void run_pass(const struct job *job, struct workspace *workspace, struct pass pass,
+                     struct pass next) {
+    struct view c = job->operands[C];
     struct ginc_block block = pass.block;
     bool flips_a = job->call->options.transpose_a, is_last = pass.end == depth_of(job);
-    (job->call->options.transpose_b ? pack_transposed_b : pack_b)(room->b, patch_of_b(job, pass));
+    (job->call->options.transpose_b ? pack_transposed_b : pack_b)(workspace->b,
+                                                                  patch_of_b(job, pass));
     struct product row = {
         .cols = block.right - block.left,
         .depth = pass.end - pass.start,
-        .a_row_stride = flips_a ? 1 : job->operands[1].cols,
+        .a_row_stride = flips_a ? 1 : job->operands[A].cols,
         .a_depth_stride = flips_a ? TILE_ROWS : 1,
-        .b = room->b,
+        .b = workspace->b,
         .b_stride = TILE_COLS,
         .c_stride = c.cols,
         .adds = pass.start > 0 || job->adds,
@@ -180,22 +202,26 @@ static void run_pass(const struct job *job, struct room *room, struct pass pass,
                                   : patch_of_a(job, next, next.block.top, strip_rows);
         size_t a_share = divide_up(next_a.rows, strip_rows / TILE_ROWS);
         if (flips_a)
-            pack_transposed_a(room->a, a);
+            pack_transposed_a(workspace->a, a);
         for (size_t top = strip; top < bottom; top += TILE_ROWS) {
-            struct ginc_block done = {top, min_size(top + TILE_ROWS, bottom), block.left,
-                                      block.right};
-            struct ginc_block below = {done.bottom, min_size(done.bottom + TILE_ROWS, block.bottom),
-                                       block.left, block.right};
-            room->ahead.count = 0;
+            struct ginc_block done = {.top = top,
+                                      .bottom = min_size(top + TILE_ROWS, bottom),
+                                      .left = block.left,
+                                      .right = block.right};
+            struct ginc_block below = {.top = done.bottom,
+                                       .bottom = min_size(done.bottom + TILE_ROWS, block.bottom),
+                                       .left = block.left,
+                                       .right = block.right};
+            workspace->ahead.count = 0;
             if (is_last)
-                look_ahead_to_epilogue(job, &room->ahead, done);
-            look_ahead_to(&room->ahead, take_rows(&next_a, a_share));
-            look_ahead_to(&room->ahead, patch_of(c, below));
-            look_ahead_to(&room->ahead, take_rows(&next_b, b_share));
+                look_ahead_to_epilogue(job, &workspace->ahead, done);
+            look_ahead_to(&workspace->ahead, take_rows(&next_a, a_share));
+            look_ahead_to(&workspace->ahead, patch_of(c, below));
+            look_ahead_to(&workspace->ahead, take_rows(&next_b, b_share));
             row.rows = done.bottom - top;
-            row.a = flips_a ? room->a + (top - strip) / TILE_ROWS * A_PANEL : a.first;
+            row.a = flips_a ? workspace->a + (top - strip) / TILE_ROWS * A_PANEL : a.first;
             row.c = row_of(c, top) + block.left;
-            multiply_panels(&row, &room->ahead);
+            multiply_panels(&row, &workspace->ahead);
             if (is_last)
                 finish_block(job, done);
         }
@@ -218,7 +244,7 @@ static struct patch first_b(const struct job *job, size_t task) {
 
 static size_t product_workspace(const struct job *job, size_t max_length) {
     (void)job, (void)max_length;
-    return sizeof(struct room);
+    return sizeof(struct workspace);
 }
 
 const struct ginc_kernel ginc_matmul = {

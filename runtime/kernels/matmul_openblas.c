@@ -1,9 +1,12 @@
-/* The matrix product through OpenBLAS. Its bits change with its own thread count, so it runs on one
- * thread, on blocks that depend on the sizes alone. */
+/* C [m, n] = A [m, k] B [k, n] through OpenBLAS. It sets C, unless the job `adds`. OpenBLAS's bits
+ * change with its own thread count, so it runs on one thread, on blocks that depend on the sizes
+ * alone. */
 #include "kernels/kernel.h"
 
 #include <cblas.h>
 
+/* A task's block of C is at most BLOCK square, which repays OpenBLAS's packing. Its edges are at
+ * multiples of UNIT, a cache line of floats. Changing either may change the bits. */
 enum { BLOCK = 256, UNIT = 16 };
 
 __attribute__((constructor)) static void use_one_thread(void) {
@@ -42,8 +45,10 @@ static void run_block(const struct job *job, size_t task, void *workspace) {
     finish_block(job, block);
 }
 
-const struct ginc_kernel ginc_matmul_openblas = {.name = "matmul_openblas",
-                                                 .result_count = 1,
-                                                 .cut = cut_fixed,
-                                                 .run = run_block,
-                                                 .flops = product_flops};
+const struct ginc_kernel ginc_matmul_openblas = {
+    .name = "matmul_openblas",
+    .result_count = 1,
+    .cut = cut_fixed,
+    .run = run_block,
+    .flops = product_flops,
+};

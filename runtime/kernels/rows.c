@@ -2,9 +2,11 @@
 #include "kernels/kernel.h"
 #include "kernels/vector.h"
 
-/* Below this many floats, handing work to another thread costs more than it saves. */
-enum { SMALLEST_TASK = 2048, TASKS_PER_THREAD = 4 };
-enum { FLOATS_IN_CACHE = 1 << 16 };
+enum {
+    SMALLEST_TASK = 2048, /* floats; handing fewer to another thread costs more than it saves */
+    TASKS_PER_THREAD = 4, /* so that a thread that is done can take over from a slow one */
+    FLOATS_IN_CACHE = 1 << 16, /* 256 KiB, which stays in the second-level cache */
+};
 
 size_t count_row_tasks(size_t rows, size_t cols, size_t threads) {
     size_t tasks = min_size(divide_up(rows * cols, SMALLEST_TASK), threads * TASKS_PER_THREAD);
@@ -43,6 +45,7 @@ float sum_of_squares(const float *row, size_t count) {
     return row_sum_total(&sum);
 }
 
+/* The call's fused loop, with no kernel before it. */
 static void run_map(const struct job *job, size_t task, void *workspace) {
     (void)workspace;
     finish_block(job, task_block(job, task, 1, 1));
@@ -50,9 +53,10 @@ static void run_map(const struct job *job, size_t task, void *workspace) {
 
 const struct ginc_kernel ginc_map = {.name = "map", .cut = cut_by_rows, .run = run_map};
 
-/* It needs memory of past steps, so the device runs it: see devices/cpu/lazy_rows.h. */
+/* It keeps state between steps, so the device runs it: see devices/cpu/lazy_rows.h. */
 const struct ginc_kernel ginc_map_rows = {.name = "map_rows"};
 
+/* Sets y[i, :] = table[first_row + indexes[i], :]. It copies bytes, so it moves integers too. */
 static void gather_row(const struct job *job, size_t row) {
     const int32_t *indexes = job->operands[2].data;
     memcpy(row_of(job->operands[0], row),
@@ -68,14 +72,16 @@ static void run_gather(const struct job *job, size_t task, void *workspace) {
 const struct ginc_kernel ginc_gather = {
     .name = "gather", .result_count = 1, .cut = cut_by_rows, .run = run_gather};
 
+/* Sets table[r, :] to the sum, in order, of the x[i, :] for which first_row + indexes[i] is r. Each
+ * block of the table goes through all the indexes, so no two tasks write one row. */
 static void scatter_into(const struct job *job, struct ginc_block block) {
-    struct view table = job->operands[0], rows = job->operands[1];
+    struct view table = job->operands[0], x = job->operands[1];
     const int32_t *indexes = job->operands[2].data;
     memset(row_of(table, block.top), 0, (block.bottom - block.top) * table.cols * sizeof(float));
-    for (size_t i = 0; i < rows.rows; i++) {
+    for (size_t i = 0; i < x.rows; i++) {
         size_t row = (size_t)indexes[i] + job->call->options.first_row;
         if (row >= block.top && row < block.bottom)
-            add_floats(row_of(table, row), row_of(rows, i), table.cols);
+            add_floats(row_of(table, row), row_of(x, i), table.cols);
     }
     finish_block(job, block);
 }
@@ -93,6 +99,7 @@ static void run_scatter(const struct job *job, size_t task, void *workspace) {
 const struct ginc_kernel ginc_scatter = {
     .name = "scatter", .result_count = 1, .cut = cut_by_rows, .run = run_scatter};
 
+/* Sets y[i, j] = x[i, j - shift], or 0 where x has no such column. The two widths may differ. */
 static void shift_row(const struct job *job, size_t row) {
     struct view x = job->operands[1];
     ptrdiff_t shift = job->call->options.shift;

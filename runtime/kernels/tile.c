@@ -2,7 +2,8 @@
 
 #include "kernels/kernel.h"
 
-/* Always inlined with constant `rows` and `vectors`, which keeps the sums in registers. */
+/* One tile of c = a b. Always inlined with constant `rows` and `vectors`, which keeps the sums in
+ * registers. */
 INLINE void multiply_fixed(const struct product *product, int rows, int vectors) {
     const float *a = product->a, *b = product->b;
     float *c = product->c;
@@ -73,6 +74,7 @@ void multiply_tile(const struct product *product) {
     }
 }
 
+/* One step along the depth: sums[i, :] += a[i] b[:]. */
 INLINE void add_outer_product(vec sums[TILE_ROWS][TILE_VECTORS], const float *a, size_t a_row,
                               const float *b, int rows) {
     vec across[TILE_VECTORS];
@@ -87,7 +89,8 @@ INLINE void add_outer_product(vec sums[TILE_ROWS][TILE_VECTORS], const float *a,
     }
 }
 
-/* Nearly all of a step is spent here. With constant steps, the loop is little but multiply-adds. */
+/* A row of whole tiles. Most of a training step is spent here. It is inlined with a constant
+ * `a_step`, so the inner loop is little but multiply-adds. */
 INLINE void multiply_whole_panels(const struct product *product, struct lookahead *ahead, int rows,
                                   size_t a_row, size_t a_step) {
     const float *b = product->b;
@@ -165,6 +168,7 @@ void copy_block(float *to, size_t to_stride, const float *from, size_t from_stri
     }
 }
 
+/* At most LANES by LANES, in registers. */
 INLINE void transpose_square(float *to, size_t to_stride, const float *from, size_t from_stride,
                              size_t rows, size_t cols) {
     vec square[LANES];

@@ -6,7 +6,13 @@
 
 #include <stdbool.h>
 
-enum { TILE_ROWS = 6, TILE_COLS = TILE_VECTORS * LANES, STEPS_PER_FETCH = 4 };
+enum {
+    /* With AVX2, 6 x 2 sums, 2 vectors of b and 1 of a fit its 16 registers. With AVX-512 and NEON,
+     * 6 x 4 sums, 4 and 1 fit their 32. */
+    TILE_ROWS = 6,
+    TILE_COLS = TILE_VECTORS * LANES,
+    STEPS_PER_FETCH = 4, /* steps along the depth for each line that is prefetched */
+};
 
 /* c[rows, cols] = a[rows, depth] b[depth, cols]. Strides count floats. Rows of `b` are read in
  * whole vectors, so memory just past them must be readable. */
@@ -18,18 +24,18 @@ struct product {
     size_t b_stride;
     float *c;
     size_t c_stride;
-    bool adds; /* each chain goes on from what c holds, as if the depth had not been cut */
+    bool adds; /* otherwise it sets c. Sums start from c, so cutting the depth changes no bit. */
 };
 
 /* At most TILE_ROWS by TILE_COLS. */
 void multiply_tile(const struct product *product);
 /* At most TILE_ROWS rows, by any number of columns. `b` is panels of [depth, TILE_COLS], and `a`
- * has a depth stride of 1, or is one panel of [depth, TILE_ROWS]. Fetches all of `ahead`. */
+ * has a depth stride of 1, or is one panel of [depth, TILE_ROWS]. Prefetches `ahead` as it goes. */
 void multiply_panels(const struct product *product, struct lookahead *ahead);
 /* Any size, with no packing: for operands that are in cache. */
 void multiply_in_place(const struct product *product);
 
-/* Both write `to` in whole vectors, with zeros past the end of each row. `rows` and `cols` are
+/* Both set `to`, in whole vectors, with zeros past the end of each row. `rows` and `cols` are
  * those of `from`. */
 void copy_block(float *to, size_t to_stride, const float *from, size_t from_stride, size_t rows,
                 size_t cols);

@@ -105,8 +105,8 @@ INLINE vec vec_fma(vec a, vec b, vec c) {
 #endif
 }
 
-/* The same, but `*sum` stays in its register and the calls in their order. Left to itself, gcc
- * shuffles an unrolled tile's sums about, and sends some through memory. */
+/* *sum += a * b, rounded once. The assembly keeps `*sum` in its register and the calls in order.
+ * Without it, gcc moves an unrolled tile's sums between registers, and spills some. */
 INLINE void vec_accumulate(vec *sum, vec a, vec b) {
 #if defined(HAS_AVX512) || defined(HAS_AVX2)
     vec kept = *sum;
@@ -125,7 +125,7 @@ INLINE vec vec_select(vec_mask condition, vec yes, vec no) {
     return (vec)((condition & (vec_mask)yes) | (~condition & (vec_mask)no));
 }
 
-/* `b` if either is NaN, on every machine. */
+/* The larger of the two, or `b` if either is NaN, on every machine. */
 INLINE vec vec_max(vec a, vec b) {
 #if defined(HAS_AVX512)
     return _mm512_max_ps(a, b);
@@ -169,7 +169,7 @@ INLINE vec vec_zip(vec a, vec b, int high) {
 #endif
 }
 
-/* Riffling the two halves of a square log2(LANES) times transposes it. */
+/* Interleaving a square's top rows with its bottom rows, log2(LANES) times, transposes it. */
 INLINE void vec_transpose(vec rows[LANES]) {
     UNROLL for (int round = 0; round < __builtin_ctz(LANES); round++) {
         vec next[LANES];
@@ -183,7 +183,8 @@ INLINE void vec_transpose(vec rows[LANES]) {
 }
 #endif
 
-/* A sum along a row: element j goes to lane j % 16, and the lanes are added in one fixed tree. */
+/* A sum along a row: element j goes to lane j % 16, and the lanes are added in one fixed tree. 16
+ * is the widest vector, so narrower ones can give the same bits. */
 enum { SUM_LANES = 16, SUM_PARTS = SUM_LANES / LANES };
 
 struct row_sum {

@@ -1,7 +1,13 @@
-/* A language model's output layer and its cross-entropy. The logits of all rows would dwarf every
- * other tensor, so they exist for one chunk of rows at a time. The gradient comes with the losses,
- * so training works the logits out only once. Sums over rows go on from chunk to chunk, in order.
- */
+/* A language model's output layer and its loss, for x [n, width] and matrix [words, width].
+ *
+ *     logits = x matrix^T + bias          losses = -ln softmax(logits)[label]
+ *
+ *     dlogits = (softmax(logits) - one_hot(label)) dy
+ *     dx = dlogits matrix                 dmatrix = dlogits^T x        dbias = sum_rows(dlogits)
+ *
+ * Every result is set. The logits of all rows would dwarf every other tensor, so they exist for one
+ * chunk of rows at a time, in the workspace. dmatrix and dbias are summed over the chunks in order.
+ * The gradient's kernel also gives the losses, so training works the logits out only once. */
 #include "kernels/elementary.h"
 #include "kernels/lookahead.h"
 
@@ -9,6 +15,7 @@ enum { X, LABELS, MATRIX, BIAS };
 /* The operands of the kernel that goes over one chunk's logits. */
 enum { CHUNK_LOGITS, CHUNK_LOSSES, CHUNK_LABELS, CHUNK_BIAS, CHUNK_DY, CHUNK_GUESSES };
 
+/* Sets the likeliest ids, then their probabilities. Among equals the lower id comes first. */
 static void list_guesses(const float *logits, size_t count, float log_sum, float *guesses) {
     float *scores = guesses + GINC_GUESS_COUNT;
     for (size_t k = 0; k < GINC_GUESS_COUNT; k++)
@@ -25,7 +32,7 @@ static void list_guesses(const float *logits, size_t count, float log_sum, float
         scores[k] = vec_exp(vec_splat(scores[k] - log_sum))[0];
 }
 
-/* With a `dy`, it leaves the logits' gradient in their place. */
+/* Sets the row's loss. With a `dy` it turns the logits into dlogits; otherwise it lists guesses. */
 static void score_row(const struct job *job, size_t row) {
     const struct view *operands = job->operands;
     float *logits = row_of(operands[CHUNK_LOGITS], row), top;
@@ -41,7 +48,7 @@ static void score_row(const struct job *job, size_t row) {
     float dy = *row_of(operands[CHUNK_DY], row);
     for (ptrdiff_t j = 0, cols = (ptrdiff_t)job->cols; j < cols; j += LANES) {
         fetch_line((uintptr_t)(logits + j) + job->cols * sizeof(float)); /* of the next row */
-        /* The floor keeps products with these out of the slow, subnormal range. */
+        /* Probabilities below e^-50 become 0, since their products would be subnormal, and slow. */
         vec exponent = (vec_load_some(logits + j, cols - j) - top) - log_sum;
         vec_store_some(logits + j, vec_select(exponent < -50.0f, (vec){0}, vec_exp(exponent)) * dy,
                        cols - j);
@@ -54,8 +61,8 @@ static void run_chunk(const struct job *job, size_t task, void *workspace) {
     run_by_rows(job, task, score_row);
 }
 
-static const struct ginc_kernel score_chunk = {"vocabulary_softmax", .cut = cut_by_rows,
-                                               .run = run_chunk};
+static const struct ginc_kernel score_chunk = {
+    .name = "vocabulary_softmax", .cut = cut_by_rows, .run = run_chunk};
 
 struct chunk {
     size_t first, rows;
@@ -63,15 +70,16 @@ struct chunk {
 };
 
 static struct view slice(struct view view, struct chunk chunk) {
-    return (struct view){row_of(view, chunk.first), chunk.rows, view.cols};
+    return view_rows(view, chunk.first, chunk.rows);
 }
 
-/* The chunks are even, and there is always one, so that an empty batch zeroes the gradients. */
-static bool find_chunk(struct view x, struct view room, size_t index, struct chunk *chunk) {
-    size_t count = max_size(divide_up(x.rows, room.rows), 1);
+/* The chunks are of nearly equal size. There is always at least one, so that an empty batch still
+ * sets the gradients, to zeros. */
+static bool find_chunk(struct view x, struct view workspace, size_t index, struct chunk *chunk) {
+    size_t count = max_size(divide_up(x.rows, workspace.rows), 1);
     chunk->first = part_start(x.rows, 1, count, index);
     chunk->rows = part_start(x.rows, 1, count, index + 1) - chunk->first;
-    chunk->logits = (struct view){room.data, chunk->rows, room.cols};
+    chunk->logits = view_rows(workspace, 0, chunk->rows);
     return index < count;
 }
 
@@ -82,32 +90,40 @@ static bool find_logits(const struct job *job, struct job *part, struct ginc_cal
         (struct job){.operands = {chunk.logits, slice(inputs[X], chunk), inputs[MATRIX]}});
 }
 
+/* Two phases for each chunk: its logits, and then their softmax. */
 static bool forward_phase(const struct job *job, size_t index, struct job *part,
                           struct ginc_call *call) {
-    const struct view *results = job->operands, *inputs = results + 3;
+    enum { LOSSES, GUESSES, WORKSPACE };
+    const struct view *results = job->operands, *inputs = results + WORKSPACE + 1;
     struct chunk chunk;
-    if (!find_chunk(inputs[X], results[2], index / 2, &chunk))
+    if (!find_chunk(inputs[X], results[WORKSPACE], index / 2, &chunk))
         return false;
     if (index % 2 == 0)
         return find_logits(job, part, call, inputs, chunk);
     *call = (struct ginc_call){&score_chunk};
     return use_part(
         job, part, call,
-        (struct job){.operands = {chunk.logits, slice(results[0], chunk),
+        (struct job){.operands = {chunk.logits, slice(results[LOSSES], chunk),
                                   slice(inputs[LABELS], chunk),
-                                  inputs[BIAS], [CHUNK_GUESSES] = slice(results[1], chunk)}});
+                                  inputs[BIAS], [CHUNK_GUESSES] = slice(results[GUESSES], chunk)}});
 }
 
-const struct ginc_kernel ginc_vocabulary_loss = {"vocabulary_loss", 3, .phase = forward_phase,
-                                                 .ends_with_room = true};
+const struct ginc_kernel ginc_vocabulary_loss = {
+    .name = "vocabulary_loss",
+    .result_count = 3,
+    .phase = forward_phase,
+    .ends_with_workspace = true,
+};
 
+/* Five phases for each chunk: the logits, dlogits, dx, dbias and dmatrix. The last three only read
+ * dlogits, so they may overlap. */
 static bool backward_phase(const struct job *job, size_t index, struct job *part,
                            struct ginc_call *call) {
-    enum { DX, DMATRIX, DBIAS, LOSSES, ROOM, DY };
+    enum { DX, DMATRIX, DBIAS, LOSSES, WORKSPACE, DY };
     const struct view *results = job->operands, *inputs = results + DY + 1;
     size_t phases = job->call->options.skips_matrix_grad ? 4 : 5;
     struct chunk chunk;
-    if (!find_chunk(inputs[X], results[ROOM], index / phases, &chunk))
+    if (!find_chunk(inputs[X], results[WORKSPACE], index / phases, &chunk))
         return false;
     bool adds = index >= phases;
     switch (index % phases) {
@@ -139,4 +155,8 @@ static bool backward_phase(const struct job *job, size_t index, struct job *part
 }
 
 const struct ginc_kernel ginc_vocabulary_loss_grad = {
-    "vocabulary_loss_grad", 5, .phase = backward_phase, .ends_with_room = true};
+    .name = "vocabulary_loss_grad",
+    .result_count = 5,
+    .phase = backward_phase,
+    .ends_with_workspace = true,
+};

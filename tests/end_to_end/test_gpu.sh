@@ -128,7 +128,7 @@ test_planted_faults_are_caught() {
     needs_cuda
     cp gpt2.gin model.gin
     train_into cpu
-    plant kernels/norms.cu 'x[c] - mean) * spread * scale[c]' 'x[c] - mean) * spread * scale[c / 2]'
+    plant kernels/norms.cu 'x[c] - mean) * rstd * scale[c]' 'x[c] - mean) * rstd * scale[c / 2]'
     exits 1 "false" is_close cpu gpu
     exits 134 "" plant product.c '(int64_t)view.stride)' '(int64_t)view.rows)'
     contains err "a leading dimension must be"

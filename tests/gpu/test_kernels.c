@@ -171,7 +171,7 @@ static void check_node(const struct sample *s, const struct node *node, const st
     job.examples = s->world.examples;
     job.longest = min_size(s->largest, LONGEST_EXAMPLE);
     run(kernels[k], &job);
-    for (size_t i = 0; i + kernels[k]->ends_with_room < kernels[k]->result_count; i++)
+    for (size_t i = 0; i + kernels[k]->ends_with_workspace < kernels[k]->result_count; i++)
         if (dtype == GINC_F32 || !ends_with(result_of(node, i)->name, "guesses")) /* ranks swap */
             check_close(kernels[k]->name, job.operands[i], values[result_of(node, i)->id], dtype);
     for (int is_bias = 0; is_bias < 2 && node->op == &op_matmul; is_bias++)

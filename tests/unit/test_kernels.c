@@ -122,7 +122,7 @@ static void check_kernel(const struct ginc_kernel *kernel, const struct node *no
                          {&call, .threads = 64}};
     for (size_t j = 0; j < COUNT_OF(jobs); j++) {
         run(&jobs[j], node, values);
-        for (size_t i = 0; i + kernel->ends_with_room < kernel->result_count; i++) {
+        for (size_t i = 0; i + kernel->ends_with_workspace < kernel->result_count; i++) {
             struct view view = jobs[j].operands[i];
             check_close(kernel->name, view, values[(i ? node->results[i - 1] : node)->id]);
             CHECK(!memcmp(view.data, jobs[0].operands[i].data, 4 * view.rows * view.cols),

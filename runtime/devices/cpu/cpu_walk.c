@@ -89,7 +89,7 @@ static void check_results(void *context, size_t task, struct worker *worker) {
     (void)task, (void)worker;
     struct walk *walk = context;
     const struct ginc_call *call = walk->job.call;
-    for (size_t i = 0; i + call->kernel->ends_with_room < call->kernel->result_count; i++)
+    for (size_t i = 0; i + call->kernel->ends_with_workspace < call->kernel->result_count; i++)
         check_tensor(walk, call->operands[i]);
     if (call->loop)
         check_tensor(walk, call->loop_args[0]);

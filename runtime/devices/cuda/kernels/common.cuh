@@ -6,6 +6,7 @@
 #include <cuda_runtime.h>
 #include <math.h>
 
+/* BLOCK is the usual number of threads in a block, and WARPS its warps. */
 constexpr unsigned WARP = 32, BLOCK = 256, WARPS = BLOCK / WARP, WHOLE_WARP = 0xFFFFFFFF;
 
 extern __shared__ __align__(128) unsigned char shared_memory[];
@@ -33,9 +34,10 @@ inline launch_shape warp_for_each(size_t count) {
     return {parts_of(count, WARPS)};
 }
 
+/* Queues a kernel. An empty grid is allowed, and does nothing. */
 template <typename... Params, typename... Args>
 void launch(gpu_queue *queue, void (*kernel)(Params...), launch_shape shape, Args... args) {
-    constexpr size_t shared_without_asking = 48 << 10;
+    constexpr size_t shared_without_asking = 48 << 10; /* CUDA's limit, unless a kernel opts in */
     if (shape.blocks == 0 || shape.layers == 0)
         return;
     if (shape.shared_bytes > shared_without_asking &&
@@ -80,7 +82,7 @@ __device__ inline unsigned lane_index() {
     return threadIdx.x % WARP;
 }
 
-/* Under warp_for_each. */
+/* The warp's item, in a launch by warp_for_each. */
 __device__ inline size_t warp_item() {
     return ginc_thread() / WARP;
 }
@@ -91,14 +93,15 @@ struct adding {
     }
 };
 
-/* NaN wins. */
+/* The larger of the two, or NaN if either is. */
 struct keeping_largest {
     __device__ float operator()(float a, float b) const {
         return b > a || b != b ? b : a;
     }
 };
 
-/* Each aligned group of `lanes` gets its own total. The whole warp must call it. */
+/* Joins `value` over each aligned group of `lanes`, and gives every lane its group's total. The
+ * whole warp must call it. */
 template <typename T, typename Join>
 __device__ inline T across_lanes(T value, Join join, unsigned lanes = WARP) {
     for (unsigned distance = lanes / 2; distance; distance /= 2)
@@ -108,7 +111,7 @@ __device__ inline T across_lanes(T value, Join join, unsigned lanes = WARP) {
 
 constexpr size_t BLOCK_TOTAL_BYTES = WARP * sizeof(double);
 
-/* The whole block must call it, and have BLOCK_TOTAL_BYTES of shared memory. */
+/* The same over a block. All its threads must call it, with BLOCK_TOTAL_BYTES of shared memory. */
 template <typename T, typename Join> __device__ inline T across_block(T value, Join join) {
     T *by_warp = reinterpret_cast<T *>(shared_memory);
     value = across_lanes(value, join);

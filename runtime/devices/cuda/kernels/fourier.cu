@@ -1,5 +1,9 @@
-/* The real part of each example's two-dimensional Fourier transform: across each row, and then down
- * the first half of the columns, since y[-p, -q] is y[p, q]. */
+/* The real part of each example's two-dimensional Fourier transform. For x [length, cols] it sets
+ *
+ *     y[p, q] = the sum over n and m of x[n, m] cos(2 pi (p n / length + q m / cols))
+ *
+ * One launch goes across each row, into the workspace. A second goes down the first half of the
+ * columns, and y[-p, -q] = y[p, q] gives the rest. */
 #include "devices/cuda/kernels/common.cuh"
 
 namespace {
@@ -13,7 +17,8 @@ __device__ unsigned next_radix(unsigned length) {
 }
 
 /* Stockham's FFT of `count` interleaved sequences, with a thread for each result of a stage.
- * `from` has room for them twice. Returns the half that has the transforms. */
+ * `from` is twice their size, with them in its first half. Returns the half that has the
+ * transforms. */
 __device__ const float2 *fft(float2 *from, unsigned count, const gpu_view &twiddles) {
     auto size = static_cast<unsigned>(twiddles.rows);
     unsigned total = size * count;
@@ -40,6 +45,7 @@ __device__ const float2 *fft(float2 *from, unsigned count, const gpu_view &twidd
     return from;
 }
 
+/* Sets spectra [rows, cols / 2 + 1] to half of each row's transform. A block has a row. */
 __global__ void transform_rows(float2 *spectra, gpu_view x, gpu_view twiddles) {
     auto *values = reinterpret_cast<float2 *>(shared_memory);
     for (size_t c = threadIdx.x; c < x.cols; c += blockDim.x)
@@ -50,7 +56,7 @@ __global__ void transform_rows(float2 *spectra, gpu_view x, gpu_view twiddles) {
         spectra[blockIdx.x * kept + q] = result[q];
 }
 
-/* A block has `strip` columns of one example. */
+/* Sets y. A block has `strip` columns of one example's spectra. */
 __global__ void transform_columns(gpu_view y, const float2 *spectra, gpu_view twiddles,
                                   unsigned strip) {
     auto *values = reinterpret_cast<float2 *>(shared_memory);
@@ -75,7 +81,7 @@ unsigned threads_for(size_t values) {
 } // namespace
 
 void launch_fourier(const gpu_job *job) {
-    constexpr size_t bytes_per_value = 2 * sizeof(float2), roomy_bytes = 48 << 10;
+    constexpr size_t bytes_per_value = 2 * sizeof(float2), most_strip_bytes = 48 << 10;
     gpu_queue *queue = job->queue;
     const gpu_view &y = job->operands[0], &down = job->operands[2], &across = job->operands[3];
     size_t length = down.rows, kept = y.cols / 2 + 1, most = queue->shared_bytes / bytes_per_value;
@@ -84,14 +90,20 @@ void launch_fourier(const gpu_job *job) {
                  y.cols, most);
         return;
     }
-    unsigned strip = 16;
-    while (strip > 1 && strip * length * bytes_per_value > roomy_bytes)
+    unsigned strip =
+        16; /* 128 bytes of each row, one whole transaction; fewer if they do not fit */
+    while (strip > 1 && strip * length * bytes_per_value > most_strip_bytes)
         strip /= 2;
     auto *spectra = static_cast<float2 *>(gpu_workspace(queue, y.rows * kept * sizeof(float2)));
-    launch(queue, transform_rows, {y.rows, 1, threads_for(y.cols), y.cols * bytes_per_value},
+    launch(queue, transform_rows,
+           {.blocks = y.rows,
+            .threads = threads_for(y.cols),
+            .shared_bytes = y.cols * bytes_per_value},
            spectra, job->operands[1], across);
     launch(queue, transform_columns,
-           {y.rows / length, parts_of(kept, strip), threads_for(length * strip),
-            length * strip * bytes_per_value},
+           {.blocks = y.rows / length,
+            .layers = parts_of(kept, strip),
+            .threads = threads_for(length * strip),
+            .shared_bytes = length * strip * bytes_per_value},
            y, spectra, down, strip);
 }

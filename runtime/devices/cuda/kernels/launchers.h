@@ -1,5 +1,5 @@
 /* launchers.h: the GPU's kernels. ginc/program.h gives each one's operands. No sum uses atomics, so
- * the bits follow from the sizes alone. */
+ * the order of every sum follows from the sizes alone. */
 #pragma once
 
 #include "devices/cuda/queue.h"
@@ -14,16 +14,20 @@ gpu_launcher launch_gather, launch_scatter, launch_shift_columns, launch_rotate,
     launch_layer_norm_grad, launch_layer_norm_scale_grad, launch_attention, launch_attention_grad,
     launch_cross_entropy, launch_row_max, launch_row_squares, launch_span_loss, launch_fourier;
 
+/* Runs a generated loop over [at.rows, cols]. */
 void launch_loop(struct gpu_queue *queue, const struct ginc_gpu_loop *loop,
                  struct ginc_gpu_launch at, size_t cols);
-/* `from` has as many rows as `to`, or one for all; or has no data, for zeros. */
+/* Sets `to`, of any float type, to `from`. A single row is repeated, and no data gives zeros. */
 void launch_fill(struct gpu_queue *queue, struct gpu_view to, struct gpu_view from);
+/* Sets sum [1, cols] to the sum of x's rows, or adds that to it. */
 void launch_sum_rows(struct gpu_queue *queue, struct gpu_view sum, struct gpu_view x, bool adds);
+/* sum[i] += term[i] */
 void launch_add(struct gpu_queue *queue, float *sum, const float *term, size_t count);
+/* Sets *norm to the square root of the sum of values[i]^2. */
 void launch_norm(struct gpu_queue *queue, float *norm, const float *values, size_t count);
 
-/* The softmax of some rows of a language model's logits. With `dy`, it leaves their gradient in
- * their place; otherwise it sets `guesses`. */
+/* Some rows of a language model's logits, whose `losses` are to be set. With `dy`, the logits are
+ * overwritten with their gradient; otherwise `guesses` is set. */
 struct word_scores {
     struct gpu_view logits;
     const float *bias; /* may be null */

@@ -1,4 +1,5 @@
-/* Softmax and its relatives. */
+/* Softmax losses, and a row's largest value. Every kernel sets its results. Each softmax takes its
+ * largest logit out first, so no exponential overflows. */
 #include "devices/cuda/kernels/common.cuh"
 
 namespace {
@@ -11,6 +12,7 @@ __device__ float largest_of(const float *x, size_t count, size_t step) {
     return across_lanes(top, keeping_largest());
 }
 
+/* The sum of e^(x - top) over the same values. */
 __device__ float sum_of_exponentials(const float *x, size_t count, size_t step, float top) {
     float sum = 0;
     for (size_t i = lane_index(); i < count; i += WARP)
@@ -18,6 +20,7 @@ __device__ float sum_of_exponentials(const float *x, size_t count, size_t step, 
     return across_lanes(sum, adding());
 }
 
+/* largest[i] = the largest of x[i, :], or NaN if the row has one. A warp has a row. */
 __global__ void row_max(gpu_view largest, gpu_view x) {
     size_t row = warp_item();
     if (row >= x.rows)
@@ -27,6 +30,9 @@ __global__ void row_max(gpu_view largest, gpu_view x) {
         *row_at(largest, row) = top;
 }
 
+/* For logits [n, classes], with a warp for each row:
+ *
+ *     log_sums = ln of the sum of e^logits         losses = log_sums - logits[label] */
 __global__ void cross_entropy(gpu_view losses, gpu_view log_sums, gpu_view logits,
                               gpu_view labels) {
     size_t row = warp_item();
@@ -41,20 +47,25 @@ __global__ void cross_entropy(gpu_view losses, gpu_view log_sums, gpu_view logit
     }
 }
 
-__global__ void span_loss(gpu_view losses, gpu_view slopes, gpu_view logits, gpu_view firsts,
+/* logits [tokens, 2] scores each token as the span's start, and as its end. A warp has an example.
+ * With each softmax taken over its tokens, and targets counted from its first token:
+ *
+ *     loss = the mean over the two sides of -ln softmax(logits)[target]
+ *     dlogits = (softmax(logits) - one_hot(target)) / 2, and 0 for padding */
+__global__ void span_loss(gpu_view losses, gpu_view dlogits, gpu_view logits, gpu_view firsts,
                           gpu_view lasts, gpu_view targets) {
     size_t example = warp_item();
     if (example >= losses.rows)
         return;
     size_t first = index_at(firsts, example), count = index_at(lasts, example) + 1 - first;
-    size_t end = example + 1 < losses.rows ? index_at(firsts, example + 1) : slopes.rows;
+    size_t end = example + 1 < losses.rows ? index_at(firsts, example + 1) : dlogits.rows;
     float loss = 0;
     for (size_t side = 0; side < 2; side++) {
         const float *x = row_at(logits, first) + side;
         auto target = static_cast<size_t>(row_at(targets, example)[side]);
         float top = largest_of(x, count, 2), total = sum_of_exponentials(x, count, 2, top);
         for (size_t t = lane_index(); t < end - first; t += WARP)
-            row_at(slopes, first + t)[side] =
+            row_at(dlogits, first + t)[side] =
                 t < count ? 0.5f * (expf(x[2 * t] - top) / total - (t == target ? 1.0f : 0.0f)) : 0;
         loss += 0.5f * ((top - x[2 * target]) + logf(total));
     }
@@ -66,7 +77,8 @@ __device__ float logit_at(const word_scores &s, size_t word) {
     return read_any(s.logits, blockIdx.x, word) + (s.bias ? s.bias[word] : 0);
 }
 
-/* Each guess is the best word that ranks after the last. Among equals the lower id comes first. */
+/* Sets the likeliest ids, then their probabilities. Each round finds the best word that ranks below
+ * the last round's. Among equals the lower id comes first. */
 __device__ void list_guesses(const word_scores &s, float log_total) {
     float *guesses = s.guesses + static_cast<size_t>(blockIdx.x) * 2 * GINC_GUESS_COUNT;
     float last_score = INFINITY, last_word = -1;
@@ -87,7 +99,9 @@ __device__ void list_guesses(const word_scores &s, float log_total) {
     }
 }
 
-/* A block has a row. */
+/* For logits [n, words] with their bias added, and a block for each row:
+ *
+ *     losses = -ln softmax(logits)[label]      dlogits = (softmax(logits) - one_hot(label)) dy */
 __global__ void __launch_bounds__(1024) score_words(word_scores s) {
     size_t row = blockIdx.x, words = s.logits.cols, label = static_cast<size_t>(s.labels[row]);
     float top = -INFINITY, total = 0, right = logit_at(s, label);
@@ -130,9 +144,13 @@ void launch_span_loss(const gpu_job *job) {
            at[5]);
 }
 
+/* A thread has about eight words, until the block reaches CUDA's limit of 32 warps. */
 void launch_word_scores(gpu_queue *queue, word_scores scores) {
     constexpr size_t words_of_a_warp = 8 * WARP;
     size_t warps = lesser<size_t>(parts_of(scores.logits.cols, words_of_a_warp), WARP);
     launch(queue, score_words,
-           {scores.logits.rows, 1, static_cast<unsigned>(warps * WARP), BLOCK_TOTAL_BYTES}, scores);
+           {.blocks = scores.logits.rows,
+            .threads = static_cast<unsigned>(warps * WARP),
+            .shared_bytes = BLOCK_TOTAL_BYTES},
+           scores);
 }

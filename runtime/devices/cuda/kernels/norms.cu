@@ -1,4 +1,5 @@
-/* Layer norm, and other sums along rows. A warp has a row. */
+/* Layer norm, and other sums along the rows of [n, cols]. A warp has a row, and every kernel sets
+ * its results. With `skips_mean`, mean(x) and mean(g) are taken as zero, which gives RMS norm. */
 #include "devices/cuda/kernels/common.cuh"
 
 namespace {
@@ -7,8 +8,10 @@ __device__ float mean_of_lanes(float sum, size_t count) {
     return across_lanes(sum, adding()) / static_cast<float>(count);
 }
 
+/* rstd = 1 / sqrt(mean((x - mean(x))^2) + epsilon)     normal = (x - mean(x)) rstd
+ * y = normal scale + bias                              moments [n, 2] = mean(x), rstd */
 __global__ void layer_norm(gpu_view y, gpu_view moments, gpu_view input, const float *scale,
-                           const float *shift, ginc_options options) {
+                           const float *bias, ginc_options options) {
     size_t row = warp_item(), cols = y.cols;
     if (row >= y.rows)
         return;
@@ -19,30 +22,33 @@ __global__ void layer_norm(gpu_view y, gpu_view moments, gpu_view input, const f
     float mean = options.skips_mean ? 0 : mean_of_lanes(sum, cols);
     for (size_t c = lane_index(); c < cols; c += WARP)
         squares += (x[c] - mean) * (x[c] - mean);
-    float spread = 1 / sqrtf(mean_of_lanes(squares, cols) + options.epsilon);
+    float rstd = 1 / sqrtf(mean_of_lanes(squares, cols) + options.epsilon);
     for (size_t c = lane_index(); c < cols; c += WARP)
-        row_at(y, row)[c] = (x[c] - mean) * spread * scale[c] + (shift ? shift[c] : 0);
+        row_at(y, row)[c] = (x[c] - mean) * rstd * scale[c] + (bias ? bias[c] : 0);
     if (lane_index() < 2)
-        row_at(moments, row)[lane_index()] = lane_index() ? spread : mean;
+        row_at(moments, row)[lane_index()] = lane_index() ? rstd : mean;
 }
 
-/* With g = dy * scale and n the normalised x: dx = (g - mean(g) - n * mean(g * n)) * spread. */
-__global__ void layer_norm_grad(gpu_view dx, gpu_view slopes, gpu_view input, gpu_view moments,
+/* With g = dy scale: dx = (g - mean(g) - normal mean(g normal)) rstd */
+__global__ void layer_norm_grad(gpu_view dx, gpu_view gradient, gpu_view input, gpu_view moments,
                                 const float *scale, bool skips_mean) {
     size_t row = warp_item(), cols = dx.cols;
     if (row >= dx.rows)
         return;
-    const float *dy = row_at(slopes, row), *x = row_at(input, row);
-    float mean = row_at(moments, row)[0], spread = row_at(moments, row)[1], sum = 0, products = 0;
+    const float *dy = row_at(gradient, row), *x = row_at(input, row);
+    float mean = row_at(moments, row)[0], rstd = row_at(moments, row)[1], sum = 0, products = 0;
     for (size_t c = lane_index(); c < cols; c += WARP) {
         sum += dy[c] * scale[c];
-        products += dy[c] * scale[c] * ((x[c] - mean) * spread);
+        products += dy[c] * scale[c] * ((x[c] - mean) * rstd);
     }
-    float mean_g = skips_mean ? 0 : mean_of_lanes(sum, cols), slope = mean_of_lanes(products, cols);
+    float mean_g = skips_mean ? 0 : mean_of_lanes(sum, cols),
+          mean_product = mean_of_lanes(products, cols);
     for (size_t c = lane_index(); c < cols; c += WARP)
-        row_at(dx, row)[c] = (dy[c] * scale[c] - mean_g - (x[c] - mean) * spread * slope) * spread;
+        row_at(dx, row)[c] =
+            (dy[c] * scale[c] - mean_g - (x[c] - mean) * rstd * mean_product) * rstd;
 }
 
+/* sums[i] = the sum of x[i, :]^2 */
 __global__ void row_squares(gpu_view sums, gpu_view x) {
     size_t row = warp_item();
     if (row >= x.rows)

@@ -3,18 +3,20 @@
 
 namespace {
 
+/* Sets to[i, :] to from[i, :], or to from's only row, or to zeros. A warp has a row. */
 __global__ void fill(gpu_view to, gpu_view from) {
     size_t row = warp_item();
     for (size_t c = lane_index(); row < to.rows && c < to.cols; c += WARP)
         write_any(to, row, c, from.data ? read_any(from, from.rows == 1 ? 0 : row, c) : 0);
 }
 
+/* sum[i] += term[i], with a thread for each. */
 __global__ void add(float *sum, const float *term, size_t count) {
     if (ginc_thread() < count)
         sum[ginc_thread()] += term[ginc_thread()];
 }
 
-/* It moves integers too. */
+/* Sets y[i, :] = table[first_row + indexes[i], :]. It copies bits, so it moves integers too. */
 __global__ void gather(gpu_view y, gpu_view table, gpu_view indexes, size_t first_row) {
     size_t row = warp_item();
     for (size_t c = lane_index(); row < y.rows && c < y.cols; c += WARP)
@@ -22,31 +24,35 @@ __global__ void gather(gpu_view y, gpu_view table, gpu_view indexes, size_t firs
             row_at<uint32_t>(table, index_at(indexes, row) + first_row)[c];
 }
 
-/* The rows that go to one row of a table lie in [~before, end). Both start as zero. */
-struct reach {
-    unsigned before, end;
+/* The rows of x that go to one row of the table all lie in [~not_begin, end). The start is stored
+ * inverted, so that both members can begin as zero and be raised by atomicMax. */
+struct row_range {
+    unsigned not_begin, end;
 };
 
-__global__ void find_reaches(reach *reaches, gpu_view indexes, size_t first_row) {
+/* Widens each table row's range to hold its indexes. A maximum does not depend on the order. */
+__global__ void find_ranges(row_range *ranges, gpu_view indexes, size_t first_row) {
     size_t row = ginc_thread();
     if (row >= indexes.rows)
         return;
-    reach *own = &reaches[index_at(indexes, row) + first_row];
-    atomicMax(&own->before, ~static_cast<unsigned>(row));
+    row_range *own = &ranges[index_at(indexes, row) + first_row];
+    atomicMax(&own->not_begin, ~static_cast<unsigned>(row));
     atomicMax(&own->end, static_cast<unsigned>(row) + 1);
 }
 
-/* A block has a strip of one row of the table. Its warps take turns at runs of the indexes. */
-__global__ void scatter(gpu_view table, gpu_view rows, gpu_view indexes, size_t first_row,
-                        const reach *reaches) {
-    constexpr unsigned SPAN = BLOCK / WARP;
-    reach own = reaches[blockIdx.x];
-    size_t left = static_cast<size_t>(blockIdx.y) * BLOCK, begin = ~own.before;
+/* Sets table[r, :] to the sum of the x[i, :] for which first_row + indexes[i] is r. A block has
+ * BLOCK columns of one row r. Its warps search r's range by turns, 32 indexes at a time, and their
+ * sums are then added in a fixed order. */
+__global__ void scatter(gpu_view table, gpu_view x, gpu_view indexes, size_t first_row,
+                        const row_range *ranges) {
+    constexpr unsigned SPAN = BLOCK / WARP; /* the columns of one lane */
+    row_range own = ranges[blockIdx.x];
+    size_t left = static_cast<size_t>(blockIdx.y) * BLOCK, begin = ~own.not_begin;
     size_t width = lesser<size_t>(BLOCK, table.cols - left);
     float *target = row_at(table, blockIdx.x) + left;
-    if (own.end == 0 || begin + 1 == own.end) {
+    if (own.end == 0 || begin + 1 == own.end) { /* most rows have no term, or one */
         if (threadIdx.x < width)
-            target[threadIdx.x] = own.end ? row_at(rows, begin)[left + threadIdx.x] : 0;
+            target[threadIdx.x] = own.end ? row_at(x, begin)[left + threadIdx.x] : 0;
         return;
     }
     float sums[SPAN] = {};
@@ -54,7 +60,7 @@ __global__ void scatter(gpu_view table, gpu_view rows, gpu_view indexes, size_t 
         size_t row = start + lane_index();
         bool is_mine = row < own.end && index_at(indexes, row) + first_row == blockIdx.x;
         for (unsigned found = __ballot_sync(WHOLE_WARP, is_mine); found; found &= found - 1) {
-            const float *term = row_at(rows, start + __ffs(static_cast<int>(found)) - 1) + left;
+            const float *term = row_at(x, start + __ffs(static_cast<int>(found)) - 1) + left;
             for (unsigned i = 0; i < SPAN; i++)
                 sums[i] += i * WARP + lane_index() < width ? term[i * WARP + lane_index()] : 0;
         }
@@ -70,6 +76,7 @@ __global__ void scatter(gpu_view table, gpu_view rows, gpu_view indexes, size_t 
         target[threadIdx.x] = total;
 }
 
+/* Sets y[i, j] = x[i, j - shift], or 0 where x has no such column. A warp has a row. */
 __global__ void shift_columns(gpu_view y, gpu_view x, ptrdiff_t shift) {
     size_t row = warp_item();
     for (size_t c = lane_index(); row < y.rows && c < y.cols; c += WARP) {
@@ -78,6 +85,10 @@ __global__ void shift_columns(gpu_view y, gpu_view x, ptrdiff_t shift) {
     }
 }
 
+/* Rotary positions. In each head, columns j and j + half are a point that turns by angle j of the
+ * row's position. A `sign` of -1 turns it back, which is the gradient. A warp has a row, and sets
+ *
+ *     y[j] = x[j] cos - x[j + half] sin        y[j + half] = x[j + half] cos + x[j] sin */
 __global__ void rotate(gpu_view y, gpu_view x, gpu_view positions, gpu_view table, float sign) {
     size_t row = warp_item(), pairs = table.cols / 2;
     for (size_t i = lane_index(); row < y.rows && i < y.cols / 2; i += WARP) {
@@ -112,14 +123,16 @@ void launch_gather(const gpu_job *job) {
 
 void launch_scatter(const gpu_job *job) {
     const gpu_view *at = job->operands;
-    size_t bytes = at[0].rows * sizeof(reach), first_row = job->options.first_row;
-    auto *reaches = static_cast<reach *>(gpu_workspace(job->queue, bytes));
-    if (bytes == 0 || !CUDA(job->queue, cudaMemsetAsync, reaches, 0, bytes, job->queue->stream))
+    size_t bytes = at[0].rows * sizeof(row_range), first_row = job->options.first_row;
+    auto *ranges = static_cast<row_range *>(gpu_workspace(job->queue, bytes));
+    if (bytes == 0 || !CUDA(job->queue, cudaMemsetAsync, ranges, 0, bytes, job->queue->stream))
         return;
-    launch(job->queue, find_reaches, thread_for_each(at[2].rows), reaches, at[2], first_row);
+    launch(job->queue, find_ranges, thread_for_each(at[2].rows), ranges, at[2], first_row);
     launch(job->queue, scatter,
-           {at[0].rows, parts_of(at[0].cols, BLOCK), BLOCK, WARPS * BLOCK * sizeof(float)}, at[0],
-           at[1], at[2], first_row, reaches);
+           {.blocks = at[0].rows,
+            .layers = parts_of(at[0].cols, BLOCK),
+            .shared_bytes = WARPS * BLOCK * sizeof(float)},
+           at[0], at[1], at[2], first_row, ranges);
 }
 
 void launch_shift_columns(const gpu_job *job) {

@@ -3,14 +3,16 @@
 
 namespace {
 
+/* 32 rows for each warp of a block. A tall matrix then has blocks enough to fill the GPU. */
 constexpr size_t CHUNK_ROWS = 256;
 
 struct column_terms {
     gpu_view terms;
-    gpu_view x, moments; /* if there are any, each term is multiplied by the normalised x */
+    gpu_view x, moments; /* optional: each term is multiplied by (x - mean) rstd, for dscale */
 };
 
-/* A block has a warp's width of the columns of one chunk, whose sum is a row of `sums`. */
+/* Sets sums[chunk, j] to the sum of terms[i, j] over the chunk's rows, or adds that to it. A block
+ * has 32 columns of one chunk. */
 __global__ void sum_chunks(gpu_view sums, column_terms in, size_t chunk_rows, bool adds) {
     size_t strips = parts_of(sums.cols, WARP), chunk = blockIdx.x / strips;
     size_t c = blockIdx.x % strips * WARP + lane_index(), top = chunk * chunk_rows;
@@ -35,21 +37,28 @@ __global__ void sum_chunks(gpu_view sums, column_terms in, size_t chunk_rows, bo
     row_at(sums, chunk)[c] = sum;
 }
 
+/* sum [1, cols] = the sum of the terms' rows. Several chunks go through the workspace. */
 void sum_columns(gpu_queue *queue, gpu_view sum, column_terms in, bool adds) {
     size_t chunks = parts_of(in.terms.rows, CHUNK_ROWS), strips = parts_of(sum.cols, WARP);
     constexpr size_t shared_bytes = BLOCK * sizeof(float);
     if (chunks > 1) {
-        gpu_view partial = {gpu_workspace(queue, chunks * sum.cols * sizeof(float)), chunks,
-                            sum.cols, sum.cols, GINC_F32};
-        launch(queue, sum_chunks, {chunks * strips, 1, BLOCK, shared_bytes}, partial, in,
-               CHUNK_ROWS, false);
-        in = {partial, {}, {}};
+        gpu_view partial = {.data = gpu_workspace(queue, chunks * sum.cols * sizeof(float)),
+                            .rows = chunks,
+                            .cols = sum.cols,
+                            .stride = sum.cols,
+                            .dtype = GINC_F32};
+        launch(queue, sum_chunks, {.blocks = chunks * strips, .shared_bytes = shared_bytes},
+               partial, in, CHUNK_ROWS, false);
+        in = {.terms = partial};
     }
-    launch(queue, sum_chunks, {strips, 1, BLOCK, shared_bytes}, sum, in, in.terms.rows, adds);
+    launch(queue, sum_chunks, {.blocks = strips, .shared_bytes = shared_bytes}, sum, in,
+           in.terms.rows, adds);
 }
 
+/* A thread adds only 64 squares in float32, which loses little. All further sums are in float64. */
 constexpr size_t CHUNK_VALUES = 64 * BLOCK;
 
+/* Sets sums[chunk] to the sum of the squares of its values. A block has a chunk. */
 __global__ void square_chunks(double *sums, const float *values, size_t count) {
     size_t first = blockIdx.x * CHUNK_VALUES, end = lesser(first + CHUNK_VALUES, count);
     float sum = 0;
@@ -61,6 +70,7 @@ __global__ void square_chunks(double *sums, const float *values, size_t count) {
         sums[blockIdx.x] = total;
 }
 
+/* Sets *norm = sqrt(the sum of `sums`), in one block. */
 __global__ void root_of_sum(float *norm, const double *sums, size_t count) {
     double sum = 0;
     for (size_t i = threadIdx.x; i < count; i += BLOCK)
@@ -73,17 +83,19 @@ __global__ void root_of_sum(float *norm, const double *sums, size_t count) {
 } // namespace
 
 void launch_sum_rows(gpu_queue *queue, gpu_view sum, gpu_view x, bool adds) {
-    sum_columns(queue, sum, {x, {}, {}}, adds);
+    sum_columns(queue, sum, {.terms = x}, adds);
 }
 
 void launch_layer_norm_scale_grad(const gpu_job *job) {
     const gpu_view *at = job->operands;
-    sum_columns(job->queue, at[0], {at[1], at[2], at[3]}, false);
+    sum_columns(job->queue, at[0], {.terms = at[1], .x = at[2], .moments = at[3]}, false);
 }
 
 void launch_norm(gpu_queue *queue, float *norm, const float *values, size_t count) {
     size_t chunks = parts_of(count, CHUNK_VALUES);
     auto *sums = static_cast<double *>(gpu_workspace(queue, chunks * sizeof(double)));
-    launch(queue, square_chunks, {chunks, 1, BLOCK, BLOCK_TOTAL_BYTES}, sums, values, count);
-    launch(queue, root_of_sum, {1, 1, BLOCK, BLOCK_TOTAL_BYTES}, norm, sums, chunks);
+    launch(queue, square_chunks, {.blocks = chunks, .shared_bytes = BLOCK_TOTAL_BYTES}, sums,
+           values, count);
+    launch(queue, root_of_sum, {.blocks = 1, .shared_bytes = BLOCK_TOTAL_BYTES}, norm, sums,
+           chunks);
 }

@@ -7,7 +7,7 @@
 #include <mma.h>
 #include <type_traits>
 
-constexpr unsigned TILE_UNIT = 16;
+constexpr unsigned TILE_UNIT = 16; /* the tensor cores multiply squares of this size */
 
 template <typename T> struct tile {
     T *data;
@@ -23,11 +23,14 @@ struct tile_planner {
     unsigned char *start;
     size_t bytes;
 
-    /* Rows are padded, so that they start in different banks. */
+    /* Rows are padded, so that they start in different banks. What the tensor cores read or write
+     * is padded by 16 bytes, since its rows must stay aligned to that. */
     template <typename T>
     __host__ __device__ tile<T> take(unsigned rows, unsigned cols, unsigned padding) {
-        tile<T> taken = {start ? reinterpret_cast<T *>(start + bytes) : nullptr, rows, cols,
-                         cols + padding};
+        tile<T> taken = {.data = start ? reinterpret_cast<T *>(start + bytes) : nullptr,
+                         .rows = rows,
+                         .cols = cols,
+                         .stride = cols + padding};
         bytes += static_cast<size_t>(rows) * taken.stride * sizeof(T);
         return taken;
     }
@@ -47,7 +50,7 @@ struct window {
     unsigned rows, cols;
 };
 
-/* With zeros past the window. */
+/* Sets the whole tile: to the window's values, and to zeros past them. */
 template <typename T>
 __device__ void load_tile(const tile<T> &to, const gpu_view &from, const window &part) {
     if (sizeof(T) == 2 && part.cols % 8 == 0) { /* then every window is aligned to 16 bytes */
@@ -79,7 +82,8 @@ __device__ inline void clear_tile(const tile<float> &x) {
         x.data[i] = 0;
 }
 
-/* float32 stays off the tensor cores, which would round it. A thread has four by four results. */
+/* c = a b, or c += a b if `adds`. A flipped operand is stored transposed. This form is for float32,
+ * which the tensor cores would round. A thread has 4 x 4 results, so 8 loads feed 16 products. */
 template <bool FLIPS_A, bool FLIPS_B>
 __device__ void multiply_tiles(const tile<float> &c, const tile<float> &a, const tile<float> &b,
                                bool adds) {
@@ -100,6 +104,7 @@ __device__ void multiply_tiles(const tile<float> &c, const tile<float> &a, const
     }
 }
 
+/* The same for 16-bit operands, on the tensor cores. A warp has one square of c at a time. */
 template <bool FLIPS_A, bool FLIPS_B, typename T>
 __device__ void multiply_tiles(const tile<float> &c, const tile<T> &a, const tile<T> &b,
                                bool adds) {
