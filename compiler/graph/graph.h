@@ -17,7 +17,8 @@ struct storage {
     bool holds_distinct_rows; /* a gradient kept only for the rows of the batch's distinct tokens */
 };
 
-enum { MAX_INPUTS = 9, MAX_RESULTS = 4 };
+enum { MAX_INPUTS = 13, MAX_RESULTS = 4 };
+_Static_assert(1 + MAX_RESULTS + MAX_INPUTS <= GINC_MAX_OPERANDS, "a node must fit in a call");
 
 enum phase {
     PHASE_FORWARD,

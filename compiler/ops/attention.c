@@ -1,8 +1,13 @@
-/* Fused attention, and its gradient. */
+/* Fused attention, and its gradient. ginc/program.h gives the operands and the formula. */
 #include "ops/ops.h"
 
-enum { Q, K, V, QUERY_EXAMPLES, KEY_EXAMPLES, QUERY_POSITIONS, QUERY_KEYS, ATTENTION_INPUTS = 8 };
-enum { PROJECTIONS = 1 << Q | 1 << K | 1 << V };
+#include <math.h>
+
+enum { Q, K, V, QUERY_SEGMENTS, KEY_SEGMENTS, QUERY_POSITIONS, QUERY_RNG, OP_RNG, INPUT_COUNT };
+enum {
+    PROJECTIONS = 1 << Q | 1 << K | 1 << V,
+    BY_QUERY = 1 << Q | 1 << QUERY_SEGMENTS | 1 << QUERY_POSITIONS | 1 << QUERY_RNG,
+};
 
 static bool infer_attention(struct graph *g, struct node *y) {
     y->shape = y->in[Q]->shape;
@@ -10,11 +15,17 @@ static bool infer_attention(struct graph *g, struct node *y) {
         return mismatch(g, y, K, V);
     if (y->in[K]->shape.cols != y->shape.cols)
         return mismatch(g, y, Q, K);
+    for (size_t i = QUERY_SEGMENTS; i <= QUERY_RNG; i++) {
+        size_t stream = BY_QUERY >> i & 1 ? Q : K;
+        if (!same_rows(y->in[stream]->shape, y->in[i]->shape))
+            return mismatch(g, y, stream, i);
+    }
     return y->shape.cols % y->options.heads == 0 ||
            diag_error(g->diag, y->span, "%u heads do not divide a width of %zu", y->options.heads,
                       y->shape.cols);
 }
 
+/* The gradient's inputs are dy, and then attention's own. */
 static bool infer_attention_grad(struct graph *g, struct node *y) {
     y->shape = y->in[1 + Q]->shape;
     graph_add_result(g, y, "dk", y->in[1 + K]->shape);
@@ -22,65 +33,81 @@ static bool infer_attention_grad(struct graph *g, struct node *y) {
     return true;
 }
 
-/* Two products, taking every example to be of the mean length. */
+/* Of one product of queries with keys, taking every example to have the mean number of keys. */
+static double product_flops(struct node *const *in, const struct batch_size *batch) {
+    double keys = row_count(in[K]->shape, batch) / per_example.rows(batch);
+    return 2 * row_count(in[Q]->shape, batch) * keys * (double)in[Q]->shape.cols;
+}
+
 static double attention_flops(const struct node *y, const struct batch_size *batch) {
-    double length = per_token.rows(batch) / per_example.rows(batch);
-    return 4 * row_count(y->shape, batch) * length * (double)y->shape.cols;
+    return 2 * product_flops(y->in, batch);
 }
 
 static double attention_grad_flops(const struct node *y, const struct batch_size *batch) {
-    return 2 * attention_flops(y, batch);
+    return 4 * product_flops(y->in + 1, batch);
 }
 
 static const struct op op_attention_grad = {
-    .name = "attention_grad",
+    .name = "general_attention_grad",
     .kind = OP_KERNEL,
     .operands = "dq dk dv dy q k v query_segments key_segments query_positions query_rng op_rng",
     .formula = "gradients of $0 * attention($1, $2, $3)",
     .infer = infer_attention_grad,
     .flops = attention_grad_flops,
     .narrow_inputs = 1 | PROJECTIONS << 1,
-    .gives_narrow = true};
+    .gives_narrow = true,
+};
 
 static void attention_gradient(struct graph *g, struct node *y, struct node *dy, struct node **dx) {
-    struct node grad = {&op_attention_grad, {dy}, .options = y->options};
-    for (size_t i = 0; i < ATTENTION_INPUTS; i++)
+    struct node grad = {.op = &op_attention_grad, .in = {dy}, .options = y->options};
+    for (size_t i = 0; i < INPUT_COUNT; i++)
         grad.in[1 + i] = y->in[i];
-    dx[Q] = graph_add(g, grad);
+    dx[Q] = named(g, "attention_grad", graph_add(g, grad));
     dx[K] = dx[Q]->results[0];
     dx[V] = dx[Q]->results[1];
 }
 
+static float usual_scale(size_t head_size) {
+    return 1 / sqrtf((float)head_size);
+}
+
 static const char *attention_formula(struct arena *arena, const struct node *y) {
     size_t head_size = y->shape.cols / y->options.heads;
-    const char *weights = arena_printf(arena, "%ssoftmax($0 @ $1^T / sqrt(%zu))",
-                                       y->options.is_causal ? "causal_" : "", head_size);
+    const char *scaling = y->options.scale == usual_scale(head_size)
+                              ? arena_printf(arena, "/ sqrt(%zu)", head_size)
+                              : arena_printf(arena, "* %g", (double)y->options.scale);
+    const char *weights = arena_printf(arena, "%ssoftmax($0 @ $1^T %s)",
+                                       y->options.is_causal ? "causal_" : "", scaling);
     if (y->options.dropout)
         weights = arena_printf(arena, "dropout(%s, rate %g)", weights, (double)y->options.dropout);
     return arena_printf(arena, "%s @ $2, for each example and head", weights);
 }
 
 static const struct op op_attention = {
-    .name = "attention",
+    .name = "general_attention",
     .kind = OP_KERNEL,
     .operands = "y q k v query_segments key_segments query_positions query_rng op_rng",
     .formula_of = attention_formula,
     .gradient = attention_gradient,
     .infer = infer_attention,
-    .row_inputs = 1 << Q | 1 << QUERY_EXAMPLES | 1 << QUERY_POSITIONS | 1 << QUERY_KEYS,
+    .row_inputs = BY_QUERY,
     .flops = attention_flops,
     .narrow_inputs = PROJECTIONS,
-    .gives_narrow = true};
+    .gives_narrow = true,
+};
 
+/* Without a scale in the options, it takes the usual 1 / sqrt(head size). */
 struct node *attention(struct graph *g, struct node *q, struct node *k, struct node *v,
                        struct node *key, struct ginc_options options) {
-    struct node *examples = input(g, &stream_of(q)->examples),
-                *owners = input(g, &stream_of(k)->segments);
-    struct node *positions = input(g, &stream_of(q)->positions),
-                *row_keys = input(g, &stream_of(q)->keys);
-    return graph_add(g, (struct node){.op = &op_attention,
-                                      .in = {q, k, v, examples, owners, positions, row_keys, key},
-                                      .options = options});
+    if (options.scale == 0)
+        options.scale = usual_scale(q->shape.cols / options.heads);
+    struct node node = {
+        .op = &op_attention, .in = {[Q] = q, [K] = k, [V] = v, [OP_RNG] = key}, .options = options};
+    node.in[QUERY_SEGMENTS] = input(g, &stream_of(q)->examples);
+    node.in[KEY_SEGMENTS] = input(g, &stream_of(k)->segments);
+    node.in[QUERY_POSITIONS] = input(g, &stream_of(q)->positions);
+    node.in[QUERY_RNG] = input(g, &stream_of(q)->keys);
+    return named(g, "attention", graph_add(g, node));
 }
 
 const struct op *const attention_ops[] = {&op_attention, &op_attention_grad, NULL};

@@ -51,6 +51,7 @@ static void write_options(struct data_writer *w, const struct ginc_call *call) {
     PUT(w, call, options.transpose_b);
     PUT(w, call, options.is_causal);
     PUT(w, call, options.heads);
+    PUT(w, call, options.scale);
     PUT(w, call, options.skips_matrix_grad);
     PUT(w, call, options.first_row);
     PUT(w, call, options.epsilon);

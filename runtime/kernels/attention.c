@@ -1,9 +1,17 @@
-/* Attention over examples laid end to end. Queries may be any rising subset of the tokens. Padding
- * asks like any other token, but is never looked at.
+/* Fused attention. For one head of one segment, with q [queries, head_size] and k and v
+ * [keys, head_size], and with * for the product of elements:
  *
- * One head of one example is worked through in blocks of queries. Scores are held transposed, with
- * a row for each key and a lane for each query, so the softmax needs no sum across lanes. Nothing
- * is kept for the backward pass, which works the probabilities out again.
+ *     p = softmax(scale q k^T)     y = (p * keep) v      keep is 0 or 1 / (1 - dropout)
+ *
+ *     dp = keep * (dy v^T)         ds = scale p * (dp - the sum over keys of p * dp)
+ *     dq = ds k                    dk = ds^T q           dv = (p * keep)^T dy
+ *
+ * Every result is set. ginc/program.h says which keys a query sees. Padding tokens are queries like
+ * any other, but are masked out as keys. A query with no keys gets sums of no terms, so zeros.
+ *
+ * A head is worked through in blocks of queries. Scores are held transposed, with a row for each
+ * key and a lane for each query, so the softmax needs no sum across lanes. Nothing is kept for the
+ * backward pass, which works the probabilities out again.
  *
  * A head is first copied out of its tensors. In place, its short rows would each lie on another
  * page, and crowd into a few sets of the cache. */
@@ -11,32 +19,36 @@
 #include "kernels/kernel.h"
 #include "kernels/tile.h"
 
-enum { QUERY_BLOCK = LANES == 16 ? 64 : 48 }; /* whole tiles across */
-enum input { Q, K, V, QUERY_EXAMPLES, KEY_EXAMPLES, QUERY_POSITIONS, QUERY_KEYS, OP_KEY };
+/* A multiple of both TILE_COLS and LANES, since queries are the columns of the scores. */
+enum { QUERY_BLOCK = LANES == 16 ? 64 : 48 };
+enum input { Q, K, V, QUERY_SEGMENTS, KEY_SEGMENTS, QUERY_POSITIONS, QUERY_RNG, OP_RNG };
 enum { DQ, DK, DV, DY };
 enum { FORWARD_INPUTS = 1, BACKWARD_INPUTS = 4 }; /* where they start among the operands */
 
+/* Up to QUERY_BLOCK queries of one head of one segment. Its matrices are in the workspace. */
 struct block {
     const struct view *inputs;
     struct ginc_options options;
     size_t head, head_size;
     size_t first_query, queries, first_key, keys;
-    size_t seen_keys; /* those that some query of the block may look at */
-    size_t stride;    /* of the matrices that have a lane for each query */
-    float *transposed, *probabilities, *dropped, *slopes;
-    size_t head_stride; /* of the copies of the head */
+    size_t seen_keys;  /* the first so many keys, which are all that any of its queries sees */
+    size_t stride;     /* of the next four, which have a lane for each query */
+    float *transposed; /* [head_size, stride]: q^T, and then dy^T */
+    float *probabilities, *dropped, *dscores; /* [seen_keys, stride]: p, p * keep and ds */
+    size_t head_stride;                       /* of the copies of the head, which follow */
     float *q, *k, *v, *dy, *dk, *dv;
 };
 
-static size_t owner_of(struct view examples, size_t row) {
-    return (size_t)(((const int32_t *)examples.data)[row] & ~GINC_PADDING_BIT);
+static size_t segment_of(struct view segments, size_t row) {
+    return (size_t)(((const int32_t *)segments.data)[row] & ~GINC_PADDING_BIT);
 }
 
-static size_t first_row_of(struct view examples, size_t example) {
-    size_t low = 0, high = examples.rows;
+/* Where a segment starts, or would start if it had rows. */
+static size_t first_row_of(struct view segments, size_t segment) {
+    size_t low = 0, high = segments.rows;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (owner_of(examples, middle) < example)
+        if (segment_of(segments, middle) < segment)
             low = middle + 1;
         else
             high = middle;
@@ -53,13 +65,16 @@ static size_t head_stride(size_t head_size) {
     return (divide_up(head_size, SUM_LANES) | 1) * SUM_LANES;
 }
 
-/* Also asks for the next head's part of the same rows. */
+/* If the rows are few, it also prefetches the next head's part of them. */
 static void copy_head(const struct block *block, float *to, struct view from, size_t first,
                       size_t rows) {
     const float *head = head_at(block, from, first);
     copy_block(to, block->head_stride, head, from.cols, rows, block->head_size);
     if (rows <= QUERY_BLOCK && block->head + 1 < block->options.heads)
-        fetch_patch((struct patch){head + block->head_size, rows, block->head_size, from.cols});
+        fetch_patch((struct patch){.first = head + block->head_size,
+                                   .rows = rows,
+                                   .cols = block->head_size,
+                                   .stride = from.cols});
 }
 
 static void store_head(const struct block *block, struct view to, const float *from) {
@@ -70,42 +85,67 @@ static void store_head(const struct block *block, struct view to, const float *f
     }
 }
 
-/* to[key, query] = the dot product of that key's row and that query's. */
+/* Sets to[key, query] to the dot product of that key's row and that query's. */
 static void dot_products(const struct block *block, float *to, const float *by_key,
                          const float *by_query) {
     transpose_block(block->transposed, block->stride, by_query, block->head_stride, block->queries,
                     block->head_size);
-    multiply_in_place(&(struct product){block->seen_keys, block->stride, block->head_size, by_key,
-                                        block->head_stride, 1, block->transposed, block->stride, to,
-                                        block->stride, false});
+    multiply_in_place(&(struct product){
+        .rows = block->seen_keys,
+        .cols = block->stride,
+        .depth = block->head_size,
+        .a = by_key,
+        .a_row_stride = block->head_stride,
+        .a_depth_stride = 1,
+        .b = block->transposed,
+        .b_stride = block->stride,
+        .c = to,
+        .c_stride = block->stride,
+    });
 }
 
 /* Sets each query's row to the sum over keys of weights[key, query] times the key's row. */
 static void sum_over_keys(const struct block *block, struct view by_query, const float *weights,
                           const float *by_key) {
     multiply_in_place(&(struct product){
-        block->queries, block->head_size, block->seen_keys, weights, 1, block->stride, by_key,
-        block->head_stride, head_at(block, by_query, block->first_query), by_query.cols, false});
+        .rows = block->queries,
+        .cols = block->head_size,
+        .depth = block->seen_keys,
+        .a = weights,
+        .a_row_stride = 1,
+        .a_depth_stride = block->stride,
+        .b = by_key,
+        .b_stride = block->head_stride,
+        .c = head_at(block, by_query, block->first_query),
+        .c_stride = by_query.cols,
+    });
 }
 
 /* Adds to each key's row the sum over queries of weights[key, query] times the query's row. */
 static void add_over_queries(const struct block *block, float *by_key, const float *weights,
                              const float *by_query) {
-    multiply_in_place(&(struct product){block->seen_keys, block->head_size, block->queries, weights,
-                                        block->stride, 1, by_query, block->head_stride, by_key,
-                                        block->head_stride, true});
+    multiply_in_place(&(struct product){
+        .rows = block->seen_keys,
+        .cols = block->head_size,
+        .depth = block->queries,
+        .a = weights,
+        .a_row_stride = block->stride,
+        .a_depth_stride = 1,
+        .b = by_query,
+        .b_stride = block->head_stride,
+        .c = by_key,
+        .c_stride = block->head_stride,
+        .adds = true,
+    });
 }
 
+/* An integer input's values for the vector of queries that starts at `lane`. */
 INLINE vec_bits per_query(const struct block *block, enum input input, size_t lane) {
     return (vec_bits)vec_load_some(row_of(block->inputs[input], block->first_query + lane),
                                    (ptrdiff_t)(block->queries - lane));
 }
 
-static float score_scale(const struct block *block) {
-    return 1 / sqrtf((float)block->head_size);
-}
-
-/* Sets `probabilities`, and `dropped` to the same after dropout, for one vector of queries. */
+/* For one vector of queries: turns q k^T, in `probabilities`, into p, and sets `dropped`. */
 static void softmax(const struct block *block, size_t lane) {
     float *scores = block->probabilities + lane, *dropped = block->dropped + lane;
     size_t stride = block->stride, keys = block->seen_keys;
@@ -115,7 +155,7 @@ static void softmax(const struct block *block, size_t lane) {
             vec_store(scores + j * stride, vec_select(positions < (int32_t)j, vec_splat(-INFINITY),
                                                       vec_load(scores + j * stride)));
     }
-    vec top = vec_load(scores), total = {0}, scale = vec_splat(score_scale(block));
+    vec top = vec_load(scores), total = {0}, scale = vec_splat(block->options.scale);
     for (size_t j = 1; j < keys; j++)
         top = vec_max(vec_load(scores + j * stride), top);
     for (size_t j = 0; j < keys; j++) {
@@ -124,11 +164,12 @@ static void softmax(const struct block *block, size_t lane) {
         total += e;
     }
 
-    const uint32_t golden = 0x9E3779B9;
+    /* Each key's draw hashes a counter, which starts from the query, the op and the head. */
+    const uint32_t golden = 0x9E3779B9; /* 2^32 over the golden ratio, so counters spread evenly */
     float rate = block->options.dropout, boost = 1 / (1 - rate);
     uint32_t threshold = (uint32_t)((double)rate * 0x1p32);
-    uint32_t key = *(const uint32_t *)block->inputs[OP_KEY].data + (uint32_t)block->head * golden;
-    vec_bits counter = vec_mix(per_query(block, QUERY_KEYS, lane) ^ key);
+    uint32_t key = *(const uint32_t *)block->inputs[OP_RNG].data + (uint32_t)block->head * golden;
+    vec_bits counter = vec_mix(per_query(block, QUERY_RNG, lane) ^ key);
     vec inverse = 1 / total;
     for (size_t j = 0; j < keys; j++, counter += golden) {
         vec p = vec_load(scores + j * stride) * inverse;
@@ -139,17 +180,17 @@ static void softmax(const struct block *block, size_t lane) {
     }
 }
 
-/* Turns the gradient of `dropped`, in `slopes`, into that of the dot products. */
+/* For one vector of queries: turns dy v^T, in `dscores`, into ds. */
 static void softmax_grad(const struct block *block, size_t lane) {
     const float *probabilities = block->probabilities + lane, *dropped = block->dropped + lane;
-    float *slopes = block->slopes + lane;
+    float *dscores = block->dscores + lane;
     size_t end = block->seen_keys * block->stride, stride = block->stride;
-    vec total = {0}, scale = vec_splat(score_scale(block));
+    vec total = {0}, scale = vec_splat(block->options.scale);
     for (size_t j = 0; j < end; j += stride)
-        total = vec_fma(vec_load(dropped + j), vec_load(slopes + j), total);
+        total = vec_fma(vec_load(dropped + j), vec_load(dscores + j), total);
     for (size_t j = 0; j < end; j += stride) {
-        vec own = vec_load(dropped + j) * vec_load(slopes + j);
-        vec_store(slopes + j, vec_fma(vec_load(probabilities + j), -total, own) * scale);
+        vec p_dp = vec_load(dropped + j) * vec_load(dscores + j);
+        vec_store(dscores + j, vec_fma(vec_load(probabilities + j), -total, p_dp) * scale);
     }
 }
 
@@ -168,27 +209,30 @@ static void forward_block(const struct job *job, const struct block *block) {
 static void backward_block(const struct job *job, const struct block *block) {
     find_probabilities(block);
     copy_head(block, block->dy, job->operands[DY], block->first_query, block->queries);
-    dot_products(block, block->slopes, block->v, block->dy);
+    dot_products(block, block->dscores, block->v, block->dy);
     for (size_t lane = 0; lane < block->queries; lane += LANES)
         softmax_grad(block, lane);
     add_over_queries(block, block->dv, block->dropped, block->dy);
-    add_over_queries(block, block->dk, block->slopes, block->q);
-    sum_over_keys(block, job->operands[DQ], block->slopes, block->k);
+    add_over_queries(block, block->dk, block->dscores, block->q);
+    sum_over_keys(block, job->operands[DQ], block->dscores, block->k);
 }
 
-static void cut_examples(struct job *job, const struct view *inputs) {
-    struct view owners = inputs[KEY_EXAMPLES];
-    job->row_parts = owners.rows ? owner_of(owners, owners.rows - 1) + 1 : 0;
-    /* With examples enough to go round, a task takes all the heads of one, which share rows. */
+/* A task is one head of one segment. If every thread would still get eight tasks, which is enough
+ * to even out their lengths, it is all the heads of one, since those share cache lines. Segments
+ * are counted in the keys, whose ids are an input. The queries' ids may be scratch memory. */
+static void cut_segments(struct job *job, const struct view *inputs) {
+    struct view ids = inputs[KEY_SEGMENTS];
+    job->row_parts = ids.rows ? segment_of(ids, ids.rows - 1) + 1 : job->rows > 0;
     job->col_parts = job->row_parts >= 8 * job->threads ? 1 : job->call->options.heads;
 }
 
+/* One head, for the queries in rows [begin, end). */
 static void run_head(const struct job *job, struct block *block, size_t begin, size_t end,
                      bool is_backward) {
     const int32_t *positions = block->inputs[QUERY_POSITIONS].data;
     copy_head(block, block->k, block->inputs[K], block->first_key, block->keys);
     copy_head(block, block->v, block->inputs[V], block->first_key, block->keys);
-    if (is_backward) /* and dv, which follows it */
+    if (is_backward) /* zeroes dk, and dv, which follows it */
         memset(block->dk, 0, 2 * block->keys * block->head_stride * sizeof(float));
     for (block->first_query = begin; block->first_query < end; block->first_query += QUERY_BLOCK) {
         block->queries = min_size(QUERY_BLOCK, end - block->first_query);
@@ -197,7 +241,7 @@ static void run_head(const struct job *job, struct block *block, size_t begin, s
         block->stride = round_up(block->queries, LANES);
         block->probabilities = block->transposed + block->head_size * block->stride;
         block->dropped = block->probabilities + block->seen_keys * block->stride;
-        block->slopes = block->dropped + block->seen_keys * block->stride;
+        block->dscores = block->dropped + block->seen_keys * block->stride;
         (is_backward ? backward_block : forward_block)(job, block);
     }
     if (is_backward) {
@@ -206,6 +250,7 @@ static void run_head(const struct job *job, struct block *block, size_t begin, s
     }
 }
 
+/* The matrices with a lane for each query come after these. */
 static void lay_out_copies(struct block *block, float *workspace) {
     size_t by_key = block->keys * block->head_stride, by_query = QUERY_BLOCK * block->head_stride;
     block->k = workspace;
@@ -217,21 +262,28 @@ static void lay_out_copies(struct block *block, float *workspace) {
     block->transposed = block->dy + by_query;
 }
 
-static void run_heads(const struct job *job, size_t task, float *workspace, bool is_backward) {
+static void run_heads(const struct job *job, size_t task, float *workspace, bool is_backward,
+                      float scale) {
     const struct view *inputs = job->operands + (is_backward ? BACKWARD_INPUTS : FORWARD_INPUTS);
     struct block block = {.inputs = inputs, .options = job->call->options};
-    size_t example = task / job->col_parts, heads = block.options.heads / job->col_parts;
+    size_t segment = task / job->col_parts, heads = block.options.heads / job->col_parts;
     size_t first_head = task % job->col_parts * heads;
-    size_t begin = first_row_of(inputs[QUERY_EXAMPLES], example);
-    size_t end = first_row_of(inputs[QUERY_EXAMPLES], example + 1);
+    size_t begin = first_row_of(inputs[QUERY_SEGMENTS], segment);
+    size_t end = first_row_of(inputs[QUERY_SEGMENTS], segment + 1);
+    block.options.scale = scale;
+    block.head = first_head;
     block.head_size = job->cols / block.options.heads;
     block.head_stride = head_stride(block.head_size);
-    block.first_key = first_row_of(inputs[KEY_EXAMPLES], example);
-    block.keys = first_row_of(inputs[KEY_EXAMPLES], example + 1) - block.first_key;
+    block.first_key = first_row_of(inputs[KEY_SEGMENTS], segment);
+    block.keys = first_row_of(inputs[KEY_SEGMENTS], segment + 1) - block.first_key;
 
-    block.head = first_head;
-    const int32_t *owners = inputs[KEY_EXAMPLES].data;
-    while (block.keys && owners[block.first_key + block.keys - 1] & GINC_PADDING_BIT) {
+    /* Queries past the keys' last segment have no task of their own. Their y or dq is zero. */
+    for (size_t row = end; segment + 1 == job->row_parts && row < job->rows; row++)
+        memset(head_at(&block, job->operands[0], row), 0, heads * block.head_size * sizeof(float));
+
+    /* Padding is left out of the keys, and its gradients are zero. */
+    const int32_t *key_segments = inputs[KEY_SEGMENTS].data;
+    while (block.keys && key_segments[block.first_key + block.keys - 1] & GINC_PADDING_BIT) {
         block.keys--;
         for (size_t result = DK; is_backward && result <= DV; result++)
             memset(head_at(&block, job->operands[result], block.first_key + block.keys), 0,
@@ -242,21 +294,24 @@ static void run_heads(const struct job *job, size_t task, float *workspace, bool
         run_head(job, &block, begin, end, is_backward);
 }
 
+/* Copies of k, v, dk and dv, and of a block of q and dy; then `transposed` and three sets of
+ * scores. */
 static size_t attention_workspace(const struct job *job, size_t max_length) {
     size_t head_size = job->cols / job->call->options.heads;
     size_t copies = (4 * max_length + 2 * (size_t)QUERY_BLOCK) * head_stride(head_size);
     return (copies + (head_size + 3 * max_length) * QUERY_BLOCK) * sizeof(float);
 }
 
-/* Of one product of queries with the keys that they see. */
+/* Of one product of queries with the keys that they see, counting padding as seen. */
 static double pair_flops(const struct job *job, const struct view *inputs) {
-    const int32_t *owners = inputs[QUERY_EXAMPLES].data, *positions = inputs[QUERY_POSITIONS].data;
+    const int32_t *positions = inputs[QUERY_POSITIONS].data;
     size_t pairs = 0;
-    for (size_t i = 0; i < job->rows; i++)
-        pairs += job->call->options.is_causal
-                     ? (size_t)positions[i] + 1
-                     : first_row_of(inputs[KEY_EXAMPLES], (size_t)owners[i] + 1) -
-                           first_row_of(inputs[KEY_EXAMPLES], (size_t)owners[i]);
+    for (size_t i = 0; i < job->rows; i++) {
+        size_t segment = segment_of(inputs[QUERY_SEGMENTS], i);
+        size_t keys = first_row_of(inputs[KEY_SEGMENTS], segment + 1) -
+                      first_row_of(inputs[KEY_SEGMENTS], segment);
+        pairs += job->call->options.is_causal ? min_size((size_t)positions[i] + 1, keys) : keys;
+    }
     return 2.0 * (double)pairs * (double)job->cols;
 }
 
@@ -269,35 +324,43 @@ static double backward_flops(const struct job *job) {
 }
 
 static void cut_forward(struct job *job) {
-    cut_examples(job, job->operands + FORWARD_INPUTS);
+    cut_segments(job, job->operands + FORWARD_INPUTS);
+}
+
+static void cut_backward(struct job *job) {
+    cut_segments(job, job->operands + BACKWARD_INPUTS);
 }
 
 static void run_forward(const struct job *job, size_t task, void *workspace) {
-    run_heads(job, task, workspace, false);
-}
-
-const struct ginc_kernel ginc_attention = {
-    .name = "attention",
-    .result_count = 1,
-    .cut = cut_forward,
-    .run = run_forward,
-    .flops = forward_flops,
-    .workspace_bytes = attention_workspace,
-};
-
-static void cut_backward(struct job *job) {
-    cut_examples(job, job->operands + BACKWARD_INPUTS);
+    run_heads(job, task, workspace, false, job->call->options.scale);
 }
 
 static void run_backward(const struct job *job, size_t task, void *workspace) {
-    run_heads(job, task, workspace, true);
+    run_heads(job, task, workspace, true, job->call->options.scale);
 }
 
-const struct ginc_kernel ginc_attention_grad = {
-    .name = "attention_grad",
-    .result_count = 3,
-    .cut = cut_backward,
-    .run = run_backward,
-    .flops = backward_flops,
-    .workspace_bytes = attention_workspace,
-};
+/* Programs from release 0.1 give no scale. */
+static float released_scale(const struct job *job) {
+    size_t head_size = job->cols / job->call->options.heads;
+    return 1 / sqrtf((float)head_size);
+}
+
+static void run_released_forward(const struct job *job, size_t task, void *workspace) {
+    run_heads(job, task, workspace, false, released_scale(job));
+}
+
+static void run_released_backward(const struct job *job, size_t task, void *workspace) {
+    run_heads(job, task, workspace, true, released_scale(job));
+}
+
+#define FORWARD                                                                                    \
+    .name = "attention", .result_count = 1, .cut = cut_forward, .flops = forward_flops,            \
+    .workspace_bytes = attention_workspace
+#define BACKWARD                                                                                   \
+    .name = "attention_grad", .result_count = 3, .cut = cut_backward, .flops = backward_flops,     \
+    .workspace_bytes = attention_workspace
+
+const struct ginc_kernel ginc_general_attention = {FORWARD, .run = run_forward};
+const struct ginc_kernel ginc_general_attention_grad = {BACKWARD, .run = run_backward};
+const struct ginc_kernel ginc_attention = {FORWARD, .run = run_released_forward};
+const struct ginc_kernel ginc_attention_grad = {BACKWARD, .run = run_released_backward};

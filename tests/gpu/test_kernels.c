@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SKIPPED = 77, ROWS_OF_ROOM = 29, MEMORY_BYTES = 24 << 20, MARGIN = GPU_ALIGNMENT };
+enum { SKIPPED = 77, WORKSPACE_ROWS = 29, MEMORY_BYTES = 24 << 20, MARGIN = GPU_ALIGNMENT };
 
 static const struct ginc_kernel *const kernels[] = {
     &ginc_gpu_matmul,
@@ -22,8 +22,8 @@ static const struct ginc_kernel *const kernels[] = {
     &ginc_gpu_layer_norm,
     &ginc_gpu_layer_norm_grad,
     &ginc_gpu_layer_norm_scale_grad,
-    &ginc_gpu_attention,
-    &ginc_gpu_attention_grad,
+    &ginc_gpu_general_attention,
+    &ginc_gpu_general_attention_grad,
     &ginc_gpu_cross_entropy,
     &ginc_gpu_row_max,
     &ginc_gpu_span_loss,
@@ -132,7 +132,7 @@ static struct gpu_job make_job(const struct ginc_kernel *kernel, const struct no
         struct matrix m = values[result_of(node, count)->id];
         job.operands[count] =
             result_of(node, count) == workspace_of(node)
-                ? place(NULL, ROWS_OF_ROOM, m.cols + 3, dtype)
+                ? place(NULL, WORKSPACE_ROWS, m.cols + 3, dtype)
                 : place(NULL, m.rows, m.cols, node->op->gives_narrow ? dtype : GINC_F32);
     }
     for (size_t i = 0; i < MAX_INPUTS && node->in[i]; i++) {
@@ -161,21 +161,50 @@ static void check_addend(const struct node *node, const struct matrix *values, b
     free(sum.at);
 }
 
+static struct gpu_job make_sample_job(const struct sample *s, const struct ginc_kernel *kernel,
+                                      const struct node *node, const struct matrix *values,
+                                      enum ginc_dtype dtype) {
+    struct gpu_job job = make_job(kernel, node, values, dtype);
+    job.examples = s->world.examples;
+    job.longest = min_size(s->largest, LONGEST_EXAMPLE);
+    return job;
+}
+
+/* Release 0.1's attention is given no scale, and must take the usual one. */
+static void check_released(const struct sample *s, const struct ginc_kernel *released,
+                           const struct ginc_kernel *general, const struct node *node,
+                           const struct matrix *values, enum ginc_dtype dtype) {
+    static char wanted[MEMORY_BYTES];
+    size_t head_size = node->shape.cols / node->options.heads;
+    struct gpu_job job = make_sample_job(s, general, node, values, dtype);
+    job.options.scale = 1 / sqrtf((float)head_size);
+    run(general, &job);
+    memcpy(wanted, image, used);
+    job = make_sample_job(s, released, node, values, dtype);
+    job.options.scale = 0;
+    run(released, &job);
+    CHECK(!memcmp(image, wanted, used), "the released %s gives other bits", released->name);
+}
+
 static void check_node(const struct sample *s, const struct node *node, const struct matrix *values,
                        enum ginc_dtype dtype) {
     size_t k = 0;
-    while (k < COUNT_OF(kernels) && !equal(kernels[k]->name, node->op->name))
+    while (k < COUNT_OF(kernels) && !equal(kernels[k]->name, kernel_name(node->op)))
         k++;
     CHECK(k < COUNT_OF(kernels), "%s is not listed", node->op->name);
-    struct gpu_job job = make_job(kernels[k], node, values, dtype);
-    job.examples = s->world.examples;
-    job.longest = min_size(s->largest, LONGEST_EXAMPLE);
+    struct gpu_job job = make_sample_job(s, kernels[k], node, values, dtype);
     run(kernels[k], &job);
     for (size_t i = 0; i + kernels[k]->ends_with_workspace < kernels[k]->result_count; i++)
         if (dtype == GINC_F32 || !ends_with(result_of(node, i)->name, "guesses")) /* ranks swap */
             check_close(kernels[k]->name, job.operands[i], values[result_of(node, i)->id], dtype);
     for (int is_bias = 0; is_bias < 2 && node->op == &op_matmul; is_bias++)
         check_addend(node, values, is_bias, dtype);
+    if (s->largest >= 100) /* the small samples are enough, and the emulator is slow */
+        return;
+    if (kernels[k] == &ginc_gpu_general_attention)
+        check_released(s, &ginc_gpu_attention, kernels[k], node, values, dtype);
+    if (kernels[k] == &ginc_gpu_general_attention_grad)
+        check_released(s, &ginc_gpu_attention_grad, kernels[k], node, values, dtype);
 }
 
 /* So that the 16-bit types hold the inputs exactly. */

@@ -178,7 +178,8 @@ def test_frozen_weights_keep_their_bits_and_cost_nothing(experiment, source):
     for name, value in load_file(experiment.export / "model.safetensors").items():
         assert torch.equal(value, before[name]) == ("embeddings" in name or "layer.0" in name)
     graph = experiment.ginc("--emit=graph")
-    assert graph.count("= attention_grad") == 1 and "layer.0.output.dense.bias.exp_avg" not in graph
+    assert graph.count("= general_attention_grad") == 1
+    assert "layer.0.output.dense.bias.exp_avg" not in graph
     assert "; 123 are trained" in experiment.ginc("--check", "--gin.Pretrained.trainable=False")
     assert "matches no weight" in experiment.ginc("--gin.train.freeze=decoder", status=1)
     assert "nothing to train" in experiment.ginc("--gin.train.freeze=.", status=1)

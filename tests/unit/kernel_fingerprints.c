@@ -63,17 +63,27 @@ int main(void) {
         x[i] = floats(TOKENS, WIDTH);
     struct view row = floats(1, WIDTH), other_row = floats(1, WIDTH), moments = floats(TOKENS, 2);
     struct view losses = floats(TOKENS, 1), log_sums = floats(TOKENS, 1);
-    struct view owners = integers(TOKENS, 90, 9), positions = integers(TOKENS, 1, 90);
+    struct view segments = integers(TOKENS, 90, 9), positions = integers(TOKENS, 1, 90);
     struct view keys = integers(TOKENS, 1, TOKENS), key = integers(1, 1, 1);
     struct ginc_options none = {0}, flips_a = {.transpose_a = true},
                         flips_b = {.transpose_b = true};
 
     for (int is_causal = 0; is_causal < 2; is_causal++) {
         struct ginc_options heads = {.heads = 3, .dropout = 0.1f, .is_causal = is_causal};
-        SHOW(ginc_attention, heads, x[3], x[0], x[1], x[2], owners, owners, positions, keys, key);
-        SHOW(ginc_attention_grad, heads, x[4], x[5], x[6], x[3], x[0], x[1], x[2], owners, owners,
-             positions, keys, key);
+        SHOW(ginc_attention, heads, x[3], x[0], x[1], x[2], segments, segments, positions, keys,
+             key);
+        SHOW(ginc_attention_grad, heads, x[4], x[5], x[6], x[3], x[0], x[1], x[2], segments,
+             segments, positions, keys, key);
     }
+    /* Three segments of 50 queries, against 80 keys, 45 and none. */
+    struct ginc_options cross = {.heads = 3, .dropout = 0.1f, .scale = 0.25f};
+    struct view q = floats(150, WIDTH), y = floats(150, WIDTH), dq = floats(150, WIDTH);
+    struct view k = floats(125, WIDTH), v = floats(125, WIDTH);
+    struct view dk = floats(125, WIDTH), dv = floats(125, WIDTH);
+    struct view q_segments = integers(150, 50, 9), k_segments = integers(125, 80, 9);
+    SHOW(ginc_general_attention, cross, y, q, k, v, q_segments, k_segments, positions, keys, key);
+    SHOW(ginc_general_attention_grad, cross, dq, dk, dv, y, q, k, v, q_segments, k_segments,
+         positions, keys, key);
     SHOW(ginc_cross_entropy, none, losses, log_sums, wide, keys);
     SHOW(ginc_matmul, flips_b, x[3], wide, matrix);
     SHOW(ginc_matmul, none, wide, x[0], matrix);

@@ -131,7 +131,7 @@ static void layer_norm_scale_grad(struct operands o) {
         o.y.at[c] += AT(o.x[0], r, c) * normalized(o.x[1], o.x[2], r, c);
 }
 
-enum { Q, K, V, QUERY_EXAMPLES, KEY_EXAMPLES, POSITIONS, ROW_KEYS, OP_KEY, MOST_KEYS = 512 };
+enum { Q, K, V, QUERY_SEGMENTS, KEY_SEGMENTS, POSITIONS, QUERY_RNG, OP_RNG, MOST_KEYS = 512 };
 
 /* What one query sees through one head. */
 struct look {
@@ -144,26 +144,26 @@ static struct look look_at_keys(const struct matrix *x, struct ginc_options opti
     struct look look = {.size = x[Q].cols / options.heads};
     look.left = head * look.size;
     for (size_t t = 0; t < x[K].rows; t++) {
-        look.first += fmod(x[KEY_EXAMPLES].at[t], GINC_PADDING_BIT) < x[QUERY_EXAMPLES].at[query];
-        look.count += x[KEY_EXAMPLES].at[t] == x[QUERY_EXAMPLES].at[query];
+        look.first += fmod(x[KEY_SEGMENTS].at[t], GINC_PADDING_BIT) < x[QUERY_SEGMENTS].at[query];
+        look.count += x[KEY_SEGMENTS].at[t] == x[QUERY_SEGMENTS].at[query];
     }
     if (options.is_causal)
         look.count = (size_t)fmin((double)look.count, x[POSITIONS].at[query] + 1);
-    uint32_t key = (uint32_t)x[OP_KEY].at[0] + (uint32_t)head * 0x9E3779B9;
+    uint32_t key = (uint32_t)x[OP_RNG].at[0] + (uint32_t)head * 0x9E3779B9;
     double total = 0;
     for (size_t j = 0; j < look.count; j++) {
         double score = 0;
         for (size_t c = look.left; c < look.left + look.size; c++)
             score += AT(x[Q], query, c) * AT(x[K], look.first + j, c);
-        total += look.p[j] = exp(score / sqrt((double)look.size));
-        look.keep[j] = keep_factor(key ^ (uint32_t)x[ROW_KEYS].at[query], j, options.dropout);
+        total += look.p[j] = exp(score * options.scale);
+        look.keep[j] = keep_factor(key ^ (uint32_t)x[QUERY_RNG].at[query], j, options.dropout);
     }
     for (size_t j = 0; j < look.count; j++)
         look.p[j] /= total;
     return look;
 }
 
-static void attention(struct operands o) {
+static void general_attention(struct operands o) {
     struct matrix heads = {.rows = o.y.rows, .cols = o.node->options.heads};
     EACH (heads, i, head) {
         struct look look = look_at_keys(o.x, o.node->options, i, head);
@@ -173,7 +173,7 @@ static void attention(struct operands o) {
     }
 }
 
-static void attention_grad(struct operands o) {
+static void general_attention_grad(struct operands o) {
     struct matrix dy = o.x[0], *x = o.x + 1,
                   heads = {.rows = dy.rows, .cols = o.node->options.heads};
     EACH (heads, i, head) {
@@ -185,7 +185,7 @@ static void attention_grad(struct operands o) {
             mean += look.p[j] * dp[j];
         }
         for (size_t j = 0; j < look.count; j++) {
-            double ds = look.p[j] * (dp[j] - mean) / sqrt((double)look.size);
+            double ds = look.p[j] * (dp[j] - mean) * o.node->options.scale;
             for (size_t c = look.left; c < look.left + look.size; c++) {
                 AT(o.y, i, c) += ds * AT(x[K], look.first + j, c);
                 AT(o.extra[0], look.first + j, c) += ds * AT(x[Q], i, c);
@@ -336,8 +336,8 @@ static void run_kernel(struct operands o) {
         KERNEL(sum_rows),
         KERNEL(layer_norm),
         KERNEL(layer_norm_grad),
-        KERNEL(attention),
-        KERNEL(attention_grad),
+        KERNEL(general_attention),
+        KERNEL(general_attention_grad),
         KERNEL(layer_norm_scale_grad),
         KERNEL(cross_entropy),
         KERNEL(row_max),

@@ -1,6 +1,9 @@
 #include "samples.h"
 
+#include "support/text.h"
 #include "unit.h"
+
+#include <string.h>
 
 static const struct shape single = {.rows = 1, .cols = 1};
 
@@ -36,6 +39,10 @@ static struct node *random_indexes(struct sample *s, struct shape rows, size_t b
 
 struct node *random_key(struct sample *s) {
     return random_indexes(s, single, UINT32_MAX);
+}
+
+const char *kernel_name(const struct op *op) {
+    return op->name + (starts_with(op->name, "general_") ? strlen("general_") : 0);
 }
 
 struct sample *sample_begin(struct arena *arena, uint64_t seed, size_t largest, size_t examples) {
@@ -143,6 +150,60 @@ static struct node *attending(struct sample *s, size_t variant) {
     return attention(s->world.graph, q, k, v, random_key(s), options);
 }
 
+/* A stream of its own, in which each example has `lengths[e]` rows. Returns its segment ids. */
+static struct node *new_segments(struct sample *s, const size_t *lengths, size_t examples) {
+    struct shape shape = {.cols = 1};
+    for (size_t e = 0; e < examples; e++)
+        shape.rows += lengths[e];
+    struct node *segments = new_leaf(s, shape, GINC_I32);
+    double *id = bind(s, segments).at;
+    for (size_t e = 0; e < examples; e++)
+        for (size_t i = 0; i < lengths[e]; i++)
+            *id++ = (double)e;
+    return segments;
+}
+
+enum { CAUSAL = 1, ENDS_WITHOUT_KEYS = 2, ENDS_WITHOUT_QUERIES = 4, ENDS_IN_PADDING = 8 };
+
+/* Queries and keys have unrelated lengths, and the scale is not the usual one. Every third example
+ * from the last lacks what the variant says. Positions start past zero and skip. */
+static struct node *cross_attending(struct sample *s, size_t variant) {
+    size_t examples = s->world.examples;
+    size_t *queries = NEW_ARRAY(s->diag.arena, size_t, examples);
+    size_t *keys = NEW_ARRAY(s->diag.arena, size_t, examples);
+    for (size_t e = 0; e < examples; e++) {
+        size_t lacks = (examples - 1 - e) % 3 ? 0 : variant;
+        queries[e] = lacks & ENDS_WITHOUT_QUERIES ? 0 : (any_size(s) - 1) % LONGEST_EXAMPLE + 1;
+        keys[e] = lacks & ENDS_WITHOUT_KEYS ? 0 : (any_size(s) - 1) % LONGEST_EXAMPLE + 1;
+    }
+    struct node *query_segments = new_segments(s, queries, examples);
+    struct node *key_segments = new_segments(s, keys, examples);
+    struct node *positions = new_leaf(s, query_segments->shape, GINC_I32);
+    double *position = bind(s, positions).at;
+    double *key_id = ((struct matrix *)map_get(&s->world.leaves, key_segments->name))->at;
+    for (size_t e = 0; e < examples; key_id += keys[e++]) {
+        for (size_t i = 0, at = keys[e] / 3; i < queries[e]; i++)
+            *position++ = (double)(at += draw_between(&s->seed, 1, 2));
+        size_t real = (examples - 1 - e) % 3 ? keys[e] - keys[e] / 4 : 0;
+        for (size_t i = real; variant & ENDS_IN_PADDING && i < keys[e]; i++)
+            key_id[i] += GINC_PADDING_BIT;
+    }
+
+    struct ginc_options options = {.heads = (uint32_t)draw_between(&s->seed, 1, 3),
+                                   .is_causal = variant & CAUSAL,
+                                   .dropout = 0.25f,
+                                   .scale = 0.15f};
+    struct shape by_query = query_segments->shape, by_key = key_segments->shape;
+    by_query.cols = by_key.cols = options.heads * (any_size(s) % 70 + 1);
+    struct node *q = signed_leaf(s, by_query), *k = signed_leaf(s, by_key);
+    struct node *v = signed_leaf(s, by_key), *key = random_key(s);
+    struct node *query_rng = random_indexes(s, by_query, UINT32_MAX);
+    return graph_add(s->world.graph, (struct node){.op = attention_ops[0],
+                                                   .in = {q, k, v, query_segments, key_segments,
+                                                          positions, query_rng, key},
+                                                   .options = options});
+}
+
 static struct node *loss(struct sample *s, size_t variant) {
     (void)variant;
     struct shape shape = ragged_shape(&per_example, any_size(s) + 1);
@@ -226,15 +287,52 @@ static const struct {
     struct node *(*build)(struct sample *s, size_t variant);
     size_t variant;
 } samples[] = {
-    {broadcasting, 0}, {broadcasting, 1}, {broadcasting, 2}, {broadcasting, 3}, {elementary, 0},
-    {elementary, 1},   {elementary, 2},   {elementary, 3},   {elementary, 4},   {elementary, 5},
-    {elementary, 6},   {elementary, 7},   {lookup, 2},       {top_of_row, 0},   {spans, 0},
-    {word_loss, 0},    {word_loss, 1},    {noise, 0},        {product, 0},      {product, 1},
-    {product, 2},      {product, 3},      {product, 4},      {lookup, 0},       {norm, 0},
-    {attending, 0},    {attending, 1},    {attending, 2},    {attending, 3},    {loss, 0},
-    {attending, 6},    {attending, 5},    {norm, 1},         {waving, 0},       {shifting, 0},
-    {summing, 0},      {turning, 0},      {mixing, 0},       {mixing, 1},       {mixing, 2},
+    {broadcasting, 0},
+    {broadcasting, 1},
+    {broadcasting, 2},
+    {broadcasting, 3},
+    {elementary, 0},
+    {elementary, 1},
+    {elementary, 2},
+    {elementary, 3},
+    {elementary, 4},
+    {elementary, 5},
+    {elementary, 6},
+    {elementary, 7},
+    {lookup, 2},
+    {top_of_row, 0},
+    {spans, 0},
+    {word_loss, 0},
+    {word_loss, 1},
+    {noise, 0},
+    {product, 0},
+    {product, 1},
+    {product, 2},
+    {product, 3},
+    {product, 4},
+    {lookup, 0},
+    {norm, 0},
+    {attending, 0},
+    {attending, 1},
+    {attending, 2},
+    {attending, 3},
+    {loss, 0},
+    {attending, 6},
+    {attending, 5},
+    {norm, 1},
+    {waving, 0},
+    {shifting, 0},
+    {summing, 0},
+    {turning, 0},
+    {mixing, 0},
+    {mixing, 1},
     {mixing, 2},
+    {mixing, 2},
+    {cross_attending, 0},
+    {cross_attending, CAUSAL},
+    {cross_attending, ENDS_WITHOUT_KEYS},
+    {cross_attending, CAUSAL | ENDS_WITHOUT_QUERIES},
+    {cross_attending, CAUSAL | ENDS_IN_PADDING},
 };
 
 const size_t sample_count = COUNT_OF(samples);

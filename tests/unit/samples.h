@@ -25,3 +25,5 @@ struct sample *sample_create(struct arena *arena, size_t index, uint64_t seed, s
 /* A weight with values in [low, high). They are exact in float32. */
 struct node *random_leaf(struct sample *sample, struct shape shape, double low, double high);
 struct node *random_key(struct sample *sample);
+/* The name that the op's kernel has in profiles and errors. */
+const char *kernel_name(const struct op *op);

@@ -22,8 +22,8 @@ static const struct ginc_kernel *const kernels[] = {
     &ginc_layer_norm,
     &ginc_layer_norm_grad,
     &ginc_layer_norm_scale_grad,
-    &ginc_attention,
-    &ginc_attention_grad,
+    &ginc_general_attention,
+    &ginc_general_attention_grad,
     &ginc_cross_entropy,
     &ginc_row_max,
     &ginc_span_loss,
@@ -112,6 +112,11 @@ static void check_close(const char *name, struct view found, struct matrix wante
               name);
 }
 
+static void free_operands(struct job *job) {
+    for (size_t i = 0; i < GINC_MAX_OPERANDS; i++)
+        free(job->operands[i].data);
+}
+
 static void check_kernel(const struct ginc_kernel *kernel, const struct node *node,
                          const struct matrix *values) {
     struct ginc_call call = {kernel, .loop = node->op->takes_epilogue ? count_visits : NULL,
@@ -130,8 +135,44 @@ static void check_kernel(const struct ginc_kernel *kernel, const struct node *no
         }
     }
     for (size_t j = 0; j < COUNT_OF(jobs); j++)
-        for (size_t i = 0; i < GINC_MAX_OPERANDS; i++)
-            free(jobs[j].operands[i].data);
+        free_operands(&jobs[j]);
+}
+
+/* Release 0.1's attention is given no scale, and must take the usual one. */
+static void check_released(const struct ginc_kernel *released, const struct ginc_kernel *general,
+                           const struct node *node, const struct matrix *values) {
+    struct ginc_call calls[] = {{released, .options = node->options},
+                                {general, .options = node->options}};
+    size_t head_size = node->shape.cols / node->options.heads;
+    calls[0].options.scale = 0;
+    calls[1].options.scale = 1 / sqrtf((float)head_size);
+    struct job jobs[] = {{&calls[0], .threads = 2}, {&calls[1], .threads = 2}};
+    run(&jobs[0], node, values);
+    run(&jobs[1], node, values);
+    for (size_t i = 0; i < general->result_count; i++) {
+        struct view view = jobs[1].operands[i];
+        CHECK(!memcmp(view.data, jobs[0].operands[i].data, 4 * view.rows * view.cols),
+              "the released %s gives other bits", released->name);
+    }
+    free_operands(&jobs[0]);
+    free_operands(&jobs[1]);
+}
+
+static void check_node(struct arena *arena, const struct node *node, const struct matrix *values) {
+    const char *name = kernel_name(node->op);
+    size_t checked = 0;
+    for (size_t k = 0; k < COUNT_OF(kernels); k++) {
+        if (equal(kernels[k]->name, name) ||
+            equal(kernels[k]->name, arena_printf(arena, "%s_openblas", name))) {
+            check_kernel(kernels[k], node, values);
+            checked++;
+        }
+    }
+    CHECK(checked, "%s is not listed", name);
+    if (equal(name, ginc_attention.name))
+        check_released(&ginc_attention, &ginc_general_attention, node, values);
+    if (equal(name, ginc_attention_grad.name))
+        check_released(&ginc_attention_grad, &ginc_general_attention_grad, node, values);
 }
 
 static void check_samples(size_t rounds, size_t largest, size_t examples) {
@@ -143,18 +184,9 @@ static void check_samples(size_t rounds, size_t largest, size_t examples) {
         differentiate(s->world.graph, &(struct seed){s->y, s->dy}, 1);
         const struct matrix *values =
             s->y->op->kind == OP_KERNEL || largest < 100 ? evaluate_reference(&s->world) : NULL;
-        for (size_t id = 0; values && id < g->nodes.count; id++) {
-            const struct node *node = g->nodes.items[id];
-            size_t checked = 0;
-            for (size_t k = 0; k < COUNT_OF(kernels) && node->op->kind == OP_KERNEL; k++) {
-                if (equal(kernels[k]->name, node->op->name) ||
-                    equal(kernels[k]->name, arena_printf(arena, "%s_openblas", node->op->name))) {
-                    check_kernel(kernels[k], node, values);
-                    checked++;
-                }
-            }
-            CHECK(checked || node->op->kind != OP_KERNEL, "%s is not listed", node->op->name);
-        }
+        for (size_t id = 0; values && id < g->nodes.count; id++)
+            if (g->nodes.items[id]->op->kind == OP_KERNEL)
+                check_node(arena, g->nodes.items[id], values);
         arena_destroy(arena);
     }
 }

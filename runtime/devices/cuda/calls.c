@@ -1,15 +1,23 @@
-/* The kernels that a GPU's program calls. Those that are made of products are here whole. */
+/* The kernels that a GPU's program calls. Those that are a series of matrix products are written
+ * here, and the rest in kernels/. Each sets its results. */
 #include "devices/cuda/kernels/launchers.h"
 #include "devices/cuda/product.h"
 #include "kernels/kernel.h"
 #include "support/memory.h"
 
+#include <math.h>
 #include <stdlib.h>
 
+/* c [m, n] = a [m, k] b [k, n], plus the fourth operand if there is one. */
 static void multiply(const struct gpu_job *job, bool is_bias) {
     const struct gpu_view *at = job->operands;
-    gpu_multiply(job->queue, (struct gpu_product){at[0], at[1], at[2], job->options.transpose_a,
-                                                  job->options.transpose_b, at[3], is_bias});
+    gpu_multiply(job->queue, (struct gpu_product){.c = at[0],
+                                                  .a = at[1],
+                                                  .b = at[2],
+                                                  .transpose_a = job->options.transpose_a,
+                                                  .transpose_b = job->options.transpose_b,
+                                                  .addend = at[3],
+                                                  .is_bias = is_bias});
 }
 
 static void launch_matmul(const struct gpu_job *job) {
@@ -24,28 +32,59 @@ static void launch_column_sums(const struct gpu_job *job) {
     launch_sum_rows(job->queue, job->operands[0], job->operands[1], false);
 }
 
+/* y[e] = matrix x[e] for each example e of [length, cols], as one batched product. */
 static void launch_mix_rows(const struct gpu_job *job) {
     struct gpu_view y = job->operands[0], x = job->operands[1], matrix = job->operands[2];
     size_t length = matrix.rows;
     if (x.rows)
-        gpu_multiply(job->queue,
-                     (struct gpu_product){gpu_rows(y, 0, length), matrix, gpu_rows(x, 0, length),
-                                          job->options.transpose_a, .repeats = x.rows / length});
+        gpu_multiply(job->queue, (struct gpu_product){.c = gpu_rows(y, 0, length),
+                                                      .a = matrix,
+                                                      .b = gpu_rows(x, 0, length),
+                                                      .transpose_a = job->options.transpose_a,
+                                                      .repeats = x.rows / length});
 }
 
+/* sum [length, length] = the sum over examples e, in order, of a[e] b[e]^T. */
 static void launch_mix_rows_grad(const struct gpu_job *job) {
     struct gpu_view sum = job->operands[0], a = job->operands[1], b = job->operands[2];
     launch_fill(job->queue, sum, (struct gpu_view){0});
     for (size_t top = 0; top < a.rows; top += sum.rows)
-        gpu_multiply(job->queue,
-                     (struct gpu_product){sum, gpu_rows(a, top, sum.rows),
-                                          gpu_rows(b, top, sum.rows), false, true, .addend = sum});
+        gpu_multiply(job->queue, (struct gpu_product){.c = sum,
+                                                      .a = gpu_rows(a, top, sum.rows),
+                                                      .b = gpu_rows(b, top, sum.rows),
+                                                      .transpose_b = true,
+                                                      .addend = sum});
 }
 
+/* Programs from release 0.1 give attention no scale. */
+static void launch_with_released_scale(const struct gpu_job *job, gpu_launcher *launch) {
+    struct gpu_job scaled = *job;
+    size_t head_size = job->operands[0].cols / job->options.heads;
+    scaled.options.scale = 1 / sqrtf((float)head_size);
+    launch(&scaled);
+}
+
+static void launch_released_attention(const struct gpu_job *job) {
+    launch_with_released_scale(job, launch_attention);
+}
+
+static void launch_released_attention_grad(const struct gpu_job *job) {
+    launch_with_released_scale(job, launch_attention_grad);
+}
+
+/* The vocabulary loss, for x [n, width] and matrix [words, width]:
+ *
+ *     logits = x matrix^T + bias          losses = -ln softmax(logits)[label]
+ *
+ *     dlogits = (softmax(logits) - one_hot(label)) dy
+ *     dx = dlogits matrix                 dmatrix = dlogits^T x        dbias = sum_rows(dlogits)
+ *
+ * The logits exist for one chunk of rows at a time, in the workspace. */
 enum { X, LABELS, MATRIX, BIAS };
 
 /* Tensor cores run at full speed only on sizes that are multiples of 16 bytes, which few
- * vocabularies are. So each product takes the words in two parts: most, and the odd ones left. */
+ * vocabularies are. So each product takes the words in two parts: the largest multiple of
+ * WORD_UNIT, and the few that are left. */
 enum { WORD_PARTS = 2, WORD_UNIT = 64 };
 
 struct words {
@@ -55,46 +94,53 @@ struct words {
 
 static struct words part_of_words(struct gpu_view logits, size_t part) {
     size_t most = logits.cols / WORD_UNIT * WORD_UNIT;
-    struct words words = {part ? most : 0, part ? logits.cols - most : most, logits};
+    struct words words = {
+        .first = part ? most : 0, .count = part ? logits.cols - most : most, .logits = logits};
     words.logits.cols = words.count;
     if (logits.data)
         words.logits.data = (char *)logits.data + words.first * ginc_dtype_bytes(logits.dtype);
     return words;
 }
 
-/* Fills the room with the logits of as many rows from `first` on as fit. */
+/* Sets the workspace to x matrix^T, for as many rows from `first` on as fit. */
 static struct word_scores find_logits(const struct gpu_job *job, const struct gpu_view *inputs,
-                                      struct gpu_view room, struct gpu_view losses, size_t first) {
-    size_t rows = min_size(room.rows, inputs[X].rows - first);
-    struct gpu_view logits = {room.data, rows, inputs[MATRIX].rows, room.stride, room.dtype};
+                                      struct gpu_view workspace, struct gpu_view losses,
+                                      size_t first) {
+    size_t rows = min_size(workspace.rows, inputs[X].rows - first);
+    struct gpu_view logits = gpu_rows(workspace, 0, rows);
+    logits.cols = inputs[MATRIX].rows;
     for (size_t part = 0; part < WORD_PARTS; part++) {
         struct words words = part_of_words(logits, part);
         gpu_multiply(job->queue,
-                     (struct gpu_product){words.logits, gpu_rows(inputs[X], first, rows),
-                                          gpu_rows(inputs[MATRIX], words.first, words.count),
+                     (struct gpu_product){.c = words.logits,
+                                          .a = gpu_rows(inputs[X], first, rows),
+                                          .b = gpu_rows(inputs[MATRIX], words.first, words.count),
                                           .transpose_b = true});
     }
-    return (struct word_scores){logits, inputs[BIAS].data,
-                                gpu_rows(inputs[LABELS], first, rows).data,
+    return (struct word_scores){.logits = logits,
+                                .bias = inputs[BIAS].data,
+                                .labels = gpu_rows(inputs[LABELS], first, rows).data,
                                 .losses = gpu_rows(losses, first, rows).data};
 }
 
 static void launch_vocabulary_loss(const struct gpu_job *job) {
-    enum { LOSSES, GUESSES, ROOM };
-    const struct gpu_view *results = job->operands, *inputs = results + ROOM + 1;
-    for (size_t first = 0; first < inputs[X].rows; first += results[ROOM].rows) {
-        struct word_scores scores = find_logits(job, inputs, results[ROOM], results[LOSSES], first);
+    enum { LOSSES, GUESSES, WORKSPACE };
+    const struct gpu_view *results = job->operands, *inputs = results + WORKSPACE + 1;
+    for (size_t first = 0; first < inputs[X].rows; first += results[WORKSPACE].rows) {
+        struct word_scores scores =
+            find_logits(job, inputs, results[WORKSPACE], results[LOSSES], first);
         scores.guesses = gpu_rows(results[GUESSES], first, scores.logits.rows).data;
         launch_word_scores(job->queue, scores);
     }
 }
 
-/* There is always one chunk, so that an empty batch zeroes the gradients. */
+/* There is always at least one chunk, so that an empty batch still sets the gradients, to zeros. */
 static void launch_vocabulary_loss_grad(const struct gpu_job *job) {
-    enum { DX, DMATRIX, DBIAS, LOSSES, ROOM, DY };
+    enum { DX, DMATRIX, DBIAS, LOSSES, WORKSPACE, DY };
     const struct gpu_view *results = job->operands, *inputs = results + DY + 1;
-    for (size_t first = 0; first == 0 || first < inputs[X].rows; first += results[ROOM].rows) {
-        struct word_scores scores = find_logits(job, inputs, results[ROOM], results[LOSSES], first);
+    for (size_t first = 0; first == 0 || first < inputs[X].rows; first += results[WORKSPACE].rows) {
+        struct word_scores scores =
+            find_logits(job, inputs, results[WORKSPACE], results[LOSSES], first);
         size_t rows = scores.logits.rows;
         scores.dy = gpu_rows(results[DY], first, rows).data;
         launch_word_scores(job->queue, scores);
@@ -103,25 +149,29 @@ static void launch_vocabulary_loss_grad(const struct gpu_job *job) {
             struct words words = part_of_words(scores.logits, part);
             struct gpu_view dx = gpu_rows(results[DX], first, rows), none = {0};
             struct gpu_view matrix = gpu_rows(inputs[MATRIX], words.first, words.count);
-            gpu_multiply(job->queue, (struct gpu_product){dx, words.logits, matrix,
-                                                          .addend = part ? dx : none});
+            gpu_multiply(job->queue,
+                         (struct gpu_product){
+                             .c = dx, .a = words.logits, .b = matrix, .addend = part ? dx : none});
             if (job->options.skips_matrix_grad)
                 continue;
             struct gpu_view dmatrix = gpu_rows(results[DMATRIX], words.first, words.count);
-            gpu_multiply(job->queue, (struct gpu_product){dmatrix, words.logits,
-                                                          gpu_rows(inputs[X], first, rows), true,
+            gpu_multiply(job->queue, (struct gpu_product){.c = dmatrix,
+                                                          .a = words.logits,
+                                                          .b = gpu_rows(inputs[X], first, rows),
+                                                          .transpose_a = true,
                                                           .addend = first ? dmatrix : none});
         }
     }
 }
 
-/* It runs once, and in float64, so the host works it out. */
+/* basis [n, n] is worked out once for a run, in float64, so the CPU's kernel does it. */
 static void launch_hermite_basis(const struct gpu_job *job) {
     struct gpu_view basis = job->operands[0];
     if (!gpu_is_running(job->queue))
         return;
     float *values = allocate(basis.rows * basis.cols, sizeof(float));
-    struct job on_host = {.operands = {{values, basis.rows, basis.cols}}, .cols = basis.cols};
+    struct job on_host = {.operands = {{.data = values, .rows = basis.rows, .cols = basis.cols}},
+                          .cols = basis.cols};
     void *workspace = allocate(ginc_hermite_basis.workspace_bytes(&on_host, 0), 1);
     for (size_t row = 0; row < basis.rows; row++)
         ginc_hermite_basis.run(&on_host, row, workspace);
@@ -134,7 +184,8 @@ static void launch_hermite_basis(const struct gpu_job *job) {
 }
 
 #define KERNEL(op, results, launcher, ...)                                                         \
-    const struct ginc_kernel ginc_gpu_##op = {#op, results, .launch = launcher, __VA_ARGS__}
+    const struct ginc_kernel ginc_gpu_##op = {                                                     \
+        .name = #op, .result_count = results, .launch = launcher, __VA_ARGS__}
 
 KERNEL(map, 0, NULL);
 KERNEL(matmul, 1, launch_matmul, .flops = product_flops);
@@ -146,8 +197,8 @@ KERNEL(sum_rows, 1, launch_column_sums);
 KERNEL(layer_norm, 2, launch_layer_norm);
 KERNEL(layer_norm_grad, 1, launch_layer_norm_grad);
 KERNEL(layer_norm_scale_grad, 1, launch_layer_norm_scale_grad);
-KERNEL(attention, 1, launch_attention);
-KERNEL(attention_grad, 3, launch_attention_grad);
+KERNEL(attention, 1, launch_released_attention);
+KERNEL(attention_grad, 3, launch_released_attention_grad);
 KERNEL(cross_entropy, 2, launch_cross_entropy);
 KERNEL(row_max, 1, launch_row_max);
 KERNEL(span_loss, 2, launch_span_loss);
@@ -160,3 +211,8 @@ KERNEL(mix_rows, 1, launch_mix_rows);
 KERNEL(mix_rows_grad, 1, launch_mix_rows_grad);
 KERNEL(fourier, 1, launch_fourier);
 KERNEL(hermite_basis, 1, launch_hermite_basis);
+
+const struct ginc_kernel ginc_gpu_general_attention = {
+    .name = "attention", .result_count = 1, .launch = launch_attention};
+const struct ginc_kernel ginc_gpu_general_attention_grad = {
+    .name = "attention_grad", .result_count = 3, .launch = launch_attention_grad};

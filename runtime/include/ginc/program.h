@@ -139,21 +139,22 @@ struct ginc_fft_plan {
     uint8_t fours, twos, threes, fives;
 };
 
-/* Each kernel reads the few that concern it. */
+/* Each kernel reads the few that its comment below names. */
 struct ginc_options {
     bool transpose_a, transpose_b;
     bool is_causal;
     bool skips_matrix_grad;
     uint32_t heads;
-    uint32_t first_row; /* added to each index */
+    uint32_t first_row;
     float epsilon;
-    float dropout;
-    bool skips_mean; /* RMS norm */
+    float dropout; /* the share that is dropped */
+    bool skips_mean;
     int32_t shift;
     struct ginc_fft_plan down, across;
+    float scale; /* of attention's scores; above zero */
 };
 
-enum { GINC_MAX_OPERANDS = 12, GINC_MAX_LOOP_ARGS = 16 };
+enum { GINC_MAX_OPERANDS = 18, GINC_MAX_LOOP_ARGS = 16 };
 
 struct ginc_call {
     const struct ginc_kernel *kernel;
@@ -166,44 +167,118 @@ struct ginc_call {
     const struct ginc_gpu_loop *gpu_loop; /* a GPU's `loop`; see ginc/gpu.h */
 };
 
-/* Each kernel sets its results; none adds to them. */
-extern const struct ginc_kernel ginc_map, /* the loop alone, over its first argument's shape */
-    ginc_map_rows,        /* an update loop whose gradient has rows for the distinct tokens only.
-                             A second call, with no gradient, may give it for rows with no state. */
-    ginc_matmul,          /* c; a, b */
-    ginc_matmul_openblas, /* likewise */
-    ginc_gather,          /* rows; table, indexes */
-    ginc_scatter,         /* table; rows, indexes. Rows with one index are added in order. */
-    ginc_sum_rows,        /* sum; x */
-    ginc_layer_norm,      /* y, moments; x, scale, any shift */
-    ginc_layer_norm_grad, /* dx; dy, x, moments, scale */
-    ginc_layer_norm_scale_grad, /* dscale; dy, x, moments */
-    ginc_attention,      /* y; q, k, v, q's examples, k's owners, q's positions, q's keys, key */
-    ginc_attention_grad, /* dq, dk, dv; dy, then ginc_attention's inputs */
-    ginc_cross_entropy,  /* losses, log of each row's sum of exponentials; logits, labels */
-    ginc_row_max,        /* largest; x */
-    ginc_span_loss, /* losses, their gradient; logits of starts and ends, first and last tokens,
-                       targets */
-    ginc_vocabulary_loss, /* losses, guesses, room for some rows of logits; x, labels, matrix, any
-                             bias */
-    ginc_vocabulary_loss_grad; /* dx, dmatrix, dbias, losses, that room; dy, then those inputs */
+/* ---- Kernels ----
+ *
+ * Each comment lists the operands in order, as "results <- inputs". A kernel sets its results, and
+ * never adds to them. Indexes, labels, positions, segment ids and random keys are GINC_I32. Such an
+ * operand, like any other whose shape has one size, is a single column. */
 
-extern const struct ginc_kernel ginc_shift_columns, /* y; x */
-    ginc_row_squares,   /* a's, b's; a, b. It runs its loop on each block first. */
-    ginc_rotate,        /* y; x, positions, angles. With transpose_a it turns the other way. */
-    ginc_mix_rows,      /* y; x, matrix */
-    ginc_mix_rows_grad, /* the sum over examples of a b^T; a, b */
-    ginc_fourier,       /* y; x, the twiddles down an example and across it */
-    ginc_hermite_basis; /* basis */
+/* No operands. Runs the call's loop over the shape of the loop's first argument. */
+extern const struct ginc_kernel ginc_map;
+/* The same, for an update whose gradient has rows only for the batch's distinct tokens. A second
+ * call, with no gradient, may give the loop for rows that have no optimizer state yet. */
+extern const struct ginc_kernel ginc_map_rows;
 
-/* The same kernels for a GPU, and two products that add a row, or a matrix, which comes last. */
-extern const struct ginc_kernel ginc_gpu_map, ginc_gpu_matmul, ginc_gpu_matmul_bias,
-    ginc_gpu_matmul_add, ginc_gpu_gather, ginc_gpu_scatter, ginc_gpu_sum_rows, ginc_gpu_layer_norm,
-    ginc_gpu_layer_norm_grad, ginc_gpu_layer_norm_scale_grad, ginc_gpu_attention,
-    ginc_gpu_attention_grad, ginc_gpu_cross_entropy, ginc_gpu_row_max, ginc_gpu_span_loss,
-    ginc_gpu_vocabulary_loss, ginc_gpu_vocabulary_loss_grad, ginc_gpu_shift_columns,
-    ginc_gpu_row_squares, ginc_gpu_rotate, ginc_gpu_mix_rows, ginc_gpu_mix_rows_grad,
-    ginc_gpu_fourier, ginc_gpu_hermite_basis;
+/* c[m, n] <- a[m, k], b[k, n]
+ * c = a b. With transpose_a or transpose_b, that input is stored transposed. */
+extern const struct ginc_kernel ginc_matmul, ginc_matmul_openblas;
+
+/* y[n, cols] <- table[rows, cols], indexes[n]
+ * y[i] = table[first_row + indexes[i]] */
+extern const struct ginc_kernel ginc_gather;
+/* table[rows, cols] <- x[n, cols], indexes[n]
+ * table[r] = the sum of the x[i] for which first_row + indexes[i] is r */
+extern const struct ginc_kernel ginc_scatter;
+/* y[n, cols] <- x[n, any]
+ * y[i, j] = x[i, j - shift], or 0 where x has no such column */
+extern const struct ginc_kernel ginc_shift_columns;
+
+/* sum[1, cols] <- x[n, cols] */
+extern const struct ginc_kernel ginc_sum_rows;
+/* largest[n] <- x[n, cols] */
+extern const struct ginc_kernel ginc_row_max;
+/* a_sums[n], b_sums[n] <- a[n, cols], b[n, cols]
+ * Each row's sum of squares. The call's loop runs first, so it may be what makes a and b. */
+extern const struct ginc_kernel ginc_row_squares;
+
+/* y[n, cols], moments[n, 2] <- x[n, cols], scale[1, cols], optional bias[1, cols]
+ * y = (x - mean) rstd scale + bias, where rstd = 1 / sqrt(variance + epsilon). A row's moments are
+ * its mean and rstd. With skips_mean the mean is taken as 0, which gives RMS norm. */
+extern const struct ginc_kernel ginc_layer_norm;
+/* dx <- dy, x, moments, scale */
+extern const struct ginc_kernel ginc_layer_norm_grad;
+/* dscale <- dy, x, moments */
+extern const struct ginc_kernel ginc_layer_norm_scale_grad;
+
+/* y[queries, width] <- q[queries, width], k[keys, width], v[keys, width], query_segments[queries],
+ *                      key_segments[keys], query_positions[queries], query_rng[queries], op_rng[1]
+ * y = dropout(softmax(scale q k^T)) v, in each of `heads` equal strips of the columns.
+ *
+ * Queries and keys are separate streams, each in rising order of segment id. A query sees the keys
+ * of its own segment. If there are none, its y is 0. Keys with GINC_PADDING_BIT come last in their
+ * segment, and are masked out. With is_causal, a query at position p sees only the first p + 1 keys
+ * of its segment. Positions must then rise within a segment, but may start anywhere and skip, as
+ * when the earlier keys come from a cache. The two random keys decide a query's dropout.
+ * key_segments must be one of the program's inputs, and not a computed tensor.
+ *
+ * An operand that only some option needs is listed only when that option is set, so a new option
+ * moves nothing in older programs. GINC_MAX_OPERANDS has room for these, in brackets:
+ *     y, [log-sum-exp] <- the inputs above, [relative bias], [prefix lengths]
+ *     dq, dk, dv, [dbias, workspace] <- dy, all of those inputs, [y, log-sum-exp]
+ * Grouped queries, a window and shared dropout take an option but no operand. */
+extern const struct ginc_kernel ginc_general_attention;
+/* dq, dk, dv <- dy, then ginc_general_attention's inputs */
+extern const struct ginc_kernel ginc_general_attention_grad;
+/* Release 0.1 calls these. They are the same two, with a scale of 1 / sqrt(width / heads). */
+extern const struct ginc_kernel ginc_attention, ginc_attention_grad;
+
+/* y[n, width] <- x[n, width], positions[n], angles[max_length, head size]
+ * Rotary positions. Row p of `angles` has the cosines for position p, and then the sines. With
+ * transpose_a it turns the other way, which is its gradient. */
+extern const struct ginc_kernel ginc_rotate;
+
+/* In the next three, x, y, a and b are examples of `length` rows each, end to end. */
+
+/* y <- x, matrix[length, length]
+ * y = matrix x in each example. With transpose_a, y = matrix^T x. */
+extern const struct ginc_kernel ginc_mix_rows;
+/* sum[length, length] <- a, b
+ * The sum over examples of a b^T. */
+extern const struct ginc_kernel ginc_mix_rows_grad;
+/* y <- x, down_twiddles[length, 2], across_twiddles[cols, 2]
+ * The real part of each example's two-dimensional Fourier transform, by the plans `down` and
+ * `across`. Row k of n twiddles is the cosine and sine of 2 pi k / n. */
+extern const struct ginc_kernel ginc_fourier;
+/* basis[n, n], with no inputs. Its rows are orthonormal eigenvectors of the Fourier matrix. */
+extern const struct ginc_kernel ginc_hermite_basis;
+
+/* losses[n], log_sum_exp[n] <- logits[n, classes], labels[n]
+ * loss = log_sum_exp - logits[label] */
+extern const struct ginc_kernel ginc_cross_entropy;
+/* losses[examples], dlogits[tokens, 2] <- logits[tokens, 2], first_tokens[examples],
+ *                                         last_tokens[examples], targets[examples, 2]
+ * The mean of two cross-entropies over an example's tokens: for a span's start, and for its end. */
+extern const struct ginc_kernel ginc_span_loss;
+/* losses[n], guesses[n, 2 GINC_GUESS_COUNT], workspace[any, words] <- x[n, width], labels[n],
+ *                                                    matrix[words, width], optional bias[1, words]
+ * The cross-entropy of the logits x matrix^T + bias, of which the workspace holds some rows at a
+ * time. A row's guesses are its likeliest words, and then their probabilities. */
+extern const struct ginc_kernel ginc_vocabulary_loss;
+/* dx, dmatrix, dbias, losses, workspace <- dy[n], then ginc_vocabulary_loss's inputs
+ * Without a bias, dbias has no columns. With skips_matrix_grad, dmatrix is left alone. */
+extern const struct ginc_kernel ginc_vocabulary_loss_grad;
+
+/* The same kernels for a GPU. */
+extern const struct ginc_kernel ginc_gpu_map, ginc_gpu_matmul, ginc_gpu_gather, ginc_gpu_scatter,
+    ginc_gpu_shift_columns, ginc_gpu_sum_rows, ginc_gpu_row_max, ginc_gpu_row_squares,
+    ginc_gpu_layer_norm, ginc_gpu_layer_norm_grad, ginc_gpu_layer_norm_scale_grad,
+    ginc_gpu_general_attention, ginc_gpu_general_attention_grad, ginc_gpu_attention,
+    ginc_gpu_attention_grad, ginc_gpu_rotate, ginc_gpu_mix_rows, ginc_gpu_mix_rows_grad,
+    ginc_gpu_fourier, ginc_gpu_hermite_basis, ginc_gpu_cross_entropy, ginc_gpu_span_loss,
+    ginc_gpu_vocabulary_loss, ginc_gpu_vocabulary_loss_grad;
+/* c[m, n] <- a, b, addend
+ * c = a b + addend, which is [1, n] in the first and [m, n] in the second. */
+extern const struct ginc_kernel ginc_gpu_matmul_bias, ginc_gpu_matmul_add;
 
 /* The scratch memory of one dim's tensors. */
 struct ginc_region {

@@ -1,39 +1,51 @@
-/* Attention over examples laid end to end, a tile of queries against a tile of keys at a time, so
- * no score reaches the GPU's memory. A block has one tile of one head of one example.
+/* Fused attention. For one head of one segment, with q [queries, head_size] and k and v
+ * [keys, head_size], and with * for the product of elements:
  *
- * The backward pass needs no atomics because it goes twice: by queries, for their gradient and
- * their softmax's sums, and then by keys. */
+ *     p = softmax(scale q k^T)     y = (p * keep) v      keep is 0 or 1 / (1 - dropout)
+ *
+ *     dp = keep * (dy v^T)         ds = scale p * (dp - the sum over keys of p * dp)
+ *     dq = ds k                    dk = ds^T q           dv = (p * keep)^T dy
+ *
+ * Every result is set. ginc/program.h says which keys a query sees. The job's `examples` must be
+ * the number of segments, and its `longest` the most rows that one has, in either stream.
+ *
+ * A block of threads has one tile of one head of one segment, and takes the other stream a tile at
+ * a time with a running softmax, so no score reaches the GPU's memory. The backward pass needs no
+ * atomics because it goes twice: by queries, for dq and the softmax's sums, and then by keys. */
 #include "devices/cuda/kernels/tiles.cuh"
 
 namespace {
 
-constexpr unsigned ROW_THREADS = 4; /* that share a query's scores */
-constexpr uint32_t GOLDEN = 0x9E3779B9;
+constexpr unsigned ROW_THREADS = 4; /* share a query's scores, so a whole block has 64 queries */
+constexpr uint32_t GOLDEN = 0x9E3779B9; /* the step of dropout's counters, as on the CPU */
 
 enum pass { FORWARD, BY_QUERIES, BY_KEYS };
 
-/* What a query's softmax comes to: p = e^(score - top) / total, and the sum of p dp. */
+/* A query's softmax: p = e^(scale (score - top)) / total. `mean_dp` is the sum of p * dp. */
 struct row_sums {
-    float top, total, expected_slope;
+    float top, total, mean_dp;
 };
 
 struct problem {
-    gpu_view q, k, v, query_examples, key_owners, positions, row_keys, op_key;
-    gpu_view y; /* in the backward pass, its gradient */
+    gpu_view q, k, v, query_segments, key_segments, positions, query_rng, op_rng;
+    gpu_view y; /* in the backward pass, dy */
     gpu_view dq, dk, dv;
-    row_sums *sums; /* by query and head */
-    unsigned heads, head_size, tile_rows, tiles;
+    row_sums *sums; /* [queries, heads], from the pass by queries for the one by keys */
+    unsigned heads, head_size;
+    unsigned tile_rows, tiles; /* the longest segment has so many tiles */
     bool is_causal;
-    uint32_t threshold; /* of dropout */
-    float boost, scale;
+    uint32_t threshold; /* a key is dropped if its draw is below this */
+    float boost, scale; /* boost = 1 / (1 - dropout) */
 };
 
-template <typename T> struct room {
-    tile<T> q, k, v, dy, kept, score_slopes;
-    tile<float> scores, slopes, sum, other_sum;
+/* A block's shared memory. A tile that a pass does not need has no rows. `dropped` is p * keep,
+ * and `ddropped` its gradient, dy v^T. `sum` gathers y, dq or dk, and `other_sum` dv. */
+template <typename T> struct shared_tiles {
+    tile<T> q, k, v, dy, dropped, dscores;
+    tile<float> scores, ddropped, sum, other_sum;
     size_t bytes;
 
-    __host__ __device__ room(void *start, const problem &p, pass kind) {
+    __host__ __device__ shared_tiles(void *start, const problem &p, pass kind) {
         tile_planner planner = {static_cast<unsigned char *>(start), 0};
         unsigned n = p.tile_rows, width = (p.head_size + TILE_UNIT - 1) / TILE_UNIT * TILE_UNIT;
         unsigned if_backward = kind == FORWARD ? 0 : n;
@@ -41,23 +53,23 @@ template <typename T> struct room {
         k = planner.operand<T>(n, width);
         v = planner.operand<T>(n, width);
         dy = planner.operand<T>(if_backward, width);
-        kept = planner.operand<T>(kind == BY_QUERIES ? 0 : n, n);
-        score_slopes = planner.operand<T>(if_backward, n);
+        dropped = planner.operand<T>(kind == BY_QUERIES ? 0 : n, n);
+        dscores = planner.operand<T>(if_backward, n);
         scores = planner.result(n, n);
-        slopes = planner.result(if_backward, n);
+        ddropped = planner.result(if_backward, n);
         sum = planner.result(n, width);
         other_sum = planner.result(kind == BY_KEYS ? n : 0, width);
         bytes = planner.bytes;
     }
 };
 
-/* The first row at or past a place: twice an example for its start, and one more for its padding.
+/* Rows rise by 2 * segment id, plus 1 for padding. Returns the first that is at `rank` or past it.
  */
-__device__ size_t find_row(const gpu_view &owners, size_t place) {
-    size_t low = 0, high = owners.rows;
+__device__ size_t find_row(const gpu_view &segments, size_t rank) {
+    size_t low = 0, high = segments.rows;
     while (low < high) {
-        size_t middle = (low + high) / 2, owner = index_at(owners, middle);
-        if (owner % GINC_PADDING_BIT * 2 + owner / GINC_PADDING_BIT < place)
+        size_t middle = (low + high) / 2, id = index_at(segments, middle);
+        if (id % GINC_PADDING_BIT * 2 + id / GINC_PADDING_BIT < rank)
             low = middle + 1;
         else
             high = middle;
@@ -65,34 +77,39 @@ __device__ size_t find_row(const gpu_view &owners, size_t place) {
     return low;
 }
 
-struct example {
+/* The block's segment, in both streams. */
+struct segment {
     size_t first_query, first_key;
-    unsigned queries, keys; /* padding is no key */
+    unsigned queries, keys; /* padding counts among the queries, but not among the keys */
 
-    __device__ explicit example(const problem &p) {
-        size_t place = 2 * static_cast<size_t>(blockIdx.x / p.tiles);
-        first_query = find_row(p.query_examples, place);
-        first_key = find_row(p.key_owners, place);
-        queries = static_cast<unsigned>(find_row(p.query_examples, place + 2) - first_query);
-        keys = static_cast<unsigned>(find_row(p.key_owners, place + 1) - first_key);
+    __device__ explicit segment(const problem &p) {
+        size_t rank = 2 * static_cast<size_t>(blockIdx.x / p.tiles);
+        first_query = find_row(p.query_segments, rank);
+        first_key = find_row(p.key_segments, rank);
+        queries = static_cast<unsigned>(find_row(p.query_segments, rank + 2) - first_query);
+        keys = static_cast<unsigned>(find_row(p.key_segments, rank + 1) - first_key);
     }
 };
 
+/* Where the block's own tile starts within its segment. */
 __device__ unsigned own_offset(const problem &p) {
     return blockIdx.x % p.tiles * p.tile_rows;
 }
 
-/* A tile's worth of the head's `count` rows, from `offset` on. */
+/* The head's columns, in one tile of rows from `offset` on, among the `count` from `first`. */
 __device__ window window_at(const problem &p, size_t first, unsigned count, unsigned offset) {
-    return {first + offset, static_cast<size_t>(blockIdx.y) * p.head_size,
-            offset < count ? lesser(p.tile_rows, count - offset) : 0, p.head_size};
+    return {.top = first + offset,
+            .left = static_cast<size_t>(blockIdx.y) * p.head_size,
+            .rows = offset < count ? lesser(p.tile_rows, count - offset) : 0,
+            .cols = p.head_size};
 }
 
-__device__ unsigned keys_seen_by(const problem &p, const example &e, size_t query) {
-    return p.is_causal ? lesser(static_cast<unsigned>(index_at(p.positions, query)) + 1, e.keys)
-                       : e.keys;
+__device__ unsigned keys_seen_by(const problem &p, const segment &s, size_t query) {
+    return p.is_causal ? lesser(static_cast<unsigned>(index_at(p.positions, query)) + 1, s.keys)
+                       : s.keys;
 }
 
+/* MurmurHash3's finaliser, as on the CPU. */
 __device__ uint32_t mix(uint32_t x) {
     x = (x ^ x >> 16) * 0x85EBCA6Bu;
     x = (x ^ x >> 13) * 0xC2B2AE35u;
@@ -102,25 +119,27 @@ __device__ uint32_t mix(uint32_t x) {
 /* A thread's query. One that lies past the tile's rows sees no key. */
 struct query {
     unsigned row, first_column, keys = 0;
-    uint32_t stream = 0;
-    size_t place = 0; /* among the row_sums */
+    uint32_t counter = 0; /* for the first key's draw */
+    size_t place = 0;     /* among the row_sums */
 
-    __device__ query(const problem &p, const example &e, const window &queries)
+    __device__ query(const problem &p, const segment &s, const window &queries)
         : row(threadIdx.x / ROW_THREADS), first_column(threadIdx.x % ROW_THREADS) {
         if (row >= queries.rows)
             return;
-        keys = keys_seen_by(p, e, queries.top + row);
-        uint32_t key = *row_at<uint32_t>(p.op_key, 0) + blockIdx.y * GOLDEN;
-        stream = mix(*row_at<uint32_t>(p.row_keys, queries.top + row) ^ key);
+        keys = keys_seen_by(p, s, queries.top + row);
+        uint32_t key = *row_at<uint32_t>(p.op_rng, 0) + blockIdx.y * GOLDEN;
+        counter = mix(*row_at<uint32_t>(p.query_rng, queries.top + row) ^ key);
         place = (queries.top + row) * p.heads + blockIdx.y;
     }
 
+    /* The factor `keep` for one key. */
     __device__ float dropout(const problem &p, unsigned key) const {
-        return p.threshold && mix(stream + key * GOLDEN) < p.threshold ? 0 : p.boost;
+        return p.threshold && mix(counter + key * GOLDEN) < p.threshold ? 0 : p.boost;
     }
 };
 
-/* Takes in a tile's largest score. Returns the factor for what was summed under the old top. */
+/* Raises the query's top to the tile's largest score, and rescales its sums to match. Returns the
+ * factor, for whatever else was summed under the old top. */
 __device__ float raise_top(const problem &p, row_sums &sums, const query &own,
                            const tile<float> &scores, unsigned offset) {
     float top = sums.top;
@@ -128,165 +147,181 @@ __device__ float raise_top(const problem &p, row_sums &sums, const query &own,
         top = keeping_largest()(top, scores.at(own.row, j));
     top = across_lanes(top, keeping_largest(), ROW_THREADS);
     float factor = top == sums.top ? 1 : expf((sums.top - top) * p.scale);
-    sums = {top, sums.total * factor, sums.expected_slope * factor};
+    sums = {.top = top, .total = sums.total * factor, .mean_dp = sums.mean_dp * factor};
     return factor;
 }
 
+/* A probability, before it is divided by the total. */
 __device__ float weight_of(const problem &p, const row_sums &sums, float score) {
     return expf((score - sums.top) * p.scale);
 }
 
 template <typename T>
-__device__ void load_keys(const problem &p, const room<T> &r, const example &e, unsigned offset) {
-    window keys = window_at(p, e.first_key, e.keys, offset);
-    load_tile(r.k, p.k, keys);
-    load_tile(r.v, p.v, keys);
+__device__ void load_keys(const problem &p, const shared_tiles<T> &t, const segment &s,
+                          unsigned offset) {
+    window keys = window_at(p, s.first_key, s.keys, offset);
+    load_tile(t.k, p.k, keys);
+    load_tile(t.v, p.v, keys);
 }
 
+/* Sets one tile of y. */
 template <typename T> __global__ void __launch_bounds__(BLOCK) attend(problem p) {
-    const room<T> r(shared_memory, p, FORWARD);
-    const example e(p);
-    const window queries = window_at(p, e.first_query, e.queries, own_offset(p));
+    const shared_tiles<T> t(shared_memory, p, FORWARD);
+    const segment s(p);
+    const window queries = window_at(p, s.first_query, s.queries, own_offset(p));
     if (queries.rows == 0)
         return;
-    const query own(p, e, queries);
-    load_tile(r.q, p.q, queries);
-    clear_tile(r.sum);
-    row_sums sums = {-INFINITY, 0, 0};
-    unsigned seen = keys_seen_by(p, e, queries.top + queries.rows - 1);
+    const query own(p, s, queries);
+    load_tile(t.q, p.q, queries);
+    clear_tile(t.sum);
+    row_sums sums = {.top = -INFINITY};
+    unsigned seen = keys_seen_by(p, s, queries.top + queries.rows - 1);
     for (unsigned offset = 0; offset < seen; offset += p.tile_rows) {
-        load_keys(p, r, e, offset);
+        load_keys(p, t, s, offset);
         __syncthreads();
-        multiply_tiles<false, true>(r.scores, r.q, r.k, false);
+        multiply_tiles<false, true>(t.scores, t.q, t.k, false);
         __syncthreads();
-        float factor = raise_top(p, sums, own, r.scores, offset);
+        float factor = raise_top(p, sums, own, t.scores, offset);
         for (unsigned j = own.first_column; j < p.tile_rows; j += ROW_THREADS) {
-            float weight = offset + j < own.keys ? weight_of(p, sums, r.scores.at(own.row, j)) : 0;
+            float weight = offset + j < own.keys ? weight_of(p, sums, t.scores.at(own.row, j)) : 0;
             sums.total += weight;
-            r.kept.at(own.row, j) = static_cast<T>(weight * own.dropout(p, offset + j));
+            t.dropped.at(own.row, j) = static_cast<T>(weight * own.dropout(p, offset + j));
         }
-        for (unsigned c = own.first_column; c < r.sum.cols; c += ROW_THREADS)
-            r.sum.at(own.row, c) *= factor;
+        for (unsigned c = own.first_column; c < t.sum.cols; c += ROW_THREADS)
+            t.sum.at(own.row, c) *= factor;
         __syncthreads();
-        multiply_tiles<false, false>(r.sum, r.kept, r.v, true);
+        multiply_tiles<false, false>(t.sum, t.dropped, t.v, true);
         __syncthreads();
     }
-    float inverse = 1 / across_lanes(sums.total, adding(), ROW_THREADS);
-    for (unsigned c = own.first_column; c < r.sum.cols; c += ROW_THREADS)
-        r.sum.at(own.row, c) *= inverse;
+    float total = across_lanes(sums.total, adding(), ROW_THREADS);
+    float inverse = own.keys ? 1 / total : 0;
+    for (unsigned c = own.first_column; c < t.sum.cols; c += ROW_THREADS)
+        t.sum.at(own.row, c) *= inverse;
     __syncthreads();
-    store_tile(p.y, queries, r.sum);
+    store_tile(p.y, queries, t.sum);
 }
 
-template <typename T> __device__ void find_scores_and_slopes(const room<T> &r) {
+template <typename T> __device__ void find_scores_and_ddropped(const shared_tiles<T> &t) {
     __syncthreads();
-    multiply_tiles<false, true>(r.scores, r.q, r.k, false);
-    multiply_tiles<false, true>(r.slopes, r.dy, r.v, false);
+    multiply_tiles<false, true>(t.scores, t.q, t.k, false);
+    multiply_tiles<false, true>(t.ddropped, t.dy, t.v, false);
     __syncthreads();
 }
 
-/* Sets the gradient of the scores, and the probabilities after dropout if there is room for them.
- */
+/* Sets `dscores`, and `dropped` in the pass that has that tile. */
 template <typename T>
-__device__ void undo_softmax(const problem &p, const room<T> &r, const query &own,
+__device__ void softmax_grad(const problem &p, const shared_tiles<T> &t, const query &own,
                              const row_sums &sums, unsigned offset) {
     for (unsigned j = own.first_column; j < p.tile_rows; j += ROW_THREADS) {
-        float kept = 0, slope = 0;
+        float kept = 0, ds = 0;
         if (offset + j < own.keys) {
-            float probability = weight_of(p, sums, r.scores.at(own.row, j)) / sums.total;
+            float probability = weight_of(p, sums, t.scores.at(own.row, j)) / sums.total;
             kept = probability * own.dropout(p, offset + j);
-            slope = kept * r.slopes.at(own.row, j) - probability * sums.expected_slope;
+            ds = kept * t.ddropped.at(own.row, j) - probability * sums.mean_dp;
         }
-        r.score_slopes.at(own.row, j) = static_cast<T>(slope * p.scale);
-        if (r.kept.rows)
-            r.kept.at(own.row, j) = static_cast<T>(kept);
+        t.dscores.at(own.row, j) = static_cast<T>(ds * p.scale);
+        if (t.dropped.rows)
+            t.dropped.at(own.row, j) = static_cast<T>(kept);
     }
     __syncthreads();
 }
 
+/* Sets one tile of dq. It goes up the keys to find the softmax's sums, then back down for dq. */
 template <typename T> __global__ void __launch_bounds__(BLOCK) grad_by_queries(problem p) {
-    const room<T> r(shared_memory, p, BY_QUERIES);
-    const example e(p);
-    const window queries = window_at(p, e.first_query, e.queries, own_offset(p));
+    const shared_tiles<T> t(shared_memory, p, BY_QUERIES);
+    const segment s(p);
+    const window queries = window_at(p, s.first_query, s.queries, own_offset(p));
     if (queries.rows == 0)
         return;
-    const query own(p, e, queries);
-    load_tile(r.q, p.q, queries);
-    load_tile(r.dy, p.y, queries);
-    row_sums sums = {-INFINITY, 0, 0};
-    unsigned seen = keys_seen_by(p, e, queries.top + queries.rows - 1), last = 0;
+    if (s.keys == 0) {
+        clear_tile(t.sum);
+        __syncthreads();
+        store_tile(p.dq, queries, t.sum);
+        return;
+    }
+    const query own(p, s, queries);
+    load_tile(t.q, p.q, queries);
+    load_tile(t.dy, p.y, queries);
+    row_sums sums = {.top = -INFINITY};
+    unsigned seen = keys_seen_by(p, s, queries.top + queries.rows - 1), last = 0;
     for (unsigned offset = 0; offset < seen; offset += p.tile_rows) {
-        load_keys(p, r, e, last = offset);
-        find_scores_and_slopes(r);
-        raise_top(p, sums, own, r.scores, offset);
+        load_keys(p, t, s, last = offset);
+        find_scores_and_ddropped(t);
+        raise_top(p, sums, own, t.scores, offset);
         for (unsigned j = own.first_column; j < p.tile_rows && offset + j < own.keys;
              j += ROW_THREADS) {
-            float weight = weight_of(p, sums, r.scores.at(own.row, j));
+            float weight = weight_of(p, sums, t.scores.at(own.row, j));
             sums.total += weight;
-            sums.expected_slope += weight * own.dropout(p, offset + j) * r.slopes.at(own.row, j);
+            sums.mean_dp += weight * own.dropout(p, offset + j) * t.ddropped.at(own.row, j);
         }
     }
     sums.total = across_lanes(sums.total, adding(), ROW_THREADS);
-    sums.expected_slope = across_lanes(sums.expected_slope, adding(), ROW_THREADS) / sums.total;
+    sums.mean_dp = across_lanes(sums.mean_dp, adding(), ROW_THREADS) / sums.total;
     if (own.keys && own.first_column == 0)
         p.sums[own.place] = sums;
 
     for (unsigned offset = last;; offset -= p.tile_rows) { /* the last tile is still at hand */
-        undo_softmax(p, r, own, sums, offset);
-        multiply_tiles<false, false>(r.sum, r.score_slopes, r.k, offset != last);
+        softmax_grad(p, t, own, sums, offset);
+        multiply_tiles<false, false>(t.sum, t.dscores, t.k, offset != last);
         __syncthreads();
         if (offset == 0)
             break;
-        load_keys(p, r, e, offset - p.tile_rows);
-        find_scores_and_slopes(r);
+        load_keys(p, t, s, offset - p.tile_rows);
+        find_scores_and_ddropped(t);
     }
-    store_tile(p.dq, queries, r.sum);
+    store_tile(p.dq, queries, t.sum);
 }
 
+/* Sets one tile of dk and of dv. Their rows for padding are zeros. */
 template <typename T> __global__ void __launch_bounds__(BLOCK) grad_by_keys(problem p) {
-    const room<T> r(shared_memory, p, BY_KEYS);
-    const example e(p);
-    size_t end = find_row(p.key_owners, 2 * static_cast<size_t>(blockIdx.x / p.tiles) + 2);
+    const shared_tiles<T> t(shared_memory, p, BY_KEYS);
+    const segment s(p);
+    size_t end = find_row(p.key_segments, 2 * static_cast<size_t>(blockIdx.x / p.tiles) + 2);
     const unsigned offset = own_offset(p);
-    const window rows = window_at(p, e.first_key, static_cast<unsigned>(end - e.first_key), offset);
+    const window rows = window_at(p, s.first_key, static_cast<unsigned>(end - s.first_key), offset);
     if (rows.rows == 0)
         return;
-    load_keys(p, r, e, offset);
-    clear_tile(r.sum);
-    clear_tile(r.other_sum);
-    for (unsigned first = 0; first < e.queries; first += p.tile_rows) {
-        const window queries = window_at(p, e.first_query, e.queries, first);
-        if (keys_seen_by(p, e, queries.top + queries.rows - 1) <= offset)
+    load_keys(p, t, s, offset);
+    clear_tile(t.sum);
+    clear_tile(t.other_sum);
+    for (unsigned first = 0; first < s.queries; first += p.tile_rows) {
+        const window queries = window_at(p, s.first_query, s.queries, first);
+        if (keys_seen_by(p, s, queries.top + queries.rows - 1) <= offset)
             continue;
-        const query own(p, e, queries);
-        load_tile(r.q, p.q, queries);
-        load_tile(r.dy, p.y, queries);
-        find_scores_and_slopes(r);
-        undo_softmax(p, r, own, own.keys ? p.sums[own.place] : row_sums{}, offset);
-        multiply_tiles<true, false>(r.sum, r.score_slopes, r.q, true);
-        multiply_tiles<true, false>(r.other_sum, r.kept, r.dy, true);
+        const query own(p, s, queries);
+        load_tile(t.q, p.q, queries);
+        load_tile(t.dy, p.y, queries);
+        find_scores_and_ddropped(t);
+        softmax_grad(p, t, own, own.keys ? p.sums[own.place] : row_sums{}, offset);
+        multiply_tiles<true, false>(t.sum, t.dscores, t.q, true);
+        multiply_tiles<true, false>(t.other_sum, t.dropped, t.dy, true);
         __syncthreads();
     }
     __syncthreads();
-    store_tile(p.dk, rows, r.sum);
-    store_tile(p.dv, rows, r.other_sum);
+    store_tile(p.dk, rows, t.sum);
+    store_tile(p.dv, rows, t.other_sum);
 }
 
-/* The tile is the largest that the examples fill, and that leaves room for a few blocks at once. */
+/* Takes the largest tile that the longest segment fills by more than half, and that is small enough
+ * for two or three blocks to share the 164 to 228 KiB of an A100's or H100's multiprocessor. */
 template <typename T> void launch_pass(const gpu_job *job, problem p, pass kind) {
-    constexpr size_t roomy_bytes = 72 << 10;
+    constexpr size_t most_bytes = 72 << 10;
     void (*const kernels[])(problem) = {attend<T>, grad_by_queries<T>, grad_by_keys<T>};
     p.tile_rows = BLOCK / ROW_THREADS;
-    while (p.tile_rows > TILE_UNIT &&
-           (p.tile_rows / 2 >= job->longest || room<T>(nullptr, p, kind).bytes > roomy_bytes))
+    while (p.tile_rows > TILE_UNIT && (p.tile_rows / 2 >= job->longest ||
+                                       shared_tiles<T>(nullptr, p, kind).bytes > most_bytes))
         p.tile_rows /= 2;
     p.tiles = static_cast<unsigned>(parts_of(job->longest, p.tile_rows));
-    size_t bytes = room<T>(nullptr, p, kind).bytes;
+    size_t bytes = shared_tiles<T>(nullptr, p, kind).bytes;
     if (bytes > job->queue->shared_bytes)
         gpu_fail(job->queue, "attention heads of %u columns are too wide for it; use more heads",
                  p.head_size);
     launch(job->queue, kernels[kind],
-           {job->examples * p.tiles, p.heads, p.tile_rows * ROW_THREADS, bytes}, p);
+           {.blocks = job->examples * p.tiles,
+            .layers = p.heads,
+            .threads = p.tile_rows * ROW_THREADS,
+            .shared_bytes = bytes},
+           p);
 }
 
 void launch_pass(const gpu_job *job, const problem &p, pass kind) {
@@ -298,15 +333,23 @@ void launch_pass(const gpu_job *job, const problem &p, pass kind) {
         launch_pass<float>(job, p, kind);
 }
 
-/* `at` is y or its gradient, and then the inputs. */
+/* `at` is y or dy, and then the inputs. */
 problem describe(const gpu_view *at, ginc_options options) {
-    problem p = {at[1], at[2], at[3], at[4], at[5], at[6], at[7], at[8], at[0]};
+    problem p = {.q = at[1],
+                 .k = at[2],
+                 .v = at[3],
+                 .query_segments = at[4],
+                 .key_segments = at[5],
+                 .positions = at[6],
+                 .query_rng = at[7],
+                 .op_rng = at[8],
+                 .y = at[0]};
     p.heads = options.heads;
     p.head_size = static_cast<unsigned>(p.q.cols / options.heads);
     p.is_causal = options.is_causal;
     p.threshold = static_cast<uint32_t>(static_cast<double>(options.dropout) * 0x1p32);
     p.boost = 1 / (1 - options.dropout);
-    p.scale = 1 / sqrtf(static_cast<float>(p.head_size));
+    p.scale = options.scale;
     return p;
 }
 
