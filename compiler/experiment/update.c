@@ -69,6 +69,7 @@ static void update_weight(const struct update_rule *rule, struct update *u, stru
             parts[count] = *u;
             read_weight(&parts[count++], clip);
         }
+        set_scope(parts->g, "%s.update", stored_name(parts->weight));
         rule->update_tensor(parts, count);
     }
 }

@@ -2,6 +2,7 @@
 
 #include "support/text.h"
 
+#include <ctype.h>
 #include <string.h>
 
 enum precedence { CHOICE, SUM, PRODUCT, ATOM };
@@ -28,11 +29,12 @@ static const char *short_name(const struct writer *writer, const struct node *no
         return name_tail(home->name, 2);
     const char *name = home ? home->name : node->name, *scope = writer->scope, *start = name;
     for (size_t i = 0; name[i] && (name[i] == scope[i] || (name[i] == '.' && !scope[i])); i++) {
-        start = name[i] == '.' ? name + i + 1 : start;
+        start = name[i] == '.' && !isdigit(name[i + 1]) ? name + i + 1 : start;
         if (!scope[i])
             break;
     }
-    return start;
+    bool is_old_state = node->op->kind == OP_LEAF && home && home->place == GINC_STATE;
+    return is_old_state ? arena_printf(writer->arena, "old_%s", start) : start;
 }
 
 /* That of the loosest operator outside any brackets. */
@@ -148,6 +150,8 @@ static void add_line(struct text *out, const struct writer *writer, const struct
     add_result(out, writer, node);
     for (size_t i = 0;
          i < MAX_RESULTS && node->results[i] && node->results[i] != workspace_of(node); i++) {
+        if (node->results[i]->shape.cols == 0) /* the kernel skips it */
+            continue;
         text_add(out, ", ");
         add_result(out, writer, node->results[i]);
     }

@@ -53,16 +53,19 @@ static void read_fnet(const struct config_reader *reader, struct model *model) {
 
     const bool *attends = read_attention_layers(reader, parts.layers);
     struct layer *blocks = NEW_ARRAY(arena, struct layer, parts.layers);
-    for (size_t i = 0; i < parts.layers; i++)
-        blocks[i] = transformer_block(
-            arena, attends[i] || mixer.kind == MIX_ATTENTION ? &attending : &mixing, i);
+    size_t attention_layers = 0;
+    for (size_t i = 0; i < parts.layers; i++) {
+        bool has_attention = attends[i] || mixer.kind == MIX_ATTENTION;
+        blocks[i] = transformer_block(arena, has_attention ? &attending : &mixing, i);
+        attention_layers += has_attention;
+    }
     assemble_bert(arena, &parts,
                   (struct layer){build_serial, "encoder.layer", .layers = {blocks, parts.layers}},
                   model);
     add_bert_heads(arena, &parts, parts.dropout, model);
     if (mixer.kind < MIXER_KINDS)
-        model->summary =
-            arena_printf(arena, "%s; mixing: %s", model->summary, mixer_names[mixer.kind]);
+        model->summary = arena_printf(arena, "%s; mixing: %s; layers with attention: %zu",
+                                      model->summary, mixer_names[mixer.kind], attention_layers);
 }
 
 // clang-format off

@@ -78,12 +78,9 @@ struct sizes read_sizes(const struct config_reader *reader, double dropout, stru
     if (model->width % model->attention_heads)
         diag_error(reader->diag, reader->span, "%s: %zu heads do not divide a width of %zu",
                    reader->origin, model->attention_heads, model->width);
-    const char *heads = keys->heads ? arena_printf(reader->arena, "%zu attention heads and ",
-                                                   model->attention_heads)
-                                    : "";
-    model->summary = arena_printf(
-        reader->arena, "%s, %zu layers of width %zu, with %sa feed-forward width of %zu",
-        model->family->class_prefix, sizes.layers, model->width, heads, sizes.ffn_width);
+    model->summary =
+        arena_printf(reader->arena, "%zu layer%s of width %zu, with a feed-forward width of %zu",
+                     sizes.layers, sizes.layers == 1 ? "" : "s", model->width, sizes.ffn_width);
     return sizes;
 }
 
@@ -139,6 +136,12 @@ bool read_model_config(struct diag *diag, json_t *config, const char *origin, st
     json_object_update_missing_new(config, json_loads(model->family->defaults, 0, NULL));
     refuse_variants(&reader, model->family);
     model->family->read(&reader, model);
+    const char *heads = model->family->keys.heads;
+    if (heads && json_object_get(config, heads))
+        model->summary = arena_printf(diag->arena, "%s; attention heads: %zu", model->summary,
+                                      model->attention_heads);
+    model->summary =
+        arena_printf(diag->arena, "%s, %s", model->family->class_prefix, model->summary);
     model->config = json_to_text(diag->arena, config, JSON_READABLE);
     return diag->errors == errors;
 }

@@ -4,13 +4,13 @@ static struct layer sublayer(struct arena *arena, const struct block_spec *block
                              const struct sublayer_spec *spec, size_t index) {
     struct layer norm = {build_norm, spec->norm, .norm = block->norm};
     struct layer drop = {build_dropout, .rate = spec->dropout};
-    struct layer whole = {.scope = arena_printf(arena, "layer_%zu.%s", index, spec->scope),
-                          .span = spec->span};
-    whole.build = block->norms_first ? build_residual : build_serial;
-    whole.layers =
-        block->norms_first
-            ? LAYERS(arena, norm, spec->body, drop)
-            : LAYERS(arena, {build_residual, .layers = LAYERS(arena, spec->body, drop)}, norm);
+    struct layer whole = {build_residual, .ends_block = true,
+                          .layers = block->norms_first ? LAYERS(arena, norm, spec->body, drop)
+                                                       : LAYERS(arena, spec->body, drop)};
+    if (!block->norms_first)
+        whole = (struct layer){build_serial, .layers = LAYERS(arena, whole, norm)};
+    whole.scope = arena_printf(arena, "layer_%zu.%s", index, spec->scope);
+    whole.span = spec->span;
     return whole;
 }
 

@@ -3,6 +3,7 @@
 #include "support/text.h"
 
 #include <math.h>
+#include <string.h>
 
 struct node *matrix_weight(struct context context, size_t rows, size_t cols) {
     return weight(context.g, (struct weight_spec){.name = weight_name(context, "weight"),
@@ -86,6 +87,8 @@ struct node *dense(struct context context, struct dense_spec spec, struct node *
     struct node *change =
         is_targeted(context) ? adapt(context, spec, weight_of(g, matrix), x) : NULL;
     struct node *y = matmul(g, x, false, matrix, !spec.style.is_input_major);
+    const char *dot = strrchr(context.path, '.');
+    named(g, arena_printf(g->arena, "%s_product", dot ? dot + 1 : context.path), y);
     if (!spec.style.has_no_bias)
         y = add(g, y, part_weight(context, spec, "bias", bias_spec(spec.width)));
     return change ? add(g, y, change) : y;

@@ -41,9 +41,7 @@ struct node *build_serial(struct context context, const struct layer *layer, str
 }
 
 struct node *build_residual(struct context context, const struct layer *layer, struct node *x) {
-    struct node *sum = add(context.g, build_serial(context, layer, x), x);
-    sum->ends_block = true;
-    return named(context.g, "sum", sum);
+    return named(context.g, "sum", add(context.g, build_serial(context, layer, x), x));
 }
 
 static struct node *concatenate(struct graph *g, struct node *const *parts, size_t count) {

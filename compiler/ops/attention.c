@@ -47,11 +47,36 @@ static double attention_grad_flops(const struct node *y, const struct batch_size
     return 4 * product_flops(y->in + 1, batch);
 }
 
+static float usual_scale(size_t head_size) {
+    return 1 / sqrtf((float)head_size);
+}
+
+/* The queries are input `q`. */
+static const char *formula_from(struct arena *arena, const struct node *y, int q) {
+    size_t head_size = y->shape.cols / y->options.heads;
+    const char *scaling = y->options.scale == usual_scale(head_size)
+                              ? arena_printf(arena, "/ sqrt(%zu)", head_size)
+                              : arena_printf(arena, "* %g", (double)y->options.scale);
+    const char *weights = arena_printf(arena, "%ssoftmax($%d @ $%d^T %s)",
+                                       y->options.is_causal ? "causal_" : "", q, q + 1, scaling);
+    if (y->options.dropout)
+        weights = arena_printf(arena, "dropout(%s, rate %g)", weights, (double)y->options.dropout);
+    return arena_printf(arena, "%s @ $%d", weights, q + 2);
+}
+
+static const char *attention_formula(struct arena *arena, const struct node *y) {
+    return arena_printf(arena, "%s, for each example and head", formula_from(arena, y, 0));
+}
+
+static const char *attention_grad_formula(struct arena *arena, const struct node *y) {
+    return arena_printf(arena, "gradients of $0 * (%s)", formula_from(arena, y, 1));
+}
+
 static const struct op op_attention_grad = {
     .name = "general_attention_grad",
     .kind = OP_KERNEL,
     .operands = "dq dk dv dy q k v query_segments key_segments query_positions query_rng op_rng",
-    .formula = "gradients of $0 * attention($1, $2, $3)",
+    .formula_of = attention_grad_formula,
     .infer = infer_attention_grad,
     .flops = attention_grad_flops,
     .narrow_inputs = 1 | PROJECTIONS << 1,
@@ -65,22 +90,6 @@ static void attention_gradient(struct graph *g, struct node *y, struct node *dy,
     dx[Q] = named(g, "attention_grad", graph_add(g, grad));
     dx[K] = dx[Q]->results[0];
     dx[V] = dx[Q]->results[1];
-}
-
-static float usual_scale(size_t head_size) {
-    return 1 / sqrtf((float)head_size);
-}
-
-static const char *attention_formula(struct arena *arena, const struct node *y) {
-    size_t head_size = y->shape.cols / y->options.heads;
-    const char *scaling = y->options.scale == usual_scale(head_size)
-                              ? arena_printf(arena, "/ sqrt(%zu)", head_size)
-                              : arena_printf(arena, "* %g", (double)y->options.scale);
-    const char *weights = arena_printf(arena, "%ssoftmax($0 @ $1^T %s)",
-                                       y->options.is_causal ? "causal_" : "", scaling);
-    if (y->options.dropout)
-        weights = arena_printf(arena, "dropout(%s, rate %g)", weights, (double)y->options.dropout);
-    return arena_printf(arena, "%s @ $2, for each example and head", weights);
 }
 
 static const struct op op_attention = {

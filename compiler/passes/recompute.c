@@ -4,8 +4,8 @@
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
-/* A cut costs a tensor, so it must let go of more than this many of that width. */
-enum { LEAST_SAVING = 2 };
+/* A cut costs a tensor, so it must let go of at least this many of that width. */
+enum { LEAST_SAVING = 4 };
 
 struct recomputer {
     struct rewriter base;
@@ -49,7 +49,7 @@ static const bool *choose_dropped(const struct graph *g) {
         const struct node *node = g->nodes.items[id];
         if (!is_activation(node))
             continue;
-        if (!node->ends_block || saved_cols <= LEAST_SAVING * node->shape.cols) {
+        if (!node->ends_block || saved_cols < LEAST_SAVING * node->shape.cols) {
             bool is_held = reads[id].by_backward && !node->op->is_recomputed;
             saved_cols += is_held ? node->shape.cols : 0;
             continue;

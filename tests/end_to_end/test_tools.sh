@@ -16,7 +16,7 @@ test_check_summarises_and_writes_nothing() { # sanitized
 test_the_later_stages_can_be_printed() { # sanitized
     make_experiment
     ginc model.gin --emit=graph -o graph.txt
-    contains graph.txt "gradient:" "layer_1.attention.context [examples, 36] = attention("
+    contains graph.txt "gradient:" "layer_1.attention.context [examples, 36] = general_attention("
     ginc model.gin --emit=c >train.c
     contains train.c "enum { COLS = 70 };" '{"bert.pooler.dense.weight", GINC_WEIGHTS,'
     needs gc

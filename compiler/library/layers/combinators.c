@@ -1,7 +1,8 @@
 /* The layers that hold other layers. */
 #include "library/layers/layers.h"
 
-/* A longer branch is taken for a stack of blocks, which recomputation may cut between. */
+/* Recomputation may cut after any layer, but a cut inside a branch also keeps what goes around the
+ * branch. So it cuts only those that are longer than this. */
 enum { MOST_LAYERS_IN_A_BLOCK = 6 };
 
 static value_list layers_of(struct site site) {
@@ -67,7 +68,8 @@ static bool lower_repeat(struct site site, struct layer *layer) {
         if (!lower_serial(turn, &turns[i]))
             return false;
         turns[i].name = shares ? NULL : arena_printf(arena, "%zu", i);
-        turns[i].ends_block = true;
+        turns[i].ends_block =
+            !site.is_in_branch || times * turns[i].layers.count > MOST_LAYERS_IN_A_BLOCK;
         if (shares && !same_shape(taken, *site.shape))
             return diag_error(
                 site.experiment->diag, arg_span(site.layer, "layers"),

@@ -138,6 +138,10 @@ static bool survey_layer(struct survey *survey, const struct object *layer, cons
     text_add(&survey->summary, kind == &repeat
                                    ? arena_printf(diag->arena, "%zu x ", arg_size(layer, "times"))
                                    : kind->name);
+    if (kind == &repeat && arg_int(layer, "share_weights"))
+        text_add(&survey->summary, "shared ");
+    if (kind == &parallel)
+        text_printf(&survey->summary, " %s", arg_string(layer, "merge"));
     if (!find_param(kind, "layers"))
         return true;
     value_list layers = arg_items(diag->arena, layer, "layers");

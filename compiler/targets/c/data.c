@@ -159,6 +159,21 @@ static void put(struct data_writer *base, struct member member, struct datum dat
     writer->is_in_braces = false;
 }
 
+/* So that no line breaks inside a shape. `words` has no control characters, and is changed. */
+static void add_wrapped_outside_brackets(struct text *out, char *words, const char *prefix) {
+    enum { GLUE = '\1' };
+    int depth = 0;
+    for (char *c = words; *c; c++) {
+        depth += (*c == '[') - (*c == ']');
+        if (depth > 0 && *c == ' ')
+            *c = GLUE;
+    }
+    size_t start = out->length;
+    text_add_wrapped(out, words, prefix);
+    for (char *c = out->data + start; (c = strchr(c, GLUE));)
+        *c = ' ';
+}
+
 static void add_comment(struct text *out, size_t depth, const char *comment) {
     const char *indent = depth ? "    " : "";
     for (const char *line = comment; line && *line; line += *line == '\n') {
@@ -168,7 +183,7 @@ static void add_comment(struct text *out, size_t depth, const char *comment) {
         text_printf(out, line == comment ? "%s/* " : "%s * ", indent);
         line += length;
 
-        text_add_wrapped(out, text_string(&safe), depth ? "     *     " : " * ");
+        add_wrapped_outside_brackets(out, safe.data, depth ? "     *     " : " * ");
         text_add(out, *line ? "\n" : " */\n");
     }
 }

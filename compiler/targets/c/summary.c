@@ -30,8 +30,12 @@ static const char *describe_weights(struct arena *arena, const struct printed_pr
     const char *source = experiment->warm_start.folder ? experiment->warm_start.settings.path
                          : experiment->pretrained      ? experiment->pretrained->settings.path
                                                        : "random values";
-    return arena_printf(arena, "%zu parameters, of which %zu are trained; they start from %s", all,
-                        trained, source);
+    return arena_printf(arena, "%zu parameters, of which %zu are trained%s; they start from %s",
+                        all, trained,
+                        experiment->adapter ? arena_printf(arena, " with LoRA of rank %zu",
+                                                           experiment->adapter->rank)
+                                            : "",
+                        source);
 }
 
 static const char *describe_length(struct arena *arena, const struct ginc_settings *settings) {
@@ -52,14 +56,18 @@ const char *program_summary(struct arena *arena, const struct printed_program *p
     struct text out = {.arena = arena};
     add_field(&out, "Model", experiment->model.summary);
     add_field(&out, "Weights", describe_weights(arena, program));
-    add_field(&out, "Batches",
-              arena_printf(arena, "%zu examples of up to %zu tokens, from a vocabulary of %zu",
-                           settings->batch_size, settings->max_length,
-                           experiment->model.vocabulary));
+    add_field(
+        &out, "Batches",
+        arena_printf(arena, "%zu examples of up to %zu tokens, from a vocabulary of %zu%s",
+                     settings->batch_size, settings->max_length, experiment->model.vocabulary,
+                     settings->num_microbatches > 1
+                         ? arena_printf(arena, ", in %zu microbatches", settings->num_microbatches)
+                         : ""));
     add_field(&out, "Training",
-              arena_printf(arena, "%s at a peak rate of %g, with %s; %s",
+              arena_printf(arena, "%s at a peak rate of %g, with %s; %s%s",
                            experiment->optimizer.name, experiment->schedule.peak,
-                           experiment->schedule.name, describe_length(arena, settings)));
+                           experiment->schedule.name, describe_length(arena, settings),
+                           experiment->recomputes ? "; activations are recomputed" : ""));
     add_field(&out, "Runs on",
               arena_printf(arena, "%s%s, in %s", experiment->target->description,
                            experiment->uses_mpi ? " of each MPI rank" : "",
