@@ -71,7 +71,9 @@ foreach(script IN LISTS scripts)
 endforeach()
 
 if(GINC_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL Clang)
-    target_compile_options(ginc_compiler PRIVATE -fsanitize=fuzzer-no-link -O0) # it runs for moments
+    # These two run for moments, so optimizing them costs more than it gains.
+    target_compile_options(ginc_compiler PRIVATE -O0 -fsanitize=fuzzer-no-link)
+    target_compile_options(ginc_runtime PRIVATE -O0)
     file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/fuzz_*.c)
     foreach(source IN LISTS fuzzers)
         string(REGEX REPLACE ".*/fuzz_(.*)[.]c" "\\1" name "${source}")

@@ -18,8 +18,7 @@ runs_all() {
 # another test has. A test of either undoes this, with `optimize` or `use_all_cores`.
 if ! runs_all && [[ -n ${GINC_DEFAULT_CC:-} ]]; then
     PATH+=:$SOURCE/tests/end_to_end
-    export CC="quickly $GINC_DEFAULT_CC"
-    [[ $GINC_SANITIZE == 1 ]] || export OMP_NUM_THREADS=1
+    export CC="quickly $GINC_DEFAULT_CC" OMP_NUM_THREADS=1
 fi
 
 optimize() {

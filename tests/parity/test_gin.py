@@ -6,15 +6,17 @@ import sys
 import gin
 import pytest
 from gin_stubs import STUBS
-from harness import GINC, run
+from harness import GINC, RUNS_ALL, run
 from random_gin import RandomConfig
+
+SEEDS = 400 if RUNS_ALL else 100
 
 
 def test_the_syntax_of_public_gin_files(shared):
     assert run(sys.executable, shared / "gin/check.py", GINC).endswith(" 0 failed\n")
 
 
-@pytest.mark.parametrize("seeds", [range(start, start + 100) for start in range(0, 400, 100)])
+@pytest.mark.parametrize("seeds", [range(start, start + 50) for start in range(0, SEEDS, 50)])
 def test_random_configs_mean_and_print_the_same(tmp_path, monkeypatch, seeds):
     monkeypatch.chdir(tmp_path)
     for seed in seeds:

@@ -1,4 +1,4 @@
-"""Fifty updates of each optimizer, and each schedule, against PyTorch, Keras and optax.
+"""The updates of each optimizer, and each schedule, against PyTorch, Keras and optax.
 
 The oracles are given ginc's own gradients, so that any difference is the optimizer's.
 """
@@ -9,14 +9,14 @@ import re
 import pytest
 import torch
 import transformers as hf
-from harness import assert_close, json_lines
+from harness import RUNS_ALL, assert_close, json_lines
 from safetensors.torch import load_file
 
 os.environ["KERAS_BACKEND"] = "torch"
 import keras  # noqa: E402
 import optax  # noqa: E402
 
-STEPS, WARMUP, CLIP = 50, 4, 2.0
+STEPS, WARMUP, CLIP = 50 if RUNS_ALL else 16, 4, 2.0
 EXEMPT = "position_embeddings|wpe"
 DECAY = {"weight_decay": 0.3}
 

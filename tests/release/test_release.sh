@@ -48,6 +48,7 @@ still_works() {
 }
 
 test_bert_still_works() { # sanitized
+    use_all_cores
     still_works bert
 }
 
