@@ -81,7 +81,8 @@ bool prepare_fresh(struct experiment *experiment, struct object *model, const st
                                 .heads = arg_span(model, "num_heads"),
                                 .ffn = first_bound(model, "intermediate_size", "hidden_size")};
     const char *origin = has_file ? arg_string(model, "config_file") : model->configurable->name;
-    return read_model_config(experiment->diag, config, origin, model->span, spans, &experiment->model);
+    return read_model_config(experiment->diag, config, origin, model->span, spans,
+                             &experiment->model);
 }
 
 static bool prepare_bert(struct experiment *experiment, struct object *model) {
@@ -207,8 +208,8 @@ static bool prepare_pretrained(struct experiment *experiment, struct object *mod
     experiment->freezes_encoder = !arg_int(model, "trainable");
     struct model_spans spans = {.width = span, .heads = span, .ffn = span};
     return read_model_config(experiment->diag, config,
-                      arena_printf(experiment->arena, "%s/config.json", path), span, spans,
-                      &experiment->model) &&
+                             arena_printf(experiment->arena, "%s/config.json", path), span, spans,
+                             &experiment->model) &&
            list_tensors(source);
 }
 
