@@ -70,7 +70,7 @@ test_a_known_run_has_a_known_fingerprint() {
 
 test_every_build_of_the_kernels_agrees() {
     "$BUILD/tests/kernel_fingerprints_generic" >wanted
-    same "$(wc -l <wanted)" 18
+    same "$(wc -l <wanted)" 20
     "$BUILD/tests/kernel_fingerprints_16_lanes" | diff wanted -
     for level in avx2:x86-64-v3 avx512vl:x86-64-v4 asimd:armv8-a; do
         if grep -qw "${level%:*}" /proc/cpuinfo; then
