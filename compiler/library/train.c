@@ -159,11 +159,13 @@ static bool prepare_task(struct experiment *experiment, struct evaluator *evalua
     *head = (struct head){.kind = HOOKS(task, task)->head,
                           .name = task->configurable->name,
                           .span = arg_span(root, "task")};
+    if (!HOOKS(task, task)->prepare(experiment, evaluator, task))
+        return false;
     if (experiment->model.pools && !head->kind->takes_pooled)
         return diag_error(experiment->diag, experiment->model.pooling,
                           "%s needs a row for each token, so the model cannot pool them",
                           head->name);
-    return HOOKS(task, task)->prepare(experiment, evaluator, task) && check_length(experiment);
+    return check_length(experiment);
 }
 
 pattern_list arg_patterns(struct arena *arena, const struct object *object, const char *name) {
