@@ -156,6 +156,7 @@ static int act(struct diag *diag, const struct command_line *line) {
 int main(int argc, char **argv) {
     struct diag diag = diag_create(arena_create(), stderr);
     struct command_line line;
+    offer_modules(diag.arena);
     int status = argc > 0 && parse_command_line(&diag, argv, &line) && settle_march(&diag, &line)
                      ? act(&diag, &line)
                      : EXIT_USAGE;

@@ -1,5 +1,6 @@
 #include "driver/toolchain.h"
 
+#include "formats/arrow_module.h"
 #include "support/build_config.h"
 #include "support/files.h"
 #include "support/machine.h"
@@ -49,6 +50,13 @@ const char *find_prefix(struct diag *diag) {
     }
     diag_error(diag, nowhere, "cannot find lib/ginc/libginc_runtime.a beside or above ginc");
     return NULL;
+}
+
+void offer_modules(struct arena *arena) {
+    struct diag quiet = diag_create(arena, NULL);
+    const char *prefix = find_prefix(&quiet);
+    if (prefix)
+        offer_arrow_module(prefix);
 }
 
 struct link {
@@ -256,6 +264,9 @@ bool link_program(struct diag *diag, const struct command_line *line, const char
         return diag_error_hint(
             diag, nowhere, "use a tokenizer.json",
             "--static cannot link libsentencepiece, which systems ship only as a shared library");
+    if (line->is_static && is_arrow_module_loaded())
+        return diag_error_hint(diag, nowhere, "leave out --static, or save the data as JSON Lines",
+                               "--static cannot link Apache Arrow, which reads Parquet and Arrow");
     /* With './', no path can be taken for an option or for a file of options. */
     path = arena_printf(diag->arena, "%s%s", strchr("-@", *path) ? "./" : "", path);
     const char *c_path = arena_printf(diag->arena, "%s.c", path);
@@ -279,6 +290,8 @@ bool link_program(struct diag *diag, const struct command_line *line, const char
     unlink(arena_printf(diag->arena, "%s.o", cuda_path));
     unlink(partial);
     rmdir(folder);
+    if (ok)
+        remember_arrow_module(link.prefix);
     sigprocmask(SIG_SETMASK, &before, NULL);
     return ok;
 }

@@ -9,6 +9,8 @@ bool settle_march(struct diag *diag, struct command_line *line);
 /* The folder that holds lib/ginc and include/ginc: ginc's own in a build tree, else the one above.
  * Null after an error. */
 const char *find_prefix(struct diag *diag);
+/* Lets the runtime find this installation's modules, here and in a program that ginc starts. */
+void offer_modules(struct arena *arena);
 /* Refuses a path that would replace one of the user's inputs. */
 bool check_output_path(struct diag *diag, const char *path);
 /* A null path, or "-", is standard output. */
