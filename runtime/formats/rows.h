@@ -25,6 +25,7 @@ struct row {
     const int32_t *numbers;
     uint32_t id_count, position_count, second_type_from;
 
+    json_t *kept;
     const char *path;
     size_t line;
 };
@@ -33,6 +34,8 @@ struct row_request {
     enum row_kind kind;
     bool needs_labels;
     bool keeps_line_ends;
+    const char *const *kept;
+    size_t kept_count;
 };
 
 struct row_reader;
