@@ -29,12 +29,17 @@ void example_maker_free_buffers(struct example_maker *maker) {
     free(maker->extras.items);
 }
 
-void tokenize_row(struct example_maker *maker, const struct row *row) {
+static void tokenize_starts(struct example_maker *maker, const struct row *row, size_t most) {
     for (size_t i = 0; i < 2; i++) {
         maker->texts[i].count = 0;
         if (row->text[i])
-            encode_text(maker->encoder, row->text[i], strlen(row->text[i]), &maker->texts[i]);
+            encode_start(maker->encoder, row->text[i], strlen(row->text[i]), most,
+                         &maker->texts[i]);
     }
+}
+
+void tokenize_row(struct example_maker *maker, const struct row *row) {
+    tokenize_starts(maker, row, SIZE_MAX);
 }
 
 size_t text_capacity(const struct example_maker *maker, size_t text_count) {
@@ -54,6 +59,25 @@ bool truncate_texts(struct example_maker *maker, size_t text_count) {
         shorter->count = capacity / 2;
     longer->count = capacity - shorter->count;
     return true;
+}
+
+/* Counts the text with fewer bytes, and then only as much of the other as decides it. */
+static bool is_first_longer(struct encoder *encoder, const struct row *row) {
+    size_t lengths[] = {strlen(row->text[0]), strlen(row->text[1])}, counts[2];
+    size_t small = lengths[1] < lengths[0];
+    counts[small] = count_tokens(encoder, row->text[small], lengths[small], SIZE_MAX);
+    counts[!small] = count_tokens(encoder, row->text[!small], lengths[!small], counts[small] + 1);
+    return counts[0] > counts[1];
+}
+
+/* Gives truncate_texts what it needs to choose as it would from all the tokens. */
+static void tokenize_to_cut(struct example_maker *maker, const struct row *row) {
+    size_t capacity = text_capacity(maker, maker->task->text_count);
+    token_list *texts = maker->texts;
+    tokenize_starts(maker, row, capacity + 1);
+    /* Two long texts get half each, and the longer gets any odd token. */
+    if (texts[0].count > capacity && texts[1].count > capacity && capacity % 2)
+        texts[1].count -= is_first_longer(maker->encoder, row);
 }
 
 void frame_texts(struct example_maker *maker, const token_list *texts, size_t text_count) {
@@ -85,7 +109,7 @@ static void add_numbers(struct examples *examples, const int32_t *numbers, size_
 bool frame_row(struct example_maker *maker, const struct row *row, struct examples *examples,
                struct error *error) {
     if (!row->numbers) {
-        tokenize_row(maker, row);
+        tokenize_to_cut(maker, row);
         examples->totals.truncated += truncate_texts(maker, maker->task->text_count);
         frame_texts(maker, maker->texts, maker->task->text_count);
         return true;

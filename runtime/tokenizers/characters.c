@@ -1,5 +1,6 @@
 #include "tokenizers/pipeline.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <utf8proc.h>
 
@@ -43,6 +44,23 @@ bool is_word_character(int32_t code) {
     utf8proc_category_t category = utf8proc_category(code);
     return (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NL) ||
            category == UTF8PROC_CATEGORY_PC || code == 0x200C || code == 0x200D;
+}
+
+bool is_punctuation(int32_t code) {
+    if (code < 0x80)
+        return ispunct(code);
+    utf8proc_category_t category = utf8proc_category(code);
+    return category >= UTF8PROC_CATEGORY_PC && category <= UTF8PROC_CATEGORY_PO;
+}
+
+bool is_chinese(int32_t code) {
+    static const int32_t ranges[][2] = {{0x4E00, 0x9FFF},   {0x3400, 0x4DBF},   {0x20000, 0x2A6DF},
+                                        {0x2A700, 0x2B81F}, {0x2B920, 0x2CEAF}, {0xF900, 0xFAFF},
+                                        {0x2F800, 0x2FA1F}};
+    for (size_t i = 0; code >= 0x3400 && i < sizeof ranges / sizeof ranges[0]; i++)
+        if (code >= ranges[i][0] && code <= ranges[i][1])
+            return true;
+    return false;
 }
 
 void run_steps(const step_list *steps, struct characters *text, struct characters *spare) {

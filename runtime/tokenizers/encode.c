@@ -4,19 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct encoder {
-    const struct pipeline *pipeline;
-    struct characters raw, normalized, words, spare;
-    byte_array word, scratch;
-    ARRAY(uint32_t) starts;
-    const char *text;
-    uint32_t offset; /* in the text, of the part that the library has been given */
-    token_list *tokens;
-};
-
 struct encoder *encoder_create(const struct tokenizer *tokenizer) {
     struct encoder *encoder = allocate(1, sizeof *encoder);
+    encoder->tokenizer = tokenizer;
     encoder->pipeline = tokenizer->pipeline;
+    encoder->window_bytes = TEXT_WINDOW_BYTES;
     return encoder;
 }
 
@@ -66,8 +58,10 @@ static void cut_out(struct encoder *encoder, const added_list *tokens, const str
             end++;
         if (at > done)
             hand_on(encoder, in + done, at - done);
-        APPEND(*encoder->tokens,
-               (struct token){.id = best->id, .begin = in[at].begin, .end = in[end - 1].end});
+        APPEND(*encoder->tokens, (struct token){.id = best->id,
+                                                .begin = in[at].begin,
+                                                .end = in[end - 1].end,
+                                                .starts_word = true});
         done = end;
         at = end - 1;
     }
@@ -97,7 +91,10 @@ static void encode_normalized(struct encoder *encoder, const struct character *i
                             .count = length,
                             .text = encoder->word.items,
                             .starts = encoder->starts.items};
+        size_t first_token = encoder->tokens->count;
         vocabulary->split(vocabulary, word, &encoder->scratch, encoder->tokens);
+        if (encoder->tokens->count > first_token)
+            encoder->tokens->items[first_token].starts_word = true;
     }
 }
 

@@ -9,16 +9,6 @@
     static void name(__attribute__((unused)) const struct step *step, const struct character *in,  \
                      size_t count, struct characters *out)
 
-static bool is_chinese(int32_t c) {
-    static const int32_t ranges[][2] = {{0x4E00, 0x9FFF},   {0x3400, 0x4DBF},   {0x20000, 0x2A6DF},
-                                        {0x2A700, 0x2B81F}, {0x2B920, 0x2CEAF}, {0xF900, 0xFAFF},
-                                        {0x2F800, 0x2FA1F}};
-    for (size_t i = 0; c >= 0x3400 && i < sizeof ranges / sizeof ranges[0]; i++)
-        if (c >= ranges[i][0] && c <= ranges[i][1])
-            return true;
-    return false;
-}
-
 static bool is_control(int32_t c) {
     if (c < 0x80)
         return iscntrl(c) && c != '\t' && c != '\n' && c != '\r';

@@ -54,7 +54,9 @@ struct vocabulary {
     void (*split)(const struct vocabulary *vocabulary, struct word word, byte_array *scratch,
                   token_list *tokens);
     int32_t unknown_id;
-    size_t longest; /* WordPiece's longest word; Unigram's longest piece, in bytes */
+    size_t longest_spelling; /* in bytes, added tokens included */
+    bool is_unigram;         /* whether ginc or the library does the splitting */
+    size_t longest;          /* WordPiece's longest word; Unigram's longest piece, in bytes */
 
     char *prefix; /* WordPiece's, for all but a word's first piece; null for the other models */
     struct string_table continuations;
@@ -74,6 +76,18 @@ struct pipeline {
     void *processor;
 };
 
+struct encoder {
+    const struct tokenizer *tokenizer;
+    const struct pipeline *pipeline;
+    size_t window_bytes;
+    struct characters raw, normalized, words, spare;
+    byte_array word, scratch;
+    ARRAY(uint32_t) starts;
+    const char *text;
+    uint32_t offset; /* in the text, of the part that the library has been given */
+    token_list *tokens;
+};
+
 /* characters.c */
 void add_utf8(struct characters *out, const char *text, size_t length, uint32_t offset);
 /* Appends `code`, standing where `source` did. */
@@ -81,6 +95,8 @@ void add_like(struct characters *out, int32_t code, struct character source);
 void append_code(byte_array *text, int32_t code);
 bool is_whitespace(int32_t code);
 bool is_word_character(int32_t code);
+bool is_punctuation(int32_t code);
+bool is_chinese(int32_t code);
 void run_steps(const step_list *steps, struct characters *text, struct characters *spare);
 void free_steps(step_list *steps);
 const char *json_text(const json_t *object, const char *key);

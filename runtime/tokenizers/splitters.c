@@ -1,7 +1,6 @@
 /* Pre-tokenizers: they cut text into words, and some respell it. */
 #include "tokenizers/pipeline.h"
 
-#include <ctype.h>
 #include <string.h>
 #include <utf8proc.h>
 
@@ -9,13 +8,6 @@ static void add_marked(struct characters *out, int32_t code, struct character so
                        bool starts_word) {
     add_like(out, code, source);
     out->items[out->count - 1].starts_word = starts_word;
-}
-
-static bool is_punctuation(int32_t c) {
-    if (c < 0x80)
-        return ispunct(c);
-    utf8proc_category_t category = utf8proc_category(c);
-    return category >= UTF8PROC_CATEGORY_PC && category <= UTF8PROC_CATEGORY_PO;
 }
 
 /* With flags[0], each punctuation mark is a word. With flags[1], words also end where word

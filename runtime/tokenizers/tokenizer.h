@@ -11,6 +11,7 @@ enum { NO_TOKEN = -1, FIRST_TEXT = -2, SECOND_TEXT = -3, MAX_TEMPLATE_ITEMS = 12
 struct token {
     int32_t id;
     uint32_t begin, end; /* the bytes of the text that it came from */
+    bool starts_word;    /* as the pre-tokenizer cuts the text; an added token is a word */
 };
 
 typedef ARRAY(struct token) token_list;
@@ -37,6 +38,31 @@ struct encoder *encoder_create(const struct tokenizer *tokenizer);
 void encoder_destroy(struct encoder *encoder);
 /* Appends the tokens of `text`, which is valid UTF-8. It adds no special tokens. */
 void encode_text(struct encoder *encoder, const char *text, size_t length, token_list *tokens);
+
+/* long_text.c: the same tokens as encode_text's, from a window of the text at a time. */
+enum { TEXT_WINDOW_BYTES = 1 << 15 };
+/* For tests. A window grows past this if it has no place to stop at. */
+void encoder_set_window(struct encoder *encoder, size_t bytes);
+/* These two append the first `most` tokens, or the last. */
+void encode_start(struct encoder *encoder, const char *text, size_t length, size_t most,
+                  token_list *tokens);
+void encode_end(struct encoder *encoder, const char *text, size_t length, size_t most,
+                token_list *tokens);
+/* It stops at `most`. */
+size_t count_tokens(struct encoder *encoder, const char *text, size_t length, size_t most);
+
+/* words.c: a word of running text, as a tagger sees it. */
+struct text_word {
+    size_t first_token;
+    size_t begin, end; /* in bytes, without the space before it */
+};
+
+typedef ARRAY(struct text_word) word_list;
+
+/* Sets the tokens of a text, and its words. Punctuation is a word of its own wherever the tokenizer
+ * cuts it off. As when words come one by one, the first has a space before it, and one that gives
+ * no pieces gets the unknown token. */
+void encode_words(struct encoder *encoder, const char *text, token_list *tokens, word_list *words);
 
 /* The vocabulary's own spelling; empty for an id that has none. */
 const char *token_text(const struct tokenizer *tokenizer, int32_t id);

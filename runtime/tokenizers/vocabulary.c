@@ -15,6 +15,8 @@ static bool set_spelling(struct vocabulary *vocabulary, double id, const char *t
         APPEND(vocabulary->starts, 0); /* the empty spelling that comes first */
     vocabulary->starts.items[(size_t)id] = vocabulary->spellings.count;
     append_bytes(&vocabulary->spellings, text, strlen(text) + 1);
+    if (strlen(text) > vocabulary->longest_spelling)
+        vocabulary->longest_spelling = strlen(text);
     return true;
 }
 
@@ -133,6 +135,7 @@ bool read_vocabulary(struct vocabulary *vocabulary, const json_t *model, const j
         unknown >= 0 && unknown < (double)json_array_size(pieces)
             ? (int32_t)unknown
             : find_token(vocabulary, json_string_value(json_object_get(model, "unk_token")));
+    vocabulary->is_unigram = json_is_array(pieces);
     if (spellings_only)
         return true;
     if (json_flag(model, "byte_fallback", false))
