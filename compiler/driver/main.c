@@ -119,6 +119,8 @@ static bool print(struct text *out, struct build *build) {
         return build_until(build, STAGE_PROGRAM) && print_summary(out, build);
     case ACTION_DIFF:
         return diff(out, build);
+    case ACTION_RESULTS:
+        return print_results(out, build->diag, &build->line->files);
     case ACTION_DESCRIBE:
         return print_description(out, build->diag, build->line->described);
     case ACTION_LIST:

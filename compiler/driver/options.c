@@ -89,6 +89,8 @@ static const struct flag flags[] = {
     {"--provenance", NULL, "With config and operative: say where each was set.", set_true,
      MEMBER(provenance)},
     {"--diff", NULL, "Show how the experiments of two gin files differ.", .action = ACTION_DIFF},
+    {"--results", NULL, "Tabulate run folders, given in place of gin files.",
+     .action = ACTION_RESULTS},
     {"--run", NULL, "Compile and run. Arguments after -- go to the program.", .action = ACTION_RUN},
     {"--jit", NULL, "The same, in this process, through LLVM.", .action = ACTION_JIT},
     {"--sweep", "NAME=[A,B]", "Compile one program for each value. Repeatable.", add_string,
@@ -183,6 +185,12 @@ static const char *find_conflict(const struct command_line *line) {
         action == ACTION_EMIT && (line->emit == EMIT_CONFIG || line->emit == EMIT_OPERATIVE);
     if (action >= ACTION_LIST)
         return NULL;
+    if (action == ACTION_RESULTS)
+        return line->files.count == 0 ? "--results needs the folders of one or more runs"
+               : line->bindings.count || line->sweeps.count || line->program_args.count ||
+                       line->output || line->provenance
+                   ? "--results takes only the folders of runs, and prints on standard output"
+                   : NULL;
     if (action == ACTION_DIFF && line->files.count != 2)
         return "--diff takes two gin files";
     if (line->files.count == 0 && line->bindings.count == 0)

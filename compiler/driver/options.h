@@ -13,6 +13,7 @@ enum action {
     ACTION_RUN,
     ACTION_JIT,
     ACTION_DIFF,
+    ACTION_RESULTS,
     ACTION_LIST,
     ACTION_DESCRIBE,
     ACTION_HELP,

@@ -35,6 +35,8 @@ double planned_bytes(const struct build *build);
 
 /* summary.c: for --check. */
 bool print_summary(struct text *out, const struct build *build);
+/* results.c: for --results. */
+bool print_results(struct text *out, struct diag *diag, const string_list *runs);
 /* in_process.c: for --jit. Returns the exit status, which is the program's once that has begun. */
 int run_in_process(struct build *build);
 /* sweep.c: returns the exit status. */
