@@ -13,7 +13,18 @@ struct task_evaluator {
     const struct ginc_task *task;
     const struct tokenizer *tokenizer;
     json_t *predictions; /* to append to, one for each row; null when scoring */
+    size_t top_k;        /* how many of the best scores a prediction lists; 0 for the default */
     void *state;         /* the task's own */
+};
+
+/* A member of a prediction. */
+struct prediction_field {
+    const char *name;
+    enum {
+        ONE_VALUE,
+        SCORE_BY_LABEL,   /* an object */
+        NUMBER_BY_OUTPUT, /* a list, unless the task has one output */
+    } form;
 };
 
 struct ginc_task_kind {
@@ -42,4 +53,7 @@ struct ginc_task_kind {
                     const struct batch *batch, size_t place);
     /* Adds to `metrics`, which has eval_loss already, unless that is null. Frees the state. */
     void (*end)(struct task_evaluator *evaluator, json_t *metrics);
+    /* What its predictions may hold, in order. The list ends with a null name. */
+    const struct prediction_field *(*fields)(const struct ginc_task *task);
+    size_t largest_top_k; /* 0 if its predictions have no list of scores */
 };

@@ -67,6 +67,9 @@ static void print_help(const struct ginc_program *program, const char *name) {
         "  --watch               With eval: evaluate each checkpoint until the run ends.\n"
         "  --from=STEP, --to=STEP\n"
         "                        With verify: replay only the steps between two checkpoints.\n"
+        "  --keep=A,B            With predict: copy those input columns into each prediction.\n"
+        "  --format=FORMAT       With predict: jsonl, or csv for a spreadsheet.\n"
+        "  --top_k=N             With predict: list only the N best scores, best first.\n"
         "  --offsets             With tokenize: add each token's type and span.\n"
         "  --max_new_tokens=N, --temperature=T, --top_k=N, --top_p=P, --seed=N\n"
         "                        With generate. It is greedy unless T, top_k or top_p is given.\n"
@@ -141,6 +144,14 @@ static bool apply_option(struct session *session, int letter, const char *argume
     case 'O':
         options->shows_offsets = true;
         return true;
+    case 'K':
+        if (options->keep)
+            return fail(&session->error, "give --keep once, with commas between the columns");
+        options->keep = optarg;
+        return true;
+    case 'M':
+        options->format = optarg;
+        return true;
     case 'n':
     case 's':
     case 'T':
@@ -174,6 +185,8 @@ static const struct command *parse_command_line(struct session *session, int arg
         {"watch", no_argument, NULL, 'w'},
         {"pretrained_dir", required_argument, NULL, 'p'},
         {"offsets", no_argument, NULL, 'O'},
+        {"keep", required_argument, NULL, 'K'},
+        {"format", required_argument, NULL, 'M'},
         {"max_new_tokens", required_argument, NULL, 'n'},
         {"seed", required_argument, NULL, 's'},
         {"temperature", required_argument, NULL, 'T'},
@@ -213,7 +226,12 @@ static const struct command *parse_command_line(struct session *session, int arg
         fail(&session->error, "--from and --to go only with verify");
     else if (options->from_step != SIZE_MAX && options->from_step >= options->to_step)
         fail(&session->error, "--to must be a later step than --from");
-    else
+    else if ((options->keep || options->format) && command->run != predict_command)
+        fail(&session->error, "%s goes only with predict", options->keep ? "--keep" : "--format");
+    else if (options->sampling.top_k && command->run != predict_command &&
+             command->run != generate_command)
+        fail(&session->error, "--top_k goes only with predict and generate");
+    else if (command->run != predict_command || check_predict_options(session))
         return command;
     return NULL;
 }

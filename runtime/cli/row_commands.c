@@ -1,46 +1,11 @@
-/* The commands that answer each row of unlabelled text with one line. */
+/* `tokenize`, and what it shares with `predict`: each answers a row of text with one line. */
 #include "cli/commands.h"
-#include "infer/load.h"
-#include "infer/predict.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-typedef bool answer_function(struct session *session, struct row_reader *reader);
-
-static bool flush_output(struct session *session) {
+bool flush_output(struct session *session) {
     return fflush(stdout) == 0 || fail_errno(&session->error, "write", "standard output");
-}
-
-static bool print_predictions(struct session *session, struct predictor *predictor) {
-    json_t *predictions = predictor_run(predictor);
-    bool ok = predictions;
-    for (size_t i = 0; ok && i < json_array_size(predictions); i++)
-        ok = print_json(session, json_incref(json_array_get(predictions, i)));
-    json_decref(predictions);
-    return ok && flush_output(session);
-}
-
-static bool predict_rows(struct session *session, struct row_reader *reader) {
-    const struct ginc_settings *settings = &session->program->settings;
-    struct predictor predictor = predictor_create(session);
-    const struct examples *pending = &predictor.pending;
-    struct row row;
-    enum read_result result = READ_OK;
-    bool ok = true;
-    while (ok && result == READ_OK) {
-        result = rows_next(reader, &row, &session->error);
-        ok = result != READ_OK || predictor_add(&predictor, &row);
-        /* Whoever is typing, or waiting on a pipe, gets an answer now. */
-        if (ok && (result != READ_OK || pending->starts.count >= settings->eval_batch_size ||
-                   rows_would_wait(reader)))
-            ok = print_predictions(session, &predictor);
-    }
-    if (pending->totals.truncated)
-        say("%zu of %zu rows cut to %zu tokens", pending->totals.truncated, pending->totals.rows,
-            settings->max_length);
-    predictor_destroy(&predictor);
-    return ok && result == READ_ENDED;
 }
 
 /* Each token's span in its own text, in characters. A special token has [0, 0]. */
@@ -97,27 +62,26 @@ static bool tokenize_rows(struct session *session, struct row_reader *reader) {
     return true;
 }
 
-static bool answer_input(struct session *session, answer_function *answer) {
-    const struct ginc_program *program = session->program;
-    struct ginc_dataset file = dataset_for_file(program, session->options.file);
-    struct row_reader *reader =
-        file.path && strcmp(file.path, "-") != 0
-            ? rows_open(&file, NULL, rows_wanted(program_task(program), false), &session->error)
-            : rows_open_stdin(program_task(program)->text_count, &session->error);
-    if (!reader)
-        return false;
-    bool ok = answer(session, reader);
-    rows_close(reader);
-    return ok;
+bool reads_standard_input(const struct options *options) {
+    return !options->file || !strcmp(options->file, "-");
 }
 
-bool predict_command(struct session *session) {
-    return session_open(session, false) && load_trained(session) &&
-           answer_input(session, predict_rows);
+struct row_reader *open_input_rows(struct session *session, struct row_request request) {
+    const struct ginc_program *program = session->program;
+    struct ginc_dataset file = dataset_for_file(program, session->options.file);
+    return reads_standard_input(&session->options)
+               ? rows_open_stdin(program_task(program)->text_count, &session->error)
+               : rows_open(&file, NULL, request, &session->error);
 }
 
 bool tokenize_command(struct session *session) {
-    return example_maker_open(&session->maker, session->program, program_task(session->program),
-                              &session->error) &&
-           answer_input(session, tokenize_rows);
+    const struct ginc_task *task = program_task(session->program);
+    if (!example_maker_open(&session->maker, session->program, task, &session->error))
+        return false;
+    struct row_reader *reader = open_input_rows(session, rows_wanted(task, false));
+    if (!reader)
+        return false;
+    bool ok = tokenize_rows(session, reader);
+    rows_close(reader);
+    return ok;
 }

@@ -1,8 +1,10 @@
 #include "infer/predict.h"
 
-struct predictor predictor_create(struct session *session) {
+struct predictor predictor_create(struct session *session, size_t top_k) {
     session->maker.purpose = FOR_PREDICTION;
-    return (struct predictor){.session = session, .evaluator = begin_evaluation(session)};
+    struct predictor predictor = {.session = session, .evaluator = begin_evaluation(session)};
+    predictor.evaluator.top_k = top_k;
+    return predictor;
 }
 
 void predictor_destroy(struct predictor *predictor) {

@@ -10,7 +10,8 @@ struct predictor {
     struct examples pending; /* its totals are of all rows so far */
 };
 
-struct predictor predictor_create(struct session *session);
+/* `top_k` is 0, or up to the task's `largest_top_k`. */
+struct predictor predictor_create(struct session *session, size_t top_k);
 void predictor_destroy(struct predictor *predictor);
 /* The row waits for the next `predictor_run`. */
 bool predictor_add(struct predictor *predictor, const struct row *row);

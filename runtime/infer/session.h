@@ -19,6 +19,7 @@ struct options {
     size_t threads, stop_after;
     size_t from_step, to_step; /* for verify; SIZE_MAX if not given */
     bool has_threads, overwrite, shows_offsets, profiles, watches;
+    const char *keep, *format; /* for predict; null if not given */
     struct sampling {
         size_t max_new_tokens, top_k, seed;
         double temperature, top_p;

@@ -1,9 +1,11 @@
 /* Each token predicts the next. Text is packed into full rows. */
 #include "tasks/ports.h"
+#include "tasks/ranking.h"
 #include "tasks/task.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* A prompt keeps its last tokens. */
 static bool add_text(struct example_maker *maker, const struct row *row, struct examples *examples,
@@ -15,8 +17,9 @@ static bool add_text(struct example_maker *maker, const struct row *row, struct 
         add_piece(maker, row, examples);
         return true;
     }
-    const token_list *text = &maker->texts[0];
-    tokenize_row(maker, row);
+    token_list *text = &maker->texts[0];
+    text->count = 0;
+    encode_end(maker->encoder, row->text[0], strlen(row->text[0]), longest + 1, text);
     examples->totals.truncated += text->count > longest;
     maker->second_type_from = UINT32_MAX;
     for (size_t i = text->count > longest ? text->count - longest : 0; i < text->count; i++)
@@ -64,16 +67,15 @@ static json_t *prediction(const struct task_evaluator *evaluator, const struct b
         sum += losses[i];
     size_t count = ports->logits->cols;
     double *probabilities = allocate(count, sizeof(double));
-    softmax_of(floats_of_example(ports->logits, place), count, probabilities);
+    const float *logits = floats_of_example(ports->logits, place);
+    softmax_of(logits, count, probabilities);
+    size_t wanted = evaluator->top_k ? evaluator->top_k : GINC_GUESS_COUNT;
+    size_t *order = indexes_of_largest(logits, count, wanted);
     json_t *next = json_array();
-    for (size_t k = 0; k < GINC_GUESS_COUNT && k < count; k++) {
-        size_t best = 0;
-        for (size_t id = 1; id < count; id++)
-            best = probabilities[id] > probabilities[best] ? id : best;
+    for (size_t k = 0; k < wanted && k < count; k++)
         json_array_append_new(
-            next, describe_guess(evaluator->tokenizer, (int32_t)best, probabilities[best]));
-        probabilities[best] = -1;
-    }
+            next, describe_guess(evaluator->tokenizer, (int32_t)order[k], probabilities[order[k]]));
+    free(order);
     free(probabilities);
     return json_pack("{so so}", "loss", scored ? json_real(sum / (double)scored) : json_null(),
                      "next", next);
@@ -100,6 +102,12 @@ static void end(struct task_evaluator *evaluator, json_t *metrics) {
     free(scores);
 }
 
+static const struct prediction_field *fields(const struct ginc_task *task) {
+    (void)task;
+    static const struct prediction_field all[] = {{"loss"}, {"next"}, {0}};
+    return all;
+}
+
 const struct ginc_task_kind ginc_causal_lm = {
     .name = "causal_lm",
     .rows = ROWS_OF_TEXT,
@@ -110,4 +118,6 @@ const struct ginc_task_kind ginc_causal_lm = {
     .begin = begin,
     .observe = observe,
     .end = end,
+    .fields = fields,
+    .largest_top_k = SIZE_MAX,
 };

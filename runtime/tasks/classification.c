@@ -1,5 +1,6 @@
 /* Classes for each text, or pair of texts. An example's extras are its labels. */
 #include "tasks/ports.h"
+#include "tasks/ranking.h"
 #include "tasks/task.h"
 
 #include <math.h>
@@ -77,22 +78,31 @@ static void *begin(const struct ginc_task *task) {
     return scores;
 }
 
-static json_t *prediction(const struct ginc_task *task, const float *logits, size_t best) {
-    double *probabilities = allocate(task->label_count, sizeof(double));
-    softmax_of(logits, task->label_count, probabilities);
-    json_t *scores = json_object(), *chosen = json_array();
-    for (size_t i = 0; i < task->label_count; i++) {
-        json_object_set_new(
-            scores, task->labels[i],
-            json_real(task->is_multi_label ? 1 / (1 + exp(-(double)logits[i])) : probabilities[i]));
+static json_t *prediction(const struct task_evaluator *evaluator, const float *logits,
+                          size_t best) {
+    const struct ginc_task *task = evaluator->task;
+    size_t count = task->label_count, top_k = evaluator->top_k;
+    double *probabilities = allocate(count, sizeof(double));
+    if (!task->is_multi_label)
+        softmax_of(logits, count, probabilities);
+    json_t *scores = json_object(), *chosen = task->is_multi_label ? json_array() : NULL;
+    for (size_t i = 0; task->is_multi_label && i < count; i++) {
+        probabilities[i] = 1 / (1 + exp(-(double)logits[i]));
         if (logits[i] > 0)
             json_array_append_new(chosen, json_string(task->labels[i]));
     }
+    size_t *order = top_k ? indexes_of_largest(logits, count, top_k) : NULL;
+    for (size_t k = 0; k < count && (!order || k < top_k); k++) {
+        size_t i = order ? order[k] : k;
+        json_object_set_new(scores, task->labels[i], json_real(probabilities[i]));
+    }
+    json_t *whole = task->is_multi_label
+                        ? json_pack("{so so}", "labels", chosen, "scores", scores)
+                        : json_pack("{ss sf so}", "label", task->labels[best], "score",
+                                    probabilities[best], "scores", scores);
+    free(order);
     free(probabilities);
-    if (task->is_multi_label)
-        return json_pack("{so so}", "labels", chosen, "scores", scores);
-    json_decref(chosen);
-    return json_pack("{ss so}", "label", task->labels[best], "scores", scores);
+    return whole;
 }
 
 static void observe(struct task_evaluator *evaluator, struct example example,
@@ -115,7 +125,7 @@ static void observe(struct task_evaluator *evaluator, struct example example,
     if (scores->confusion && example.extra_count)
         scores->confusion[(size_t)example.extras[0] * task->label_count + best]++;
     if (evaluator->predictions)
-        json_array_append_new(evaluator->predictions, prediction(task, logits, best));
+        json_array_append_new(evaluator->predictions, prediction(evaluator, logits, best));
 }
 
 static double matthews(const struct scores *scores, size_t count) {
@@ -173,6 +183,13 @@ static void end(struct task_evaluator *evaluator, json_t *metrics) {
     free(scores);
 }
 
+static const struct prediction_field *fields(const struct ginc_task *task) {
+    static const struct prediction_field one[] = {
+        {"label"}, {"score"}, {"scores", SCORE_BY_LABEL}, {0}};
+    static const struct prediction_field several[] = {{"labels"}, {"scores", SCORE_BY_LABEL}, {0}};
+    return task->is_multi_label ? several : one;
+}
+
 const struct ginc_task_kind ginc_text_classification = {
     .name = "text_classification",
     .rows = ROWS_WITH_LABELS,
@@ -183,4 +200,6 @@ const struct ginc_task_kind ginc_text_classification = {
     .begin = begin,
     .observe = observe,
     .end = end,
+    .fields = fields,
+    .largest_top_k = SIZE_MAX,
 };

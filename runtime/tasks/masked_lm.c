@@ -36,12 +36,13 @@ static void encode_prompt(struct example_maker *maker, const char *text) {
     encode_text(maker->encoder, spelling, strlen(spelling), tokens);
     bool knows_mask = tokens->count == 1 && tokens->items[0].id == mask;
     tokens->count = 0;
-    for (const char *found; !knows_mask && (found = strstr(text, spelling));
+    size_t most = text_capacity(maker, 1) + 1; /* enough to show that it is cut */
+    for (const char *found; !knows_mask && tokens->count < most && (found = strstr(text, spelling));
          text = found + strlen(spelling)) {
-        encode_text(maker->encoder, text, (size_t)(found - text), tokens);
+        encode_start(maker->encoder, text, (size_t)(found - text), most, tokens);
         APPEND(*tokens, (struct token){mask});
     }
-    encode_text(maker->encoder, text, strlen(text), tokens);
+    encode_start(maker->encoder, text, strlen(text), most, tokens);
 }
 
 static void add_prompt(struct example_maker *maker, const char *text, struct examples *examples) {
@@ -201,13 +202,14 @@ static void observe(struct task_evaluator *evaluator, struct example example,
     struct scores *scores = evaluator->state;
     const struct task_ports *ports = ports_of(batch);
     size_t first = ports->scored->starts[place], end = ports->scored->starts[place + 1];
+    size_t wanted = evaluator->top_k ? evaluator->top_k : GINC_GUESS_COUNT;
     json_t *masks = json_array();
     for (size_t s = first; s < end; s++, scores->total++) {
         const float *guesses = ports->guesses->floats + s * ports->guesses->cols;
         scores->right += guesses[0] == (float)ports->scored_labels->ints[s];
         scores->loss += ports->scored_losses->floats[s];
         json_t *list = json_array();
-        for (size_t k = 0; evaluator->predictions && k < GINC_GUESS_COUNT; k++)
+        for (size_t k = 0; evaluator->predictions && k < wanted; k++)
             json_array_append_new(list, describe_guess(evaluator->tokenizer, (int32_t)guesses[k],
                                                        guesses[GINC_GUESS_COUNT + k]));
         json_array_append_new(masks, list);
@@ -232,6 +234,12 @@ static void end(struct task_evaluator *evaluator, json_t *metrics) {
     free(scores);
 }
 
+static const struct prediction_field *fields(const struct ginc_task *task) {
+    (void)task;
+    static const struct prediction_field all[] = {{"masks"}, {0}};
+    return all;
+}
+
 const struct ginc_task_kind ginc_masked_lm = {
     .name = "masked_lm",
     .rows = ROWS_OF_TEXT,
@@ -242,4 +250,6 @@ const struct ginc_task_kind ginc_masked_lm = {
     .begin = begin,
     .observe = observe,
     .end = end,
+    .fields = fields,
+    .largest_top_k = GINC_GUESS_COUNT,
 };

@@ -110,6 +110,13 @@ static void end(struct task_evaluator *evaluator, json_t *metrics) {
     free(scores);
 }
 
+static const struct prediction_field *fields(const struct ginc_task *task) {
+    (void)task;
+    static const struct prediction_field all[] = {{"id"},  {"answer"}, {"start"},
+                                                  {"end"}, {"logit"},  {0}};
+    return all;
+}
+
 const struct ginc_task_kind ginc_question_answering = {
     .name = "question_answering",
     .rows = ROWS_OF_QUESTIONS,
@@ -119,4 +126,5 @@ const struct ginc_task_kind ginc_question_answering = {
     .begin = begin,
     .observe = observe,
     .end = end,
+    .fields = fields,
 };

@@ -116,6 +116,12 @@ static void end(struct task_evaluator *evaluator, json_t *metrics) {
     free(outputs);
 }
 
+static const struct prediction_field *fields(const struct ginc_task *task) {
+    (void)task;
+    static const struct prediction_field all[] = {{"value", NUMBER_BY_OUTPUT}, {0}};
+    return all;
+}
+
 const struct ginc_task_kind ginc_regression = {
     .name = "regression",
     .rows = ROWS_WITH_LABELS,
@@ -125,4 +131,5 @@ const struct ginc_task_kind ginc_regression = {
     .begin = begin,
     .observe = observe,
     .end = end,
+    .fields = fields,
 };

@@ -1,6 +1,8 @@
 /* A tag for each word, scored at its first piece. A long sentence is cut between words into several
  * examples. Their extras are: whether it is the last, the count of words, each word's position and
- * tag, and for predictions each word's text. */
+ * tag, and for predictions each word's text. The last example of raw text goes on with that text,
+ * and with the byte at which each of its words begins. */
+#include "tasks/entities.h"
 #include "tasks/ports.h"
 #include "tasks/task.h"
 
@@ -13,6 +15,8 @@ struct window {
     token_list tokens;
     id_list words; /* position in `tokens`, and tag */
     byte_array texts;
+    const char *raw_text; /* or null, if the words came apart */
+    id_list begins;
 };
 
 static void close_window(struct example_maker *maker, struct window *window, bool is_last,
@@ -26,6 +30,11 @@ static void close_window(struct example_maker *maker, struct window *window, boo
     for (size_t at = 0; maker->purpose == FOR_PREDICTION && at < window->texts.count;
          at += strlen(window->texts.items + at) + 1)
         add_extra_text(maker, window->texts.items + at);
+    if (is_last && window->raw_text) {
+        add_extra_text(maker, window->raw_text);
+        for (size_t i = 0; i < window->begins.count; i++)
+            APPEND(maker->extras, window->begins.items[i]);
+    }
     commit_example(maker, examples);
     window->tokens.count = window->words.count = window->texts.count = 0;
 }
@@ -43,10 +52,52 @@ static void tokenize_word(struct example_maker *maker, struct item word) {
                (struct token){tokenizer->unknown_id == NO_TOKEN ? 0 : tokenizer->unknown_id});
 }
 
+/* Returns whether the word had to be cut. */
+static bool add_raw_word(struct example_maker *maker, struct window *window, struct text_word word,
+                         const token_list *pieces, struct examples *examples) {
+    size_t capacity = text_capacity(maker, 1);
+    if (window->tokens.count && window->tokens.count + pieces->count > capacity)
+        close_window(maker, window, false, examples);
+    APPEND(window->words, (int32_t)window->tokens.count);
+    APPEND(window->words, 0);
+    for (size_t i = 0; i < pieces->count && i < capacity; i++)
+        APPEND(window->tokens, pieces->items[i]);
+    append_bytes(&window->texts, window->raw_text + word.begin, word.end - word.begin);
+    append_bytes(&window->texts, "", 1);
+    APPEND(window->begins, (int32_t)word.begin);
+    return pieces->count > capacity;
+}
+
+/* The text is tokenised whole, and then cut into words. */
+static void add_raw_text(struct example_maker *maker, const char *text, struct examples *examples) {
+    token_list *tokens = &maker->texts[0];
+    word_list words = {0};
+    struct window window = {.raw_text = text};
+    bool is_cut = false;
+    encode_words(maker->encoder, text, tokens, &words);
+    for (size_t i = 0; i < words.count; i++) {
+        size_t first = words.items[i].first_token,
+               end = i + 1 < words.count ? words.items[i + 1].first_token : tokens->count;
+        token_list pieces = {.items = tokens->items + first, .count = end - first};
+        is_cut |= add_raw_word(maker, &window, words.items[i], &pieces, examples);
+    }
+    close_window(maker, &window, true, examples);
+    examples->totals.truncated += is_cut;
+    free(words.items);
+    free(window.tokens.items);
+    free(window.words.items);
+    free(window.texts.items);
+    free(window.begins.items);
+}
+
 static bool add_sentence(struct example_maker *maker, const struct row *row,
                          struct examples *examples, struct error *error) {
     if (row->numbers)
         return fail(error, "%s: TokenClassification takes words, not TFRecord files", row->path);
+    if (maker->purpose == FOR_PREDICTION && !first_item(row->text[0]).is_listed) {
+        add_raw_text(maker, row->text[0], examples);
+        return true;
+    }
     id_list tags = {0};
     struct window window = {0};
     size_t capacity = text_capacity(maker, 1), count = 0;
@@ -91,8 +142,9 @@ static void lay_out(struct batch *batch, const struct examples *examples, size_t
 }
 
 struct scores {
-    id_list tags[2]; /* of the sentence at hand: actual, then predicted */
-    json_t *words;
+    id_list tags[2];    /* of the sentence at hand: actual, then predicted */
+    tagged_words words; /* likewise, for a prediction; its spans come last */
+    json_t *spellings;
     struct tally entities;
     double right, total, sentences;
 };
@@ -100,7 +152,7 @@ struct scores {
 static void *begin(const struct ginc_task *task) {
     (void)task;
     struct scores *scores = allocate(1, sizeof *scores);
-    scores->words = json_array();
+    scores->spellings = json_array();
     return scores;
 }
 
@@ -143,6 +195,36 @@ static void count_entities(const struct ginc_task *task, struct scores *scores) 
     }
 }
 
+static double probability_of(const float *logits, size_t count, size_t index) {
+    double *probabilities = allocate(count, sizeof(double));
+    softmax_of(logits, count, probabilities);
+    double probability = probabilities[index];
+    free(probabilities);
+    return probability;
+}
+
+/* `raw` is the rest of the extras, or null. Then the text is the words, with a space between. */
+static json_t *prediction(const struct ginc_task *task, struct scores *scores, const int32_t *raw) {
+    const char *text = raw ? read_extra_text(&raw) : NULL;
+    byte_array joined = {0};
+    json_t *tags = json_array();
+    for (size_t i = 0; i < scores->words.count; i++) {
+        struct tagged_word *word = &scores->words.items[i];
+        const json_t *spelling = json_array_get(scores->spellings, i);
+        append_bytes(&joined, " ", i > 0);
+        word->begin = raw ? (size_t)raw[i] : joined.count;
+        word->end = word->begin + json_string_length(spelling);
+        append_bytes(&joined, json_string_value(spelling), json_string_length(spelling));
+        json_array_append_new(tags, json_string(word->tag));
+    }
+    json_t *whole = json_pack("{so so so*}", "words", scores->spellings, "tags", tags, "entities",
+                              list_entities(task, text ? text : joined.items, &scores->words));
+    scores->spellings = json_array();
+    scores->words.count = 0;
+    free(joined.items);
+    return whole;
+}
+
 static void observe(struct task_evaluator *evaluator, struct example example,
                     const struct batch *batch, size_t place) {
     const struct ginc_task *task = evaluator->task;
@@ -157,18 +239,21 @@ static void observe(struct task_evaluator *evaluator, struct example example,
         APPEND(scores->tags[0], actual);
         APPEND(scores->tags[1], predicted);
         scores->right += actual == predicted;
-        if (evaluator->predictions)
-            json_array_append_new(scores->words, json_string(read_extra_text(&texts)));
+        if (!evaluator->predictions)
+            continue;
+        json_array_append_new(scores->spellings, json_string(read_extra_text(&texts)));
+        APPEND(scores->words,
+               (struct tagged_word){.tag = task->labels[predicted],
+                                    .score = probability_of(logits + i * task->label_count,
+                                                            task->label_count, (size_t)predicted)});
     }
     if (!example.extras[IS_LAST])
         return;
     count_entities(task, scores);
-    json_t *tags = json_array();
-    for (size_t i = 0; evaluator->predictions && i < scores->tags[1].count; i++)
-        json_array_append_new(tags, json_string(task->labels[scores->tags[1].items[i]]));
-    json_array_append_new(evaluator->predictions,
-                          json_pack("{so so}", "words", scores->words, "tags", tags));
-    scores->words = json_array();
+    bool is_raw = texts < example.extras + example.extra_count;
+    if (evaluator->predictions)
+        json_array_append_new(evaluator->predictions,
+                              prediction(task, scores, is_raw ? texts : NULL));
     scores->sentences++;
     scores->tags[0].count = scores->tags[1].count = 0;
 }
@@ -187,8 +272,15 @@ static void end(struct task_evaluator *evaluator, json_t *metrics) {
                            f1_of(entities), "eval_accuracy", share(scores->right, scores->total)));
     free(scores->tags[0].items);
     free(scores->tags[1].items);
-    json_decref(scores->words);
+    free(scores->words.items);
+    json_decref(scores->spellings);
     free(scores);
+}
+
+static const struct prediction_field *fields(const struct ginc_task *task) {
+    (void)task;
+    static const struct prediction_field all[] = {{"words"}, {"tags"}, {"entities"}, {0}};
+    return all;
 }
 
 const struct ginc_task_kind ginc_token_classification = {
@@ -200,4 +292,5 @@ const struct ginc_task_kind ginc_token_classification = {
     .begin = begin,
     .observe = observe,
     .end = end,
+    .fields = fields,
 };

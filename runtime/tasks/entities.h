@@ -1,0 +1,20 @@
+/* entities.h: tagged words, joined into entities as transformers' pipeline joins them with
+ * aggregation_strategy='first'. It also knows E- and S-, and their other names L- and U-. */
+#pragma once
+
+#include "ginc/program.h"
+#include "support/memory.h"
+
+#include <jansson.h>
+
+struct tagged_word {
+    const char *tag;
+    double score;
+    size_t begin, end; /* in the text's bytes */
+};
+
+typedef ARRAY(struct tagged_word) tagged_words;
+
+/* Each entity's type, text, start and end in characters, and the mean of its words' scores. Null if
+ * the task's tags are bare numbers, which do not say where an entity begins. */
+json_t *list_entities(const struct ginc_task *task, const char *text, const tagged_words *words);
