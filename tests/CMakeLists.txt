@@ -98,6 +98,6 @@ if(GINC_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL Clang)
     target_compile_options(traced_readers PRIVATE ${OpenMP_C_FLAGS} -fsanitize=fuzzer-no-link)
 endif()
 
-# tests/parity builds this into programs itself. Here it only gets its warnings and its linting.
-add_library(probe OBJECT parity/probe.c)
+# tests/parity builds these into programs itself. Here they only get their warnings and linting.
+add_library(probe OBJECT parity/probe.c parity/arrow_rows.c)
 target_link_libraries(probe PRIVATE ginc_runtime)

@@ -8,6 +8,7 @@ extern "C" {
 
 #include <algorithm>
 #include <arrow/io/file.h>
+#include <arrow/ipc/message.h>
 #include <arrow/ipc/reader.h>
 #include <arrow/record_batch.h>
 #include <arrow/util/key_value_metadata.h>
@@ -137,11 +138,28 @@ class FileSource : public Source {
     }
 
     Batch next() override {
-        return index < reader->num_record_batches() ? take(reader->ReadRecordBatch(index++))
-                                                    : nullptr;
+        if (index < reader->num_record_batches())
+            return take(reader->ReadRecordBatch(index++));
+        if (count_batches() > index)
+            throw std::runtime_error("the footer lists fewer batches than the file holds");
+        return nullptr;
     }
 
   private:
+    // Those that follow one another from the start. Arrow goes by the footer's list alone.
+    int count_batches() {
+        int count = 0;
+        int32_t prefix[2]; // a marker, and the length of the message's header
+        for (int64_t at = 8, size = take(file->GetSize());
+             take(file->ReadAt(at, 8, prefix)) == 8 && prefix[0] == -1 && prefix[1] > 0;) {
+            auto header = take(file->ReadAt(at + 8, std::min<int64_t>(prefix[1], size - at)));
+            auto message = take(arrow::ipc::Message::Open(header, nullptr));
+            count += message->type() == arrow::ipc::MessageType::RECORD_BATCH;
+            at += 8 + header->size() + std::clamp<int64_t>(message->body_length(), 0, size);
+        }
+        return count;
+    }
+
     File file;
     std::shared_ptr<arrow::ipc::RecordBatchFileReader> reader;
     int index = 0;
@@ -175,9 +193,9 @@ class StreamSource : public Source {
     std::shared_ptr<arrow::ipc::RecordBatchStreamReader> reader;
 };
 
-class Reader {
+class RowReader {
   public:
-    Reader(const char *path, arrow_layout layout) {
+    RowReader(const char *path, arrow_layout layout) {
         // Arrow would report a mapped file that shrinks with SIGBUS, so it is read.
         File file = take(arrow::io::ReadableFile::Open(path, arrow::system_memory_pool()));
         if (layout == PARQUET_FILE)
@@ -269,9 +287,9 @@ template <typename Work> bool attempt(struct error *error, Work work) {
 
 void *open_reader(const char *path, arrow_layout layout, json_t **columns, json_t **features,
                   struct error *error) {
-    std::unique_ptr<Reader> reader;
+    std::unique_ptr<RowReader> reader;
     bool ok = attempt(error, [&] {
-        reader = std::make_unique<Reader>(path, layout);
+        reader = std::make_unique<RowReader>(path, layout);
         *columns = reader->describe_columns().release();
         *features = reader->features().release();
     });
@@ -279,15 +297,15 @@ void *open_reader(const char *path, arrow_layout layout, json_t **columns, json_
 }
 
 void select_columns(void *reader, const int *indexes, size_t count) noexcept {
-    static_cast<Reader *>(reader)->select({indexes, indexes + count});
+    static_cast<RowReader *>(reader)->select({indexes, indexes + count});
 }
 
 bool next_row(void *reader, json_t **row, struct error *error) {
-    return attempt(error, [&] { *row = static_cast<Reader *>(reader)->next().release(); });
+    return attempt(error, [&] { *row = static_cast<RowReader *>(reader)->next().release(); });
 }
 
 void close_reader(void *reader) {
-    delete static_cast<Reader *>(reader);
+    delete static_cast<RowReader *>(reader);
 }
 
 } // namespace
