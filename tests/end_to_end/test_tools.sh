@@ -182,7 +182,12 @@ test_packages_work_wherever_they_are_unpacked() {
     needs_plain_build
     needs dpkg-deb
     make_experiment
-    cpack --config "$BUILD/CPackConfig.cmake" -B packages >/dev/null
+    export XDG_CACHE_HOME=$PWD/cache
+    # Arrow's libraries take ten seconds to pack, so the short form leaves that component out.
+    local parts=Unspecified
+    ! runs_all || parts=ALL
+    cpack --config "$BUILD/CPackConfig.cmake" -D CPACK_INSTALL_CMAKE_PROJECTS="$BUILD;ginc;$parts;/" \
+        -B packages >/dev/null
     mkdir 'from tar' from_deb
     tar -xf packages/ginc-*.tar.gz -C 'from tar' --strip-components=1
     dpkg-deb --extract packages/ginc_*.deb from_deb
