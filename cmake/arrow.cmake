@@ -37,10 +37,16 @@ if(NOT wheel_libraries)
 endif()
 
 # The wheel's two libraries need only the system's C++ library. An installation has copies beside
-# the module, so it needs no Python and can be moved.
+# the module, so it needs no Python and can be moved. The build tree has links there.
 target_include_directories(ginc_arrow SYSTEM PRIVATE "${GINC_PYARROW}/include")
 target_link_libraries(ginc_arrow PRIVATE ${wheel_libraries})
-set_target_properties(ginc_arrow PROPERTIES INSTALL_RPATH "$ORIGIN/arrow")
+set_target_properties(ginc_arrow PROPERTIES INSTALL_RPATH "$ORIGIN/arrow"
+    BUILD_WITH_INSTALL_RPATH ON)
+file(MAKE_DIRECTORY "${folder}/arrow")
+foreach(library IN LISTS wheel_libraries)
+    get_filename_component(name "${library}" NAME)
+    file(CREATE_LINK "${library}" "${folder}/arrow/${name}" SYMBOLIC)
+endforeach()
 file(GLOB_RECURSE notices "${GINC_PYARROW}-*.dist-info/LICENSE.txt"
     "${GINC_PYARROW}-*.dist-info/NOTICE.txt")
 install(FILES ${wheel_libraries} ${notices} DESTINATION lib/ginc/arrow COMPONENT arrow)
