@@ -6,9 +6,10 @@
 #include "library/library.h"
 #include "support/machine.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-enum { LABELS_SHOWN = 8 };
+enum { LABELS_SHOWN = 8, BYTES_SHOWN = 600 };
 
 static void print_labels(struct text *out, const struct ginc_task *task) {
     text_printf(out, "labels:      %zu (", task->label_count);
@@ -19,6 +20,43 @@ static void print_labels(struct text *out, const struct ginc_task *task) {
     text_add(out, task->label_count > LABELS_SHOWN ? ", ...)\n" : ")\n");
 }
 
+static void print_cut(struct text *out, const char *title, const byte_array *text) {
+    size_t shown = text->count < BYTES_SHOWN ? text->count : BYTES_SHOWN;
+    json_t *whole = json_lossy_string(text->items, text->count);
+    const char *clean = json_string_value(whole);
+    while (shown < text->count && (clean[shown] & 0xC0) == 0x80)
+        shown--;
+    text_printf(out, "  %-11s", title);
+    add_quoted(out, clean, shown < text->count ? shown : json_string_length(whole), false);
+    text_add(out, shown < text->count ? "...\n" : "\n");
+    json_decref(whole);
+}
+
+static void print_first_example(struct text *out, const struct example_maker *maker,
+                                struct example example) {
+    byte_array input = {0}, answer = {0};
+    decode_tokens(maker->tokenizer, example.tokens, example.length, &input);
+    print_cut(out, "first:", &input);
+    if (maker->task->kind->show_answer)
+        maker->task->kind->show_answer(maker, example, &answer);
+    if (answer.items)
+        print_cut(out, "answer:", &answer);
+    free(input.items);
+    free(answer.items);
+}
+
+static void print_reading(struct text *out, const struct reading_report *report) {
+    struct error clean; /* without the control characters that a column's name may have */
+    fail(&clean, "%s", report->columns);
+    text_printf(out, "  read as:   %s\n", clean.text);
+    path_list notes = list_reading_notes(report);
+    for (size_t i = 0; i < notes.count; i++) {
+        fail(&clean, "%s", notes.items[i]);
+        text_printf(out, "  %s\n", clean.text);
+    }
+    free_paths(&notes);
+}
+
 /* Sets `*mean_length` unless the file is absent, which preparing has already warned of. */
 static bool print_data(struct text *out, const struct experiment *experiment, const char *title,
                        const struct data_source *source, double *mean_length) {
@@ -26,7 +64,6 @@ static bool print_data(struct text *out, const struct experiment *experiment, co
     if (!path || !is_source_here(experiment, source))
         return true;
     struct ginc_program program = {.settings = experiment->settings,
-
                                    .tokenizer = experiment->tokenizer};
     struct error error;
     struct example_maker maker;
@@ -42,6 +79,9 @@ static bool print_data(struct text *out, const struct experiment *experiment, co
                     ": %zu rows; %zu examples of %.1f tokens on average; %zu cut to %zu tokens\n",
                     examples.totals.rows, examples.starts.count, *mean_length,
                     examples.totals.truncated, program.settings.max_length);
+        print_reading(out, &examples.report);
+        if (source == main_source(experiment))
+            print_first_example(out, &maker, example_at(&examples, 0));
     }
     examples_free(&examples);
     example_maker_close(&maker);

@@ -14,6 +14,7 @@ struct experiment;
 
 struct data_source {
     struct ginc_dataset settings;
+    const char *found; /* what reading it has settled, as JSON by parameter; null until then */
     struct span span;
 };
 

@@ -1,6 +1,7 @@
 /* What each task puts on the encoder, and says of it in config.json. */
 #include "experiment/experiment.h"
 #include "support/json_text.h"
+#include "tasks/entities.h"
 
 static void name_class(const struct experiment *experiment, const char *suffix, json_t *config) {
     json_object_set_new(config, "architectures",
@@ -86,7 +87,9 @@ static void build_tagging_head(struct context context, const struct experiment *
 }
 
 static const char *token_metrics(const struct ginc_task *task) {
-    return task->labels ? "precision recall f1 accuracy" : "exact_match f1";
+    return !task->labels          ? "exact_match f1"
+           : has_named_tags(task) ? "precision recall f1 accuracy"
+                                  : "accuracy";
 }
 
 const struct head_kind tagging_head = {.build = build_tagging_head,

@@ -63,17 +63,23 @@ pattern_list arg_patterns(struct arena *arena, const struct object *object, cons
 bool prepare_tokenizer(struct experiment *experiment, struct evaluator *evaluator,
                        struct object *root);
 bool prepare_datasets(struct experiment *experiment, const struct object *root);
+/* Once the task has read the data: gives each Dataset's open parameters the values that were found.
+ */
+bool record_datasets(struct experiment *experiment, const struct object *root);
+
+/* data/scan.c */
 /* The first data set that there is, training data first; else null. */
 const struct data_source *main_source(const struct experiment *experiment);
 bool is_source_here(const struct experiment *experiment, const struct data_source *source);
 /* Returns false after setting `error`. */
 typedef bool row_visitor(void *context, const struct row *row, struct error *error);
-/* With no visitor, it only opens the file. */
-bool scan_rows(struct experiment *experiment, const struct data_source *source, row_visitor *visit,
-               void *context);
-/* Scans every data set, with the runtime's task as context. A config that left nothing to infer
- * also compiles where its data is not. */
-bool check_sources(struct experiment *experiment, bool may_be_absent, row_visitor *visit);
+/* Visits each row of the main source, if there is one, before the task's labels are known. */
+bool survey_rows(struct experiment *experiment, enum label_type label_type, row_visitor *visit,
+                 void *context);
+/* Reads every data set as the program will, and checks it against the task. Without `reads_all`,
+ * only each file's start is read. A config that left nothing to infer also compiles where its data
+ * is not. */
+bool check_sources(struct experiment *experiment, bool may_be_absent, bool reads_all);
 
 /* cadence.c: the second needs the task and the data sets. */
 bool prepare_cadence(struct experiment *experiment, const struct object *root);

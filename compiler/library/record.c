@@ -73,7 +73,9 @@ static void add_object(struct arena *arena, struct config_record *record, const 
         struct ginc_argument argument = {.path = inner,
                                          .value = value,
                                          .is_default = is_default(arena, param, value),
-                                         .on_resume = param->on_resume};
+                                         .on_resume = param->on_resume,
+                                         .is_detected = object->configurable == &dataset &&
+                                                        object->arguments[i].is_inferred};
         PUSH(arena, record->arguments, argument);
         add_objects_within(arena, record, inner, object->arguments[i].value);
     }

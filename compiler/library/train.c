@@ -165,7 +165,7 @@ static bool prepare_task(struct experiment *experiment, struct evaluator *evalua
         return diag_error(experiment->diag, experiment->model.pooling,
                           "%s needs a row for each token, so the model cannot pool them",
                           head->name);
-    return check_length(experiment);
+    return record_datasets(experiment, root) && check_length(experiment);
 }
 
 pattern_list arg_patterns(struct arena *arena, const struct object *object, const char *name) {

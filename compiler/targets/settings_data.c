@@ -22,6 +22,20 @@ static void put_long_string(struct data_writer *w, struct member member, const c
     put_long_text(w, member, name, text, strlen(text));
 }
 
+static void write_more_labels(struct data_writer *w, const struct ginc_dataset *data) {
+    if (data->more_label_count == 0)
+        return;
+    w->begin(w, MEMBER(data, more_labels), TABLE("more_labels", struct ginc_column, NULL));
+    for (size_t i = 0; i < data->more_label_count; i++) {
+        const struct ginc_column *column = &data->more_labels[i];
+        w->begin(w, NEXT_ROW, (struct aggregate){.is_row = true});
+        PUT(w, column, name);
+        PUT(w, column, number);
+        w->end(w);
+    }
+    end_table(w, MEMBER(data, more_label_count));
+}
+
 static void write_dataset(struct data_writer *w, struct member member,
                           const struct ginc_dataset *data) {
     w->begin(w, member, (struct aggregate){0});
@@ -39,6 +53,17 @@ static void write_dataset(struct data_writer *w, struct member member,
     PUT(w, data, text[1].number);
     PUT(w, data, label.name);
     PUT(w, data, label.number);
+    write_more_labels(w, data);
+    PUT(w, data, label_type);
+    PUT(w, data, target.name);
+    PUT(w, data, target.number);
+    PUT(w, data, split);
+    put_strings(w, MEMBER(data, skip_labels), "skip_labels", data->skip_labels,
+                data->skip_label_count);
+    PUT(w, data, skip_label_count);
+    PUT(w, data, skips_bad_rows);
+    put_strings(w, MEMBER(data, detected), "detected", data->detected, data->detected_count);
+    PUT(w, data, detected_count);
     put_spelled(w, MEMBER(data, header), data->header,
                 data->header == GINC_HAS_HEADER ? "GINC_HAS_HEADER" : "GINC_NO_HEADER");
     PUT(w, data, shuffle);
@@ -135,6 +160,7 @@ static void write_arguments(struct data_writer *w, const struct config_record *r
         PUT(w, argument, is_default);
         put_spelled(w, MEMBER(argument, on_resume), argument->on_resume,
                     rules[argument->on_resume]);
+        PUT(w, argument, is_detected);
         w->end(w);
     }
     w->end(w);

@@ -19,7 +19,7 @@ struct share {
 
 static void *keep(struct share *share, const void *bytes, size_t count, size_t *total) {
     *total += count;
-    return bytes ? APPEND(share->copies, memcpy(allocate(count, 1), bytes, count)) : NULL;
+    return bytes ? APPEND(share->copies, memcpy(allocate(count + 1, 1), bytes, count)) : NULL;
 }
 
 static const char *keep_text(struct share *share, const char *text, size_t *total) {
@@ -36,9 +36,13 @@ static enum read_result fill_share(struct share *share, struct row_reader *reade
         const char *last_path =
             share->rows.count ? share->rows.items[share->rows.count - 1].path : "";
         row.path = strcmp(last_path, row.path) ? keep_text(share, row.path, &ignored) : last_path;
-        const char **texts[] = {&row.text[0], &row.text[1], &row.label, &row.id};
+        const char **texts[] = {&row.text[0], &row.text[1], &row.target, &row.id};
         for (size_t i = 0; i < 4; i++)
             *texts[i] = keep_text(share, *texts[i], &bytes);
+        row.words.first = keep(share, row.words.first, row.words.bytes, &bytes);
+        row.labels.first = keep(share, row.labels.first, row.labels.bytes, &bytes);
+        row.values = keep(share, row.values, row.labels.count * sizeof(float), &ignored);
+        row.classes = NULL; /* they may be freed with their file */
         row.numbers =
             keep(share, row.numbers,
                  (row.id_count + 2 * (size_t)row.position_count) * sizeof(int32_t), &bytes);
@@ -85,6 +89,7 @@ static bool read_all(struct example_maker *maker, struct row_reader *reader, siz
         shares[i].maker = (struct example_maker){.program = maker->program,
                                                  .task = maker->task,
                                                  .tokenizer = maker->tokenizer,
+                                                 .labels = maker->labels,
                                                  .encoder = encoder_create(maker->tokenizer),
                                                  .purpose = maker->purpose};
     bool ok = true;
@@ -111,7 +116,21 @@ static bool read_all(struct example_maker *maker, struct row_reader *reader, siz
         free(shares[i].copies.items);
     }
     free(shares);
+    examples->report = *rows_report(reader);
     return ok;
+}
+
+static bool explain_no_examples(const struct ginc_dataset *dataset, const struct examples *examples,
+                                struct error *error) {
+    size_t skipped = examples->report.skipped + examples->report.malformed;
+    if (!examples->totals.rows && skipped)
+        return fail(error, "%s: all %zu rows are skipped, under Dataset.%s", dataset->path, skipped,
+                    examples->report.skipped ? "skip_labels" : "bad_rows");
+    if (!examples->totals.rows && dataset->is_held_out)
+        return fail(error,
+                    "%s: Dataset.validation_fraction = %g holds out none of so few rows; raise it",
+                    dataset->path, dataset->validation_fraction);
+    return fail(error, "%s: there is too little here for one example", dataset->path);
 }
 
 bool read_examples(struct example_maker *maker, const struct ginc_dataset *dataset,
@@ -131,6 +150,5 @@ bool read_examples(struct example_maker *maker, const struct ginc_dataset *datas
             rows_close(reader);
     }
     free(cache.path);
-    return ok && (examples->starts.count ||
-                  fail(error, "%s: there is too little here for one example", dataset->path));
+    return ok && (examples->starts.count || explain_no_examples(dataset, examples, error));
 }

@@ -14,44 +14,73 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { SMALLEST_CACHED_BYTES = 8 << 20, LAYOUT_VERSION = 2 };
+enum { SMALLEST_CACHED_BYTES = 8 << 20, LAYOUT_VERSION = 3 };
 
 struct trailer {
     uint64_t number_count, example_count;
     struct totals totals;
+    struct reading_report report;
 };
 
 static void add_key(byte_array *key, const char *text) {
     append_bytes(key, text ? text : "\1", text ? strlen(text) + 1 : 1);
 }
 
-static void describe_settings(byte_array *key, const struct example_maker *maker,
-                              const struct ginc_dataset *data) {
+static void add_keys(byte_array *key, const char *const *texts, size_t count) {
+    append_bytes(key, &count, sizeof count);
+    for (size_t i = 0; i < count; i++)
+        add_key(key, texts[i]);
+}
+
+static void add_column(byte_array *key, struct ginc_column column) {
+    add_key(key, column.name);
+    append_bytes(key, &column.number, sizeof column.number);
+}
+
+static void describe_dataset(byte_array *key, const struct ginc_dataset *data) {
+    char *numbers = format_string(
+        "%d %a %d %d %d %zu", (int)data->header, data->validation_fraction, data->is_held_out,
+        data->skips_bad_rows, data->is_other_file, data->more_label_count);
+    add_keys(key, (const char *[]){numbers, data->format, data->encoding, data->label_type}, 4);
+    add_keys(key, data->skip_labels, data->skip_label_count);
+    add_keys(key, data->detected, data->detected_count);
+    add_column(key, data->text[0]);
+    add_column(key, data->text[1]);
+    add_column(key, data->target);
+    add_column(key, data->label);
+    for (size_t i = 0; i < data->more_label_count; i++)
+        add_column(key, data->more_labels[i]);
+    free(numbers);
+}
+
+static void describe_maker(byte_array *key, const struct example_maker *maker) {
     const struct ginc_program *program = maker->program;
     const struct ginc_task *task = maker->task;
-    char *numbers = format_string(
-        "%d %d %zu %zu %zu %zu %d %d %zu %zu %zu %d %a %d", LAYOUT_VERSION, (int)maker->purpose,
-        program->settings.max_length, task->text_count, task->label_count, task->doc_stride,
-        task->is_multi_label, task->has_sentence_task, data->text[0].number, data->text[1].number,
-        data->label.number, (int)data->header, data->validation_fraction, data->is_held_out);
+    char *numbers =
+        format_string("%d %d %zu %zu %zu %zu %d %d", LAYOUT_VERSION, (int)maker->purpose,
+                      program->settings.max_length, task->text_count, task->label_count,
+                      task->doc_stride, task->is_multi_label, task->has_sentence_task);
     const char *texts[] = {
         numbers,
         program->ginc_version,
         task->kind->name,
         program->tokenizer.json,
         strstr(program->tokenizer.config, "split_special_tokens\": true") ? "split" : NULL,
-        token_text(maker->tokenizer, maker->tokenizer->end_id),
-        data->format,
-        data->encoding,
-        data->text[0].name,
-        data->text[1].name,
-        data->label.name};
-    for (size_t i = 0; i < sizeof texts / sizeof texts[0]; i++)
-        add_key(key, texts[i]);
-    for (size_t i = 0; task->labels && i < task->label_count; i++)
-        add_key(key, task->labels[i]);
+        token_text(maker->tokenizer, maker->tokenizer->end_id)};
+    add_keys(key, texts, sizeof texts / sizeof texts[0]);
+    add_keys(key, task->labels, task->labels ? task->label_count : 0);
     append_bytes(key, program->tokenizer.model, program->tokenizer.model_bytes);
     free(numbers);
+}
+
+/* A file's ending may decide its format, and in a folder for each class its folder is its label. */
+static bool describe_contents(byte_array *key, char *path, struct error *error) {
+    struct digest content = {""};
+    bool ok = sha256_of_file(path, &content, error);
+    add_key(key, content.text);
+    add_key(key, strchr(basename(path), '.'));
+    add_key(key, basename(dirname(path)));
+    return ok;
 }
 
 bool find_cache_path(const struct example_maker *maker, const struct ginc_dataset *dataset,
@@ -73,13 +102,10 @@ bool find_cache_path(const struct example_maker *maker, const struct ginc_datase
                   dataset->path);
     if (ok && !has_pipe && bytes >= SMALLEST_CACHED_BYTES) {
         byte_array key = {0};
-        describe_settings(&key, maker, dataset);
-        for (size_t i = 0; ok && i < files.count; i++) {
-            struct digest content = {""};
-            ok = sha256_of_file(files.items[i], &content, error);
-            add_key(&key, content.text);
-            add_key(&key, strchr(basename(files.items[i]), '.')); /* it may decide the format */
-        }
+        describe_maker(&key, maker);
+        describe_dataset(&key, dataset);
+        for (size_t i = 0; ok && i < files.count; i++)
+            ok = describe_contents(&key, files.items[i], error);
         char *folder = user_cache_folder();
         *path = format_string("%s/ginc/examples/%s", folder,
                               sha256_of_bytes(key.items, key.count).text);
@@ -107,6 +133,7 @@ static bool map_file(int file, struct examples *examples) {
         .numbers = {numbers, trailer.number_count},
         .starts = {(void *)(numbers + trailer.number_count), trailer.example_count},
         .totals = trailer.totals,
+        .report = trailer.report,
         .mapped_bytes = (size_t)status.st_size};
     return true;
 }
@@ -147,7 +174,7 @@ void cache_writer_take(struct cache_writer *writer, struct examples *examples) {
 static bool finish_file(struct cache_writer *writer, struct examples *examples) {
     FILE *file = writer->numbers;
     struct trailer trailer = {writer->number_count + writer->number_count % 2,
-                              .totals = examples->totals};
+                              .totals = examples->totals, .report = examples->report};
     fwrite(&(int32_t){0}, 4, writer->number_count % 2, file); /* aligns the starts */
     if (fflush(writer->starts) != 0 || ferror(writer->starts))
         return false;

@@ -8,8 +8,10 @@
 
 bool example_maker_open(struct example_maker *maker, const struct ginc_program *program,
                         const struct ginc_task *task, struct error *error) {
-    *maker = (struct example_maker){
-        .program = program, .task = task, .tokenizer = tokenizer_open(&program->tokenizer, error)};
+    *maker = (struct example_maker){.program = program,
+                                    .task = task,
+                                    .tokenizer = tokenizer_open(&program->tokenizer, error),
+                                    .labels = label_index_create(task->labels, task->label_count)};
     maker->encoder = maker->tokenizer ? encoder_create(maker->tokenizer) : NULL;
     return maker->tokenizer;
 }
@@ -17,6 +19,7 @@ bool example_maker_open(struct example_maker *maker, const struct ginc_program *
 void example_maker_close(struct example_maker *maker) {
     if (maker->tokenizer)
         tokenizer_close(maker->tokenizer);
+    label_index_destroy(&maker->labels);
     example_maker_free_buffers(maker);
 }
 
@@ -142,11 +145,28 @@ float extra_float(const int32_t *extra) {
     return x;
 }
 
-void add_extra_text(struct example_maker *maker, const char *text) {
-    size_t first = maker->extras.count, length = strlen(text);
-    for (size_t i = 0; i <= length / 4; i++)
+/* With at least one zero byte after them. */
+static void add_extra_bytes(struct example_maker *maker, const char *bytes, size_t count) {
+    size_t first = maker->extras.count;
+    for (size_t i = 0; i <= count / 4; i++)
         APPEND(maker->extras, 0);
-    memcpy(maker->extras.items + first, text, length);
+    if (count)
+        memcpy(maker->extras.items + first, bytes, count);
+}
+
+void add_extra_text(struct example_maker *maker, const char *text) {
+    add_extra_bytes(maker, text, strlen(text));
+}
+
+void add_extra_list(struct example_maker *maker, struct text_list list) {
+    APPEND(maker->extras, (int32_t)list.count);
+    APPEND(maker->extras, (int32_t)list.bytes);
+    add_extra_bytes(maker, list.first, list.bytes);
+}
+
+struct text_list read_extra_list(const int32_t *extra) {
+    return (struct text_list){
+        .first = (const char *)(extra + 2), .count = (size_t)extra[0], .bytes = (size_t)extra[1]};
 }
 
 const char *read_extra_text(const int32_t **extra) {
@@ -177,6 +197,17 @@ void commit_example(struct example_maker *maker, struct examples *examples) {
     maker->ids.count = maker->extras.count = 0;
 }
 
+void decode_tokens(const struct tokenizer *tokenizer, const int32_t *ids, size_t count,
+                   byte_array *text) {
+    byte_array own = {0};
+    append_bytes(&own, "", 0);
+    for (size_t i = 0; i < count; i++)
+        decode_token(tokenizer, ids[i], &own);
+    size_t space = *own.items == ' ';
+    append_bytes(text, own.items + space, own.count - space);
+    free(own.items);
+}
+
 struct example example_at(const struct examples *examples, size_t index) {
     const int32_t *sizes = examples->numbers.items + examples->starts.items[index];
     return (struct example){.tokens = sizes + 3,
@@ -190,8 +221,9 @@ bool check_text_count(const struct ginc_task *task, const struct row *row, struc
     const char *kinds[] = {NULL, "single texts", "pairs of texts"};
     size_t count = row->text[1] ? 2 : 1;
     return row->numbers || count == task->text_count ||
-           fail(error, "%s: this file has %s, but the model takes %s; see Dataset.text", row->path,
-                kinds[count], kinds[task->text_count]);
+           fail(error, "%s: this file has %s, but the model takes %s; see Dataset.text%s",
+                row->path, kinds[count], kinds[task->text_count],
+                count == 2 ? ", where a template such as '{a}\\n{b}' joins columns" : "");
 }
 
 bool add_row(struct example_maker *maker, const struct row *row, struct examples *examples,
@@ -203,11 +235,23 @@ bool add_row(struct example_maker *maker, const struct row *row, struct examples
     return task->kind->add_row(maker, row, examples, error);
 }
 
+static enum label_type label_type_of(const struct ginc_task *task) {
+    enum row_kind kind = task->kind->rows;
+    return kind == ROWS_OF_WORDS       ? TAGS
+           : kind == ROWS_OF_QUESTIONS ? ANSWERS
+           : !task->labels             ? NUMBERS
+           : task->is_multi_label      ? SET_OF_CLASSES
+                                       : ONE_CLASS;
+}
+
 struct row_request rows_wanted(const struct ginc_task *task, bool is_labelled) {
     bool is_text = task->kind->rows == ROWS_OF_TEXT;
     return (struct row_request){.kind = task->kind->rows,
                                 .needs_labels = is_labelled && !is_text,
-                                .keeps_line_ends = is_labelled && is_text};
+                                .keeps_line_ends = is_labelled && is_text,
+                                .label_type = label_type_of(task),
+                                .labels = task->labels,
+                                .label_count = task->labels ? task->label_count : 0};
 }
 
 void examples_clear(struct examples *examples) {

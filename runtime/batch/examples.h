@@ -2,6 +2,7 @@
  * further numbers its task keeps with them. */
 #pragma once
 
+#include "batch/label_index.h"
 #include "formats/rows.h"
 #include "tokenizers/tokenizer.h"
 
@@ -23,7 +24,8 @@ struct examples {
     ARRAY(int32_t) numbers; /* each example's three sizes, tokens and extras */
     ARRAY(uint64_t) starts;
     struct totals totals;
-    size_t mapped_bytes; /* if the two are in a cache file */
+    struct reading_report report; /* set by read_examples */
+    size_t mapped_bytes;          /* if the two are in a cache file */
 };
 
 typedef ARRAY(int32_t) id_list;
@@ -32,6 +34,7 @@ struct example_maker {
     const struct ginc_program *program;
     const struct ginc_task *task;
     struct tokenizer *tokenizer;
+    struct label_index labels;
     struct encoder *encoder;
     enum purpose purpose;
     token_list texts[2];                       /* the tokens of the row at hand */
@@ -42,7 +45,7 @@ struct example_maker {
 bool example_maker_open(struct example_maker *maker, const struct ginc_program *program,
                         const struct ginc_task *task, struct error *error);
 void example_maker_close(struct example_maker *maker);
-/* Frees all but the tokenizer, which makers may share. */
+/* Frees all but the tokenizer and the labels, which makers may share. */
 void example_maker_free_buffers(struct example_maker *maker);
 
 /* Fills in the maker's `texts`. */
@@ -61,6 +64,8 @@ void add_extra_float(struct example_maker *maker, float x);
 float extra_float(const int32_t *extra);
 void add_extra_text(struct example_maker *maker, const char *text);
 const char *read_extra_text(const int32_t **extra);
+void add_extra_list(struct example_maker *maker, struct text_list list);
+struct text_list read_extra_list(const int32_t *extra);
 void append_example(struct examples *examples, struct example example);
 /* Adds the maker's `ids` and `extras` as an example, and clears them. */
 void commit_example(struct example_maker *maker, struct examples *examples);
@@ -70,6 +75,10 @@ bool check_text_count(const struct ginc_task *task, const struct row *row, struc
 bool add_row(struct example_maker *maker, const struct row *row, struct examples *examples,
              struct error *error);
 struct row_request rows_wanted(const struct ginc_task *task, bool is_labelled);
+
+/* Appends what these tokens stand for, special ones included. */
+void decode_tokens(const struct tokenizer *tokenizer, const int32_t *ids, size_t count,
+                   byte_array *text);
 
 struct example example_at(const struct examples *examples, size_t index);
 void examples_clear(struct examples *examples);

@@ -39,6 +39,9 @@ struct ginc_task_kind {
     /* Refuses examples from which nothing could be learned. May be null. */
     bool (*check_training_set)(const struct ginc_task *task, const struct examples *examples,
                                const char *path, struct error *error);
+    /* Appends what the model should answer to a training example, for people. May be null. */
+    void (*show_answer)(const struct example_maker *maker, struct example example,
+                        byte_array *text);
 
     /* Asks a new batch for the streams, dims, inputs and outputs that the task uses. It returns
      * them in one allocation, which becomes the batch's `task_ports`. */

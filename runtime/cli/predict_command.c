@@ -117,6 +117,8 @@ bool predict_command(struct session *session) {
         printer_open(&printer);
         ok = predict_rows(session, reader, &printer);
         printer_close(&printer);
+        if (ok && !reads_standard_input(options))
+            say_how_read(options->file, rows_report(reader));
         rows_close(reader);
     }
     free_names(&kept);

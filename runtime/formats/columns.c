@@ -1,68 +1,26 @@
-#include "formats/columns.h"
+/* Which columns hold the text and the label. What the config gives comes first, then what the
+ * model's own data had, then the usual names. Where those leave doubt, the error names a binding.
+ */
+#include "formats/formats.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* In each list the first name is preferred. The others rank equally, so two of them are ambiguous.
- */
-static const char *const text_names[] = {
-    "text", "sentence", "review",    "content",      "document", "tweet",  "message", "comment",
-    "body", "question", "utterance", "comment_text", "query",    "tokens", "words",   NULL};
-static const char *const label_names[] = {
-    "label",     "labels",     "category", "class",      "target",       "intent",
-    "sentiment", "quality",    "topic",    "gold_label", "is_duplicate", "polarity",
-    "score",     "similarity", "rating",   "tags",       "ner_tags",     NULL};
-static const char *const row_number_names[] = {"id", "idx", "index", "", NULL};
-static const char *const pair_names[][2] = {{"sentence1", "sentence2"}, {"text1", "text2"},
-                                            {"text_a", "text_b"},       {"premise", "hypothesis"},
-                                            {"text", "text_pair"},      {"question1", "question2"},
-                                            {"question", "sentence"},   {"#1 String", "#2 String"}};
+enum { NAMES_SHOWN = 12 };
 
-struct search {
-    const char *path;
-    const struct record *header;
-    struct error *error;
-};
-
-/* Letter case, spaces, quotes, '_' and '-' do not count. */
-static bool is_same_name(const char *a, const char *b) {
-    for (;; a++, b++) {
-        a += strspn(a, " \"_-");
-        b += strspn(b, " \"_-");
-        if (tolower((unsigned char)*a) != tolower((unsigned char)*b))
-            return false;
-        if (!*a)
-            return true;
-    }
-}
-
-static ptrdiff_t find_name(const struct record *header, const char *name) {
-    for (size_t i = 0; i < header->starts.count; i++)
-        if (!strcmp(record_field(header, i), name))
-            return (ptrdiff_t)i;
-    for (size_t i = 0; i < header->starts.count; i++)
-        if (is_same_name(record_field(header, i), name))
-            return (ptrdiff_t)i;
-    return NO_COLUMN;
-}
-
-static bool is_among(const char *name, const char *const *names) {
-    while (*names && !is_same_name(name, *names))
-        names++;
-    return *names;
-}
-
-static bool fail_with_names(const struct search *search, const char *problem, const char *binding) {
+/* Frees `problem`. */
+static bool fail_with_names(const struct file_reader *file, struct error *error, char *problem,
+                            const char *advice) {
     byte_array names = {0};
-    for (size_t i = 0; i < search->header->starts.count && i < 12; i++) {
-        char *name = format_string("%s'%.30s'", i ? ", " : "", record_field(search->header, i));
+    for (size_t i = 0; i < file->columns.count && i < NAMES_SHOWN; i++) {
+        char *name = format_string("%s'%.30s'", i ? ", " : "", record_field(&file->names, i));
         append_bytes(&names, name, strlen(name));
         free(name);
     }
-    fail(search->error, "%s:%zu: %s among %s; set %s", search->path, search->header->line, problem,
-         names.items, binding);
+    fail(error, "%s:%zu: %s among %s; %s", file->path, file->names.line, problem, names.items,
+         advice);
     free(names.items);
+    free(problem);
     return false;
 }
 
@@ -70,66 +28,135 @@ static bool is_given(struct ginc_column column) {
     return column.name || column.number;
 }
 
-static bool find_given(const struct search *search, struct ginc_column column, const char *binding,
-                       ptrdiff_t *index) {
-    size_t count = search->header->starts.count;
-    if (!is_given(column))
-        return true;
-    *index = column.name ? find_name(search->header, column.name) : (ptrdiff_t)column.number - 1;
-    if (*index != NO_COLUMN && (size_t)*index < count)
-        return true;
-    char *problem = column.name ? format_string("no column is named '%s'", column.name)
-                                : format_string("there is no column %td (from 0)", *index);
-    fail_with_names(search, problem, binding);
-    free(problem);
+static bool has_index(const index_list *list, size_t index) {
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i] == index)
+            return true;
     return false;
 }
 
-static bool is_taken(const struct columns *columns, ptrdiff_t index) {
-    return index == columns->label || index == columns->text[0] || index == columns->text[1];
+static bool is_text(const struct columns *columns, size_t index) {
+    return has_index(&columns->text[0].columns, index) ||
+           has_index(&columns->text[1].columns, index);
 }
 
-/* Leaves `*index` alone if no free column has a usual name; false if several have. */
-static bool find_usual(const struct record *header, const struct columns *columns,
-                       const char *const *names, ptrdiff_t *index) {
-    for (int is_first_choice = 1; is_first_choice >= 0; is_first_choice--) {
+bool is_column_taken(const struct columns *columns, size_t index) {
+    return is_text(columns, index) || has_index(&columns->target.columns, index) ||
+           has_index(&columns->labels, index) || (ptrdiff_t)index == columns->id;
+}
+
+/* A field that is nested, or that the first object lacks, becomes one more column. */
+static ptrdiff_t find_column(struct file_reader *file, const char *name) {
+    ptrdiff_t index = file->columns.has_header ? find_name(&file->names, name) : NO_COLUMN;
+    for (size_t i = 0; index == NO_COLUMN && i < json_array_size(file->sample); i++) {
+        const json_t *record = json_array_get(file->sample, i);
+        if (json_is_object(record) && find_member(record, name)) {
+            index = (ptrdiff_t)file->columns.count++;
+            record_add(&file->names, name);
+        }
+    }
+    return index;
+}
+
+static bool add_given(struct file_reader *file, struct ginc_column column, const char *advice,
+                      index_list *list, struct error *error) {
+    ptrdiff_t index = column.name ? find_column(file, column.name) : (ptrdiff_t)column.number - 1;
+    if (index == NO_COLUMN || (size_t)index >= file->columns.count)
+        return fail_with_names(file, error,
+                               column.name
+                                   ? format_string("no column is named '%s'", column.name)
+                                   : format_string("there is no column %td (from 0)", index),
+                               advice);
+    APPEND(*list, (size_t)index);
+    return true;
+}
+
+static bool find_given_text(struct file_reader *file, struct ginc_column column, const char *advice,
+                            struct text_source *source, struct error *error) {
+    if (!is_given(column))
+        return true;
+    const char *rest = column.name;
+    char *name =
+        rest && find_column(file, rest) == NO_COLUMN ? next_placeholder(&rest, NULL) : NULL;
+    if (!name)
+        return add_given(file, column, advice, &source->columns, error);
+    source->pattern = column.name;
+    for (; name; name = next_placeholder(&rest, NULL)) {
+        bool is_index = !name[strspn(name, "0123456789")] && strlen(name) < 7 &&
+                        find_column(file, name) == NO_COLUMN;
+        struct ginc_column inner = {.name = is_index ? NULL : name,
+                                    .number = is_index ? strtoul(name, NULL, 10) + 1 : 0};
+        bool ok = add_given(file, inner, advice, &source->columns, error);
+        free(name);
+        if (!ok)
+            return false;
+    }
+    return true;
+}
+
+static bool find_given(struct file_reader *file, struct error *error) {
+    const struct ginc_dataset *dataset = file->dataset;
+    struct columns *columns = &file->columns;
+    for (size_t i = 0; i < 2; i++)
+        if (!find_given_text(file, dataset->text[i], "set Dataset.text", &columns->text[i], error))
+            return false;
+    struct error ignored;
+    if (!find_given_text(file, dataset->target, "set Dataset.target", &columns->target,
+                         is_for_prediction(file) ? &ignored : error) &&
+        !is_for_prediction(file))
+        return false;
+    bool needs_labels = file->request.needs_labels;
+    for (size_t i = 0; is_given(dataset->label) && i <= dataset->more_label_count; i++)
+        if (!add_given(file, i ? dataset->more_labels[i - 1] : dataset->label, "set Dataset.label",
+                       &columns->labels, needs_labels ? error : &ignored) &&
+            needs_labels)
+            return false;
+    return true;
+}
+
+static ptrdiff_t find_free(const struct file_reader *file, const char *name) {
+    ptrdiff_t index = name ? find_name(&file->names, name) : NO_COLUMN;
+    return index != NO_COLUMN && !is_column_taken(&file->columns, (size_t)index) ? index
+                                                                                 : NO_COLUMN;
+}
+
+static bool take(index_list *list, ptrdiff_t index) {
+    if (index != NO_COLUMN)
+        APPEND(*list, (size_t)index);
+    return index != NO_COLUMN;
+}
+
+static bool take_pair(struct file_reader *file, const char *first, const char *second) {
+    ptrdiff_t indexes[] = {find_free(file, first), find_free(file, second)};
+    return indexes[0] != NO_COLUMN && indexes[1] != NO_COLUMN &&
+           take(&file->columns.text[0].columns, indexes[0]) &&
+           take(&file->columns.text[1].columns, indexes[1]);
+}
+
+/* Takes the free column with one of these names, if there is one. False if there are several. */
+static bool take_usual(struct file_reader *file, const char *const *names, index_list *list) {
+    for (int is_first_choice = 1; !list->count && is_first_choice >= 0; is_first_choice--) {
         ptrdiff_t found = NO_COLUMN;
-        for (size_t i = 0; i < columns->count; i++) {
-            const char *name = record_field(header, i);
-            if (is_taken(columns, (ptrdiff_t)i) ||
+        for (size_t i = 0; i < file->columns.count; i++) {
+            const char *name = record_field(&file->names, i);
+            if (is_column_taken(&file->columns, i) ||
                 !(is_first_choice ? is_same_name(name, *names) : is_among(name, names)))
                 continue;
             if (found != NO_COLUMN)
                 return false;
             found = (ptrdiff_t)i;
         }
-        if (found != NO_COLUMN) {
-            *index = found;
-            break;
-        }
+        take(list, found);
     }
     return true;
 }
 
-static void find_usual_pair(const struct record *header, struct columns *columns) {
-    for (size_t i = 0; i < sizeof pair_names / sizeof pair_names[0]; i++) {
-        ptrdiff_t first = find_name(header, pair_names[i][0]);
-        ptrdiff_t second = find_name(header, pair_names[i][1]);
-        if (first != NO_COLUMN && second != NO_COLUMN && !is_taken(columns, first) &&
-            !is_taken(columns, second)) {
-            columns->text[0] = first;
-            columns->text[1] = second;
-            return;
-        }
-    }
-}
-
 /* The one column that is neither taken nor a row number. */
-static ptrdiff_t find_only_other(const struct record *header, const struct columns *columns) {
+static ptrdiff_t find_only_other(const struct file_reader *file) {
     ptrdiff_t found = NO_COLUMN;
-    for (size_t i = 0; i < columns->count; i++) {
-        if (is_taken(columns, (ptrdiff_t)i) ||
-            (columns->has_header && is_among(record_field(header, i), row_number_names)))
+    for (size_t i = 0; i < file->columns.count; i++) {
+        if (is_column_taken(&file->columns, i) ||
+            (file->columns.has_header && is_among(record_field(&file->names, i), row_number_names)))
             continue;
         if (found != NO_COLUMN)
             return NO_COLUMN;
@@ -138,71 +165,126 @@ static ptrdiff_t find_only_other(const struct record *header, const struct colum
     return found;
 }
 
-bool looks_like_header(const struct ginc_dataset *dataset, const struct record *first) {
-    const char *given[] = {dataset->text[0].name, dataset->text[1].name, dataset->label.name};
-    for (size_t i = 0; i < 3; i++)
-        if (given[i] && find_name(first, given[i]) != NO_COLUMN)
+static bool find_text_column(struct file_reader *file, struct error *error) {
+    const struct ginc_column *usual = file->usual->text;
+    struct columns *columns = &file->columns;
+    index_list *first = &columns->text[0].columns;
+    if (take_pair(file, usual[0].name, usual[1].name) ||
+        (file->request.kind == ROWS_OF_QUESTIONS && take_pair(file, "question", "context")))
+        return true;
+    for (size_t i = 0; pair_names[i][0]; i++)
+        if (take_pair(file, pair_names[i][0], pair_names[i][1]))
             return true;
-    for (size_t i = 0; i < first->starts.count; i++) {
-        const char *name = record_field(first, i);
-        if (is_among(name, text_names) || is_same_name(name, label_names[0]))
-            return true;
+    if (!usual[1].name && take(first, find_free(file, usual[0].name))) {
+        columns->is_text_guessed = false;
+        return true;
     }
-    struct columns pair = {.text = {NO_COLUMN, NO_COLUMN}, .label = NO_COLUMN};
-    find_usual_pair(first, &pair);
-    return pair.text[0] != NO_COLUMN;
+    if (file->request.kind == ROWS_OF_WORDS)
+        take_usual(file, word_names, first);
+    return take_usual(file, text_names, first) ||
+           fail_with_names(file, error, format_string("several columns could be the text"),
+                           "set Dataset.text");
 }
 
-bool names_word_and_tag(const char *word, const char *tag) {
-    static const char *const words[] = {"word", "token", "form", NULL};
-    static const char *const tags[] = {"tag", "ner", "ner_tag", "pos_tag", "upos", NULL};
-    return (is_among(word, words) || is_among(word, text_names)) &&
-           (is_among(tag, tags) || is_among(tag, label_names));
+static bool find_label_column(struct file_reader *file, struct error *error) {
+    index_list *labels = &file->columns.labels;
+    if (take(labels, find_free(file, file->usual->label.name)))
+        return true;
+    if (file->request.kind == ROWS_OF_QUESTIONS) {
+        take(labels, find_column(file, "answers"));
+        return true;
+    }
+    bool is_clear = take_usual(file, label_names, labels) &&
+                    (file->request.kind != ROWS_OF_WORDS || take_usual(file, tag_names, labels));
+    return is_clear || !file->request.needs_labels ||
+           fail_with_names(file, error, format_string("several columns could be the label"),
+                           "set Dataset.label");
 }
 
-static bool find_by_names(const struct search *search, bool needs_label, struct columns *columns) {
-    if (columns->text[0] == NO_COLUMN)
-        find_usual_pair(search->header, columns);
-    if (columns->text[0] == NO_COLUMN &&
-        !find_usual(search->header, columns, text_names, &columns->text[0]))
-        return fail_with_names(search, "several columns could be the text", "Dataset.text");
-    if (columns->label == NO_COLUMN &&
-        !find_usual(search->header, columns, label_names, &columns->label) && needs_label)
-        return fail_with_names(search, "several columns could be the label", "Dataset.label");
+/* A guess must not drop text in silence. A question takes the one other text as its pair. A usual
+ * pair, or a column that is named as the text, stands with a note. Anything else is in doubt. */
+static bool check_unread(struct file_reader *file, struct error *error) {
+    static const char *const plain[] = {"text", "sentence", NULL};
+    static const char *const asking[] = {"question", "query", NULL};
+    struct columns *columns = &file->columns;
+    if (file->request.kind == ROWS_OF_WORDS || file->request.kind == ROWS_OF_QUESTIONS ||
+        !(columns->is_text_guessed || is_detected(file->usual, "text")))
+        return true;
+    for (size_t i = 0; i < columns->count; i++)
+        if (!is_column_taken(columns, i) && is_running_text(file, i))
+            APPEND(columns->unread, i);
+    const char *name = record_field(&file->names, columns->text[0].columns.items[0]);
+    if (!columns->unread.count || !columns->is_text_guessed || columns->text[1].columns.count ||
+        is_among(name, plain))
+        return true;
+    bool takes_pairs = file->request.kind == ROWS_WITH_LABELS;
+    if (takes_pairs && columns->unread.count == 1 && is_among(name, asking))
+        return take(&columns->text[1].columns,
+                    (ptrdiff_t)columns->unread.items[--columns->unread.count]);
+    const char *other = record_field(&file->names, columns->unread.items[0]);
+    return fail(error,
+                "%s:%zu: both '%.40s' and '%.40s' hold text; set Dataset.text to one of them, %sor "
+                "to a template such as '{%.40s}\\n{%.40s}'%s",
+                file->path, file->names.line, name, other, takes_pairs ? "to a list of two, " : "",
+                name, other, takes_pairs ? "" : "; or name the text to produce in Dataset.target");
+}
+
+static bool find_kept(struct file_reader *file, struct error *error) {
+    for (size_t i = 0; i < file->request.kept_count; i++)
+        if (!add_given(file, (struct ginc_column){.name = file->request.kept[i]},
+                       "--keep takes the names of columns", &file->columns.kept, error))
+            return false;
     return true;
 }
 
-bool find_columns(const struct ginc_dataset *dataset, const char *path, const struct record *first,
-                  bool needs_label, struct columns *columns, struct error *error) {
-    struct search search = {.path = path, .header = first, .error = error};
-    *columns = (struct columns){.has_header = dataset->header != GINC_NO_HEADER,
-                                .count = first->starts.count,
-                                .text = {NO_COLUMN, NO_COLUMN},
-                                .label = NO_COLUMN};
-    bool has_names = dataset->text[0].name || dataset->label.name;
-    if (dataset->header == GINC_DETECT_HEADER && !has_names && !looks_like_header(dataset, first))
-        return fail_with_names(&search, "cannot tell whether this is a header, with no usual name",
-                               "Dataset.header, Dataset.text and Dataset.label");
-    if (!find_given(&search, dataset->text[0], "Dataset.text", &columns->text[0]) ||
-        !find_given(&search, dataset->text[1], "Dataset.text", &columns->text[1]))
+static bool find_rest(struct file_reader *file, struct error *error) {
+    struct columns *columns = &file->columns;
+    index_list *text = &columns->text[0].columns, *labels = &columns->labels;
+    columns->is_text_guessed = !text->count;
+    if (columns->has_header && !((text->count || find_text_column(file, error)) &&
+                                 (labels->count || find_label_column(file, error))))
         return false;
-    if (!find_given(&search, dataset->label, "Dataset.label", &columns->label)) {
-        columns->label = NO_COLUMN;
-        if (needs_label)
-            return false;
+    if (!text->count && !take(text, find_only_other(file)))
+        return fail_with_names(file, error, format_string("cannot tell which column is the text"),
+                               "set Dataset.text");
+    if (!file->request.needs_labels) {
+        labels->count = 0;
+        return true;
     }
-    if (columns->has_header && !find_by_names(&search, needs_label, columns))
+    if (!labels->count && file->request.kind == ROWS_OF_QUESTIONS)
+        return fail_with_names(file, error, format_string("no column is named 'answers'"),
+                               "set Dataset.label");
+    if (!labels->count && !take(labels, find_only_other(file)))
+        return fail_with_names(file, error, format_string("cannot tell which column is the label"),
+                               "set Dataset.label");
+    for (size_t i = 0; i < labels->count; i++)
+        if (is_text(columns, labels->items[i]))
+            return fail_with_names(file, error,
+                                   format_string("one column is both the text and the label"),
+                                   "set Dataset.label");
+    return true;
+}
+
+bool settle_columns(struct file_reader *file, struct error *error) {
+    struct columns *columns = &file->columns;
+    if (!find_given(file, error) || !find_rest(file, error))
         return false;
-    if (columns->text[0] == NO_COLUMN)
-        columns->text[0] = find_only_other(first, columns);
-    if (columns->text[0] == NO_COLUMN)
-        return fail_with_names(&search, "cannot tell which column is the text", "Dataset.text");
-    if (needs_label && columns->label == NO_COLUMN)
-        columns->label = find_only_other(first, columns);
-    if (needs_label && columns->label == NO_COLUMN)
-        return fail_with_names(&search, "cannot tell which column is the label", "Dataset.label");
-    columns->text_count = columns->text[1] == NO_COLUMN ? 1 : 2;
-    return !needs_label ||
-           (columns->label != columns->text[0] && columns->label != columns->text[1]) ||
-           fail_with_names(&search, "one column is both the text and the label", "Dataset.label");
+    if (is_for_prediction(file))
+        columns->target.columns.count = 0;
+    if (file->request.kind == ROWS_OF_QUESTIONS)
+        columns->id = find_column(file, "id");
+    if (!check_unread(file, error))
+        return false;
+    columns->text_count = columns->text[1].columns.count ? 2 : 1;
+    file->next = next_row_of_cells;
+    return settle_types(file, error) && find_kept(file, error);
+}
+
+void columns_free(struct columns *columns) {
+    free(columns->text[0].columns.items);
+    free(columns->text[1].columns.items);
+    free(columns->target.columns.items);
+    free(columns->labels.items);
+    free(columns->kept.items);
+    free(columns->unread.items);
 }

@@ -1,20 +1,58 @@
-/* columns.h: which columns of a table hold the text and the label. Where the config does not say,
- * the header's names must leave no doubt. */
+/* columns.h: what a file's columns mean. settle_columns is the one place that decides it, for every
+ * format that has columns, from the config, the names and a sample of the rows. */
 #pragma once
 
-#include "formats/records.h"
-#include "ginc/program.h"
+#include "formats/rows.h"
 
 enum { NO_COLUMN = -1 };
+
+typedef ARRAY(size_t) index_list;
+
+/* One column, or a template and the columns that it names, in order. */
+struct text_source {
+    const char *pattern;
+    index_list columns;
+};
 
 struct columns {
     bool has_header;
     size_t count, text_count;
-    ptrdiff_t text[2], label;
+    struct text_source text[2], target;
+    index_list labels, kept;
+    index_list unread; /* running text that a guess left out */
+    ptrdiff_t id;      /* of a question, or of the sentence that a word belongs to */
+    enum label_type label_type;
+    bool is_text_guessed;
+    bool has_word_lists, has_label_lists; /* written inside cells of text */
+    bool has_word_on_each_row;
 };
 
-/* `first` is the file's first record. */
-bool find_columns(const struct ginc_dataset *dataset, const char *path, const struct record *first,
-                  bool needs_label, struct columns *columns, struct error *error);
-bool looks_like_header(const struct ginc_dataset *dataset, const struct record *first);
+struct file_reader;
+
+/* columns.c: needs the file's `names` and `sample`, and its columns' `has_header` and `count`. */
+bool settle_columns(struct file_reader *file, struct error *error);
+bool is_column_taken(const struct columns *columns, size_t index);
+void columns_free(struct columns *columns);
+
+/* column_types.c */
+bool settle_types(struct file_reader *file, struct error *error);
+bool is_running_text(const struct file_reader *file, size_t column);
+/* Of letters; in scripts without spaces, two characters count as one. */
+size_t count_words(const char *text);
+extern const char *const label_type_names[];
+
+/* column_names.c. In each list the first name is preferred, and the others rank equally. */
+extern const char *const text_names[],
+    *const second_text_names[],
+        *const word_names[], *const label_names[], *const tag_names[], *const row_number_names[],
+                                                                           *const sentence_names[];
+extern const char *const pair_names[][2];
+/* Letter case, spaces, quotes, '_' and '-' do not count. */
+bool is_same_name(const char *a, const char *b);
+bool is_among(const char *name, const char *const *names);
+ptrdiff_t find_name(const struct record *header, const char *name);
+bool looks_like_header(const struct file_reader *file, const struct record *first);
 bool names_word_and_tag(const char *word, const char *tag);
+/* Appends a template's text up to its next {name} to `text`, and steps past that name. Returns the
+ * name, which the caller frees, or null at the end. */
+char *next_placeholder(const char **pattern, byte_array *text);

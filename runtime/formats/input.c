@@ -68,8 +68,9 @@ static size_t take_high_byte(struct input *input, const unsigned char *at, size_
         input->is_guessed = true;
     }
     /* A run of non-ASCII bytes suggests Russian or Japanese in an old encoding, not Windows-1252.
-     */
-    bool is_foreign = input->is_guessed && count >= 4 && (at[1] & at[2] & at[3] & 0x80);
+     * A character of UTF-8 shows that the file mixes two encodings. */
+    bool is_foreign =
+        input->is_guessed && (is_utf8 || (count >= 4 && (at[1] & at[2] & at[3] & 0x80)));
     if (input->encoding == UTF_8)
         input->buffer[input->end++] = *at;
     else

@@ -17,6 +17,7 @@ static void add_byte(struct record *record, int c) {
 static bool read_quoted(struct input *input, char separator, struct record *record,
                         struct error *error) {
     size_t line = input->line;
+    record->has_quotes = true;
     input_next(input);
     while (has_room(record)) {
         int c = input_next(input);
@@ -28,18 +29,30 @@ static bool read_quoted(struct input *input, char separator, struct record *reco
             break;
         add_byte(record, c == '"' ? input_next(input) : c);
     }
+    if (!has_room(record))
+        return fail(error,
+                    "%s:%zu: this record is larger than the limit of %d MiB; the quote that opens "
+                    "on line %zu may never be closed",
+                    input->name, record->line, MAX_RECORD_BYTES >> 20, line);
     int next = input_peek(input);
-    return next == separator || next == '\n' || next == END_OF_INPUT || !has_room(record) ||
-           fail(error,
-                "%s:%zu: text follows the end of a quoted field that opens on line %zu; write a "
-                "quote inside one as \"\"",
-                input->name, input->line, line);
+    if (next == separator || next == '\n' || next == END_OF_INPUT)
+        return true;
+    fail(error,
+         "%s:%zu: text follows the end of a quoted field that opens on line %zu; write a quote "
+         "inside one as \"\"",
+         input->name, input->line, line);
+    /* A stray quote that ran over several lines has taken an unknown number of rows with it. */
+    record->is_malformed = input->line == line;
+    while (next != '\n' && next != END_OF_INPUT)
+        next = input_next(input);
+    return false;
 }
 
 enum read_result read_record(struct input *input, char separator, struct record *record,
                              struct error *error) {
     record->line = input->line;
     record->starts.count = record->bytes.count = 0;
+    record->has_quotes = record->is_malformed = false;
     if (input_peek(input) == END_OF_INPUT)
         return input_check(input, "", 0, record->line, error) ? READ_ENDED : READ_FAILED;
     bool may_quote = separator == '\t' ? input->has_quoted_tsv : separator != '\n';
@@ -87,6 +100,11 @@ bool is_quoted_tsv(struct input *input) {
         has_quotes |= c == '"';
     }
     return has_quotes;
+}
+
+void record_add(struct record *record, const char *field) {
+    APPEND(record->starts, record->bytes.count);
+    append_bytes(&record->bytes, field, strlen(field) + 1);
 }
 
 void record_free(struct record *record) {

@@ -1,31 +1,57 @@
-/* rows.h: a data set as rows, whatever its files' format. The compiler reads them to find the
- * labels, and the program to make examples. */
+/* rows.h: a data set as typed rows, whatever its files' format. The compiler reads them to settle
+ * what the data means, and the program to make examples. */
 #pragma once
 
-#include "formats/columns.h"
+#include "formats/records.h"
+#include "ginc/program.h"
 #include "support/files.h"
-
-/* In a field that is a list, this follows each item. */
-#define ITEM_END '\x1F'
 
 /* What a task wants of each row. */
 enum row_kind { ROWS_OF_TEXT, ROWS_WITH_LABELS, ROWS_OF_WORDS, ROWS_OF_QUESTIONS };
 
+enum label_type {
+    CLASS_OR_CLASSES, /* as the data has it */
+    ONE_CLASS,
+    SET_OF_CLASSES,
+    MULTI_HOT, /* a set of classes, written as a 0 or 1 for each */
+    NUMBERS,
+    TAGS,
+    ANSWERS,
+};
+
+/* Strings end to end, each with its NUL. `first` is null if there is no list, not if it is empty.
+ */
+struct text_list {
+    const char *first;
+    size_t count, bytes;
+};
+
+const char *next_text(const char *text);
+#define FOR_EACH_TEXT(text, list)                                                                  \
+    for (const char *text = (list).first; text && text < (list).first + (list).bytes;              \
+         text = next_text(text))
+
 /* Valid until the next row is read. */
 struct row {
-    const char *text[2]; /* for questions: the question and its context */
-    const char *label;   /* a label, a number, or a list of those, of tags or of answers; or null */
-    const char *id;      /* of a question; may be null */
+    const char *text[2];     /* for questions: the question and its context */
+    const char *target;      /* the text to produce; may be null */
+    struct text_list words;  /* to tag. Raw text to predict on has none. */
+    struct text_list labels; /* classes, tags or answers, or the numbers as they were written */
+    const float *values;     /* those numbers */
+    bool has_label_list;     /* rather than a single label */
+    size_t hot_width;        /* of a multi-hot vector, whose labels are the indexes of its ones */
+    const json_t *classes;   /* all of them in order, if the file names them; else null */
+
+    const char *id;       /* of a question; may be null */
     int64_t answer_start; /* of the first answer, in characters */
     bool is_line; /* of a plain text file: it has its line end, and is no document of its own */
-    bool has_decimal_comma;
 
     /* A row that comes as tokens has no text. Its numbers are its ids, then its positions and the
      * ids that were masked there. */
     const int32_t *numbers;
     uint32_t id_count, position_count, second_type_from;
 
-    json_t *kept;
+    json_t *kept; /* the request's columns, by name */
     const char *path;
     size_t line;
 };
@@ -34,9 +60,24 @@ struct row_request {
     enum row_kind kind;
     bool needs_labels;
     bool keeps_line_ends;
+    enum label_type label_type;
+    const char *const *labels; /* the model's, if they are known yet */
+    size_t label_count;
     const char *const *kept;
     size_t kept_count;
 };
+
+/* For people. It holds no pointer, so it can be stored with cached examples. */
+struct reading_report {
+    char columns[640]; /* the first file's format, and the columns that were taken and left */
+    char unread[256];  /* the columns of running text that a guess left out; may be empty */
+    char first_fault[256];
+    size_t skipped, malformed; /* rows, under skip_labels and bad_rows */
+    size_t overflowing;        /* rows that fill a column with no name */
+};
+
+/* What a reader should be told beside `columns`. The caller frees them with free_paths. */
+path_list list_reading_notes(const struct reading_report *report);
 
 struct row_reader;
 
@@ -48,18 +89,19 @@ struct row_reader *rows_open_stdin(size_t text_count, struct error *error);
 void rows_close(struct row_reader *reader);
 /* A file with no rows is an error. */
 enum read_result rows_next(struct row_reader *reader, struct row *row, struct error *error);
+/* Opens each remaining file, and reads no further than settling it takes. */
+bool rows_skim(struct row_reader *reader, struct error *error);
 bool rows_would_wait(struct row_reader *reader);
+const struct reading_report *rows_report(const struct row_reader *reader);
+/* After the last row: the values of Dataset's parameters on which all the files agree. */
+const json_t *rows_settings(const struct row_reader *reader);
 
-/* With its patterns expanded, each in sorted order. */
+/* With its patterns and folders expanded, each in sorted order. */
 bool list_files(const struct ginc_dataset *dataset, const char *data_dir, path_list *paths,
                 struct error *error);
 
-/* Steps through a list's items; or through a plain field's parts, between any of `separators`.
- * Returns false at the end. */
-struct item {
-    const char *text, *rest;
-    size_t length;
-    bool is_listed;
-};
-struct item first_item(const char *field);
-bool next_item(struct item *item, const char *separators);
+/* Whether the text is a plain decimal number, such as 1, -0.5 or 1e3. `value` may be null. */
+bool parse_decimal(const char *text, double *value);
+/* A list, tuple, set or dict as Python, numpy or JSON prints it; or null. Numbers and truth values
+ * become strings, and so keep their spelling. */
+json_t *parse_literal(const char *text);

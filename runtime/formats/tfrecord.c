@@ -117,20 +117,21 @@ static bool fill_tokens(struct file_reader *file, const number_list *features, s
     return ok && row->id_count;
 }
 
-static void fill_label(struct file_reader *file, const number_list *labels, struct row *row) {
-    file->fields[1].count = 0;
+static void list_labels(struct file_reader *file, const number_list *labels, struct row *row) {
+    list_clear(&file->labels);
     for (size_t i = 0; i < labels->count; i++) {
         char text[32];
-        snprintf(text, sizeof text, labels->count == 1 ? "%.9g" : "%.9g\x1F", labels->items[i]);
-        append_bytes(&file->fields[1], text, strlen(text));
+        list_add(&file->labels, text,
+                 (size_t)snprintf(text, sizeof text, "%.9g", labels->items[i]));
     }
-    row->label = labels->count ? file->fields[1].items : NULL;
+    row->labels = labels->count ? list_view(&file->labels) : (struct text_list){0};
+    row->has_label_list = labels->count > 1;
 }
 
 static enum read_result read_payload(struct file_reader *file, const struct row *row,
                                      struct error *error) {
     unsigned char header[HEADER_BYTES] = {0};
-    byte_array *payload = &file->fields[0];
+    byte_array *payload = &file->scratch;
     size_t count = input_read_raw(file->input, header, sizeof header);
     uint64_t length;
     memcpy(&length, header, sizeof length);
@@ -149,23 +150,31 @@ static enum read_result read_payload(struct file_reader *file, const struct row 
     return READ_FAILED;
 }
 
+/* BERT's scripts for several labels write a 0 or 1 for each. */
+static bool are_flags(struct text_list labels) {
+    FOR_EACH_TEXT (label, labels)
+        if (parse_flag(label) < 0)
+            return false;
+    return labels.count > 2;
+}
+
 static enum read_result next_example(struct file_reader *file, struct row *row,
                                      struct error *error) {
     enum read_result result;
     bool is_real;
     do { /* BERT's scripts fill the last batch with rows that are not real */
-        row->line = ++file->given;
+        row->line = ++file->line;
         if ((result = read_payload(file, row, error)) != READ_OK)
             return result;
         number_list features[FEATURES] = {0};
-        const unsigned char *bytes = (const unsigned char *)file->fields[0].items;
-        read_example((struct message){bytes, bytes + file->fields[0].count}, features);
+        const unsigned char *bytes = (const unsigned char *)file->scratch.items;
+        read_example((struct message){bytes, bytes + file->scratch.count}, features);
         is_real = number_at(&features[IS_REAL], 0, 1) != 0;
-        fill_label(file, &features[file->request.kind == ROWS_OF_TEXT ? NEXT_SENTENCE : LABEL],
-                   row);
+        list_labels(file, &features[file->request.kind == ROWS_OF_TEXT ? NEXT_SENTENCE : LABEL],
+                    row);
         bool lacks_label = file->request.needs_labels &&
                            !(file->request.kind == ROWS_OF_QUESTIONS ? features[START].count > 0
-                                                                     : row->label != NULL);
+                                                                     : row->labels.count > 0);
         if (is_real && (!fill_tokens(file, features, row) || lacks_label)) {
             fail(error, "%s: record %zu %s", row->path, row->line,
                  lacks_label ? "lacks label_ids, or start_positions for a question"
@@ -176,7 +185,16 @@ static enum read_result next_example(struct file_reader *file, struct row *row,
         for (size_t i = 0; i < FEATURES; i++)
             free(features[i].items);
     } while (!is_real);
-    return result;
+    if (file->request.kind != ROWS_WITH_LABELS || result != READ_OK)
+        return result;
+    if (!file->request.needs_labels) {
+        row->labels = (struct text_list){0};
+        return READ_OK;
+    }
+    file->columns.label_type = file->request.label_type;
+    if (file->request.label_type != NUMBERS && are_flags(row->labels))
+        file->columns.label_type = MULTI_HOT;
+    return finish_labels(file, row, error) ? READ_OK : READ_FAILED;
 }
 
 void open_tfrecord(struct file_reader *file) {

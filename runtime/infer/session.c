@@ -45,6 +45,14 @@ void session_close(struct session *session) {
     profile_free(&session->profile);
 }
 
+void say_how_read(const char *path, const struct reading_report *report) {
+    say("%s: read as %s", path, report->columns);
+    path_list notes = list_reading_notes(report);
+    for (size_t i = 0; i < notes.count; i++)
+        say("%s: %s", path, notes.items[i]);
+    free_paths(&notes);
+}
+
 bool load_examples(struct session *session, const struct ginc_dataset *dataset,
                    struct examples *examples) {
     const char *data_dir =
@@ -57,6 +65,7 @@ bool load_examples(struct session *session, const struct ginc_dataset *dataset,
     say("%s: %zu rows, %zu tokens; %zu rows cut to %zu tokens", dataset->path,
         examples->totals.rows, examples->totals.tokens, examples->totals.truncated,
         session->program->settings.max_length);
+    say_how_read(dataset->path, &examples->report);
     if (examples->totals.moved_answers)
         say("%s: %zu answers were not at their answer_start, and were found nearby", dataset->path,
             examples->totals.moved_answers);
@@ -73,6 +82,7 @@ struct ginc_dataset dataset_for_file(const struct ginc_program *program, const c
     struct ginc_dataset dataset =
         program->eval_data_count ? program->eval_data[0] : program->train_data;
     dataset.name = NULL;
+    dataset.is_other_file = true;
     dataset.path = path;
     dataset.more_path_count = 0;
     dataset.validation_fraction = 0;

@@ -61,3 +61,5 @@ struct task_evaluator begin_evaluation(const struct session *session);
 /* Runs those examples, and shows the evaluator each one's answer. */
 bool evaluate_batch(struct session *session, const struct examples *examples, size_t first,
                     size_t count, struct task_evaluator *evaluator);
+/* Prints the columns that were taken, and what was skipped. */
+void say_how_read(const char *path, const struct reading_report *report);

@@ -1,4 +1,4 @@
-/* Each token predicts the next. Text is packed into full rows. */
+/* Each token predicts the next. Text is packed into full rows, unless it has a target. */
 #include "tasks/ports.h"
 #include "tasks/ranking.h"
 #include "tasks/task.h"
@@ -7,12 +7,59 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The text, the target and the end token. If they do not fit, the text keeps its last tokens, at
+ * least half a row of them, and the target keeps its first. */
+static bool add_with_target(struct example_maker *maker, const struct row *row,
+                            struct examples *examples, struct error *error) {
+    size_t longest = maker->program->settings.max_length;
+    int32_t end_id = maker->tokenizer->end_id;
+    token_list *text = &maker->texts[0], *target = &maker->texts[1];
+    text->count = target->count = 0;
+    encode_end(maker->encoder, row->text[0], strlen(row->text[0]), longest + 1, text);
+    encode_start(maker->encoder, row->target, strlen(row->target), longest + 1, target);
+    if (end_id != NO_TOKEN)
+        APPEND(*target, (struct token){end_id});
+    if (end_id != NO_TOKEN && text->count == 0) /* something must predict the first token */
+        APPEND(*text, (struct token){end_id});
+    if (text->count == 0 || target->count == 0 || longest < 2)
+        return fail(error, "%s:%zu: this row leaves no token of text, or none of its target",
+                    row->path, row->line);
+    size_t kept = target->count < longest - longest / 2 ? longest - target->count : longest / 2;
+    kept = kept < text->count ? kept : text->count;
+    examples->totals.truncated += text->count + target->count > longest;
+    maker->second_type_from = UINT32_MAX;
+    for (size_t i = text->count - kept; i < text->count; i++)
+        APPEND(maker->ids, text->items[i].id);
+    for (size_t i = 0; i < target->count && maker->ids.count < longest; i++)
+        APPEND(maker->ids, target->items[i].id);
+    APPEND(maker->extras, WITH_TARGET);
+    APPEND(maker->extras, (int32_t)kept);
+    commit_example(maker, examples);
+    return true;
+}
+
+/* The position of the first token that is predicted. A READY example is a prompt, of which only the
+ * next token is wanted. */
+static size_t first_scored(struct example example) {
+    int32_t kind = example.extra_count ? example.extras[0] : TO_PACK;
+    return kind == READY ? example.length : kind == WITH_TARGET ? (size_t)example.extras[1] : 1;
+}
+
+static void show_answer(const struct example_maker *maker, struct example example,
+                        byte_array *text) {
+    size_t first = first_scored(example);
+    if (example.extras[0] == WITH_TARGET)
+        decode_tokens(maker->tokenizer, example.tokens + first, example.length - first, text);
+}
+
 /* A prompt keeps its last tokens. */
 static bool add_text(struct example_maker *maker, const struct row *row, struct examples *examples,
                      struct error *error) {
     size_t longest = maker->program->settings.max_length;
     if (row->numbers)
         return fail(error, "%s: CausalLM takes text, not TFRecord files", row->path);
+    if (row->target)
+        return add_with_target(maker, row, examples, error);
     if (maker->purpose != FOR_PREDICTION) {
         add_piece(maker, row, examples);
         return true;
@@ -39,14 +86,11 @@ static void *find_ports(struct batch *batch) {
     return ports;
 }
 
-/* Every token but the last is scored, except in a READY example, which is a prompt: only its next
- * token is wanted. */
 static void lay_out(struct batch *batch, const struct examples *examples, size_t index) {
     struct example example = example_at(examples, index);
     token_stream_add(ports_of(batch)->text, batch, example);
-    for (size_t i = 0;
-         !(example.extra_count && example.extras[0] == READY) && i + 1 < example.length; i++)
-        score_token(batch, i, example.tokens[i + 1]);
+    for (size_t i = first_scored(example); i < example.length; i++)
+        score_token(batch, i - 1, example.tokens[i]);
 }
 
 struct scores {
@@ -85,8 +129,8 @@ static void observe(struct task_evaluator *evaluator, struct example example,
                     const struct batch *batch, size_t place) {
     struct scores *scores = evaluator->state;
     const float *guesses = floats_of_example(ports_of(batch)->guesses, place);
-    for (size_t i = 0; i + 1 < example.length; i++, scores->total++)
-        scores->right += guesses[i * 2 * GINC_GUESS_COUNT] == (float)example.tokens[i + 1];
+    for (size_t first = first_scored(example), i = first; i < example.length; i++, scores->total++)
+        scores->right += guesses[(i - first) * 2 * GINC_GUESS_COUNT] == (float)example.tokens[i];
     if (evaluator->predictions)
         json_array_append_new(evaluator->predictions,
                               prediction(evaluator, batch, place, example.length - 1));
@@ -113,6 +157,7 @@ const struct ginc_task_kind ginc_causal_lm = {
     .rows = ROWS_OF_TEXT,
     .add_row = add_text,
     .pack = pack,
+    .show_answer = show_answer,
     .find_ports = find_ports,
     .lay_out = lay_out,
     .begin = begin,

@@ -11,25 +11,18 @@ enum { MOST_CLASSES_IN_A_TABLE = 100 };
 
 static bool add_classified(struct example_maker *maker, const struct row *row,
                            struct examples *examples, struct error *error) {
-    const struct ginc_task *task = maker->task;
     if (!frame_row(maker, row, examples, error) ||
-        (row->label && !read_classes(task, row, &maker->extras, error)))
+        !read_labels(maker->task, &maker->labels, row, &maker->extras, error))
         return false;
     commit_example(maker, examples);
     return true;
 }
 
-bool read_classes(const struct ginc_task *task, const struct row *row, id_list *classes,
-                  struct error *error) {
-    struct item item = first_item(row->label);
-    if (item.is_listed && !task->is_multi_label)
-        return fail(error,
-                    "%s:%zu: this row has a list of labels; set TextClassification.multi_label",
-                    row->path, row->line);
-    if (!task->is_multi_label)
-        return APPEND(*classes, 0),
-               read_label(task, row->label, row, &classes->items[classes->count - 1], error);
-    return read_labels(task, row, LABEL_SEPARATORS, classes, error);
+static void show_answer(const struct example_maker *maker, struct example example,
+                        byte_array *text) {
+    append_bytes(text, "", 0);
+    for (size_t i = 0; i < example.extra_count; i++)
+        append_text_to(text, " + ", maker->task->labels[example.extras[i]]);
 }
 
 static bool check_classes(const struct ginc_task *task, const struct examples *examples,
@@ -195,6 +188,7 @@ const struct ginc_task_kind ginc_text_classification = {
     .rows = ROWS_WITH_LABELS,
     .add_row = add_classified,
     .check_training_set = check_classes,
+    .show_answer = show_answer,
     .find_ports = find_ports,
     .lay_out = lay_out,
     .begin = begin,

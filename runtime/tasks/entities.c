@@ -1,5 +1,7 @@
 #include "tasks/entities.h"
 
+#include "formats/rows.h"
+
 #include <string.h>
 
 struct tag_parts {
@@ -17,11 +19,13 @@ static bool continues(const char *before, const char *tag) {
     return strchr("BI", last.prefix) && strchr("IEL", own.prefix) && !strcmp(last.type, own.type);
 }
 
-static bool are_numbers(const struct ginc_task *task) {
-    for (size_t i = 0; i < task->label_count; i++)
-        if (task->labels[i][strspn(task->labels[i], "-0123456789")])
-            return false;
-    return true;
+bool has_named_tags(const struct ginc_task *task) {
+    for (size_t i = 0; i < task->label_count; i++) {
+        const char *tag = task->labels[i];
+        if (!parse_decimal(tag + (strncmp(tag, "LABEL_", 6) ? 0 : 6), NULL))
+            return true;
+    }
+    return false;
 }
 
 struct place {
@@ -36,7 +40,7 @@ static json_int_t advance(struct place *place, const char *text, size_t bytes) {
 }
 
 json_t *list_entities(const struct ginc_task *task, const char *text, const tagged_words *words) {
-    if (are_numbers(task))
+    if (!has_named_tags(task))
         return NULL;
     json_t *entities = json_array();
     struct place place = {0};

@@ -15,6 +15,8 @@ struct tagged_word {
 
 typedef ARRAY(struct tagged_word) tagged_words;
 
-/* Each entity's type, text, start and end in characters, and the mean of its words' scores. Null if
- * the task's tags are bare numbers, which do not say where an entity begins. */
+/* False for tags such as 3 or LABEL_3, which do not say where an entity begins. */
+bool has_named_tags(const struct ginc_task *task);
+/* Each entity's type, text, start and end in characters, and the mean of its words' scores. Null
+ * unless the tags are named. */
 json_t *list_entities(const struct ginc_task *task, const char *text, const tagged_words *words);

@@ -6,73 +6,57 @@
 #include <string.h>
 #include <utf8proc.h>
 
-/* -1 unless `text` is digits alone. */
-static long as_index(const char *text) {
-    size_t digits = strspn(text, "0123456789");
-    return digits && digits < 10 && !text[digits] ? strtol(text, NULL, 10) : -1;
-}
-
-int32_t find_label(const struct ginc_task *task, const char *text) {
-    for (size_t i = 0; i < task->label_count; i++)
-        if (!strcmp(task->labels[i], text))
-            return (int32_t)i;
-    size_t alike = 0, found = 0;
-    bool are_words = true;
-    for (size_t i = 0; i < task->label_count; i++) {
-        are_words &= as_index(task->labels[i]) < 0;
-        if (!strcasecmp(task->labels[i], text)) {
-            found = i;
-            alike++;
-        }
-    }
-    if (alike == 1)
-        return (int32_t)found;
-    return are_words && as_index(text) < (long)task->label_count ? (int32_t)as_index(text) : -1;
-}
-
-bool read_label(const struct ginc_task *task, const char *text, const struct row *row,
-                int32_t *label, struct error *error) {
-    if (!*text)
-        return fail(error, "%s:%zu: the label is empty", row->path, row->line);
-    *label = find_label(task, text);
-    static bool has_told; /* warn once: the file may number its labels in another order */
-    if (*label >= 0 && strcasecmp(text, task->labels[*label]) != 0 &&
-        !__atomic_test_and_set(&has_told, __ATOMIC_RELAXED))
-        say("%s has numbers for labels, which index the model's: 0 is '%.40s', and 1 is '%.40s'",
-            row->path, task->labels[0], task->labels[1]);
-    if (*label >= 0)
+static bool read_label(const struct label_index *index, const char *text, const struct row *row,
+                       int32_t *label, struct error *error) {
+    if ((*label = find_label_by_name(index, text)) != NO_LABEL)
         return true;
-    return fail(error,
-                "%s:%zu: the label '%.80s' is not one of the model's %zu ('%.40s', '%.40s'%s); if "
-                "the data has changed, compile again, or list the task's labels%s",
-                row->path, row->line, text, task->label_count, task->labels[0], task->labels[1],
-                task->label_count > 2 ? ", ..." : "",
-                strcmp(text, "-1") ? "" : ". GLUE's test sets have -1 for no label: use predict");
+    const char *const *labels = index->labels;
+    *label = find_label(index, text);
+    static bool has_told; /* warn once: the file may number its labels in another order */
+    if (*label != NO_LABEL && !__atomic_test_and_set(&has_told, __ATOMIC_RELAXED))
+        say("%s has numbers for labels, which index the model's: 0 is '%.40s', and 1 is '%.40s'",
+            row->path, labels[0], labels[1]);
+    return *label != NO_LABEL ||
+           fail(
+               error,
+               "%s:%zu: the label '%.80s' is not one of the model's %zu ('%.40s', '%.40s'%s); if "
+               "the data has changed, compile again; or list the task's labels, or leave such rows "
+               "out with Dataset.skip_labels%s",
+               row->path, row->line, text, index->count, labels[0], labels[1],
+               index->count > 2 ? ", ..." : "",
+               strcmp(text, "-1") ? "" : ". GLUE's test sets have -1 for no label: use predict");
 }
 
-/* "1,5" is read as a decimal. "1,500" could mean 1500, so it is refused unless the file is known to
- * use decimal commas. */
-static bool parse_number(struct item item, bool has_decimal_comma, float *number) {
-    char *text = format_string("%.*s", (int)item.length, item.text), *comma = strchr(text, ','),
-         *end;
-    if (comma && (has_decimal_comma || strlen(comma + 1) != 3 || strtol(text, NULL, 10) == 0))
-        *comma = '.';
-    *number = strtof(text, &end);
-    bool ok = end > text && !*end && isfinite(*number) && !strpbrk(text, "xX");
-    free(text);
-    return ok;
+bool read_labels(const struct ginc_task *task, const struct label_index *index,
+                 const struct row *row, id_list *labels, struct error *error) {
+    if (task->kind->rows == ROWS_WITH_LABELS && row->has_label_list && !task->is_multi_label)
+        return fail(error,
+                    "%s:%zu: this row has a list of labels; set TextClassification.multi_label",
+                    row->path, row->line);
+    if (row->hot_width && row->hot_width != index->count)
+        return fail(error,
+                    "%s:%zu: this row has a 0 or 1 for each of %zu labels, but the task has %zu; "
+                    "if these are indexes, set Dataset.label_type = 'classes'",
+                    row->path, row->line, row->hot_width, index->count);
+    FOR_EACH_TEXT (text, row->labels) {
+        int32_t label = row->hot_width ? (int32_t)strtol(text, NULL, 10) : NO_LABEL;
+        if (label == NO_LABEL && !read_label(index, text, row, &label, error))
+            return false;
+        APPEND(*labels, label);
+    }
+    return true;
 }
 
-bool read_numbers(const struct row *row, size_t wanted, float *numbers, struct error *error) {
-    size_t count = 0;
-    bool ok = true;
-    for (struct item item = first_item(row->label); ok && next_item(&item, " ");)
-        ok = count < wanted && parse_number(item, row->has_decimal_comma, &numbers[count++]);
-    return (ok && count == wanted) ||
-           fail(error,
-                "%s:%zu: the target '%.60s' is not %zu plain number%s, with a decimal point and no "
-                "marks for thousands",
-                row->path, row->line, row->label, wanted, wanted > 1 ? "s" : "");
+bool check_value_count(const struct ginc_task *task, const struct row *row, struct error *error) {
+    return !row->values || row->labels.count == task->label_count ||
+           fail(error, "%s:%zu: the target is %zu number%s, but Regression.num_outputs is %zu",
+                row->path, row->line, row->labels.count, row->labels.count > 1 ? "s" : "",
+                task->label_count);
+}
+
+void append_text_to(byte_array *to, const char *separator, const char *text) {
+    append_bytes(to, separator, to->count ? strlen(separator) : 0);
+    append_bytes(to, text, strlen(text));
 }
 
 size_t index_of_largest(const float *values, size_t count) {
@@ -113,16 +97,4 @@ json_t *describe_guess(const struct tokenizer *tokenizer, int32_t id, double pro
                               json_lossy_string(text.items, text.count), "score", probability);
     free(text.items);
     return guess;
-}
-
-bool read_labels(const struct ginc_task *task, const struct row *row, const char *separators,
-                 id_list *labels, struct error *error) {
-    bool ok = true;
-    for (struct item item = first_item(row->label); ok && next_item(&item, separators);) {
-        char *text = format_string("%.*s", (int)item.length, item.text);
-        APPEND(*labels, 0);
-        ok = read_label(task, text, row, &labels->items[labels->count - 1], error);
-        free(text);
-    }
-    return ok;
 }

@@ -13,14 +13,15 @@ enum { SENTENCE_LABEL = 1, FIXED_MASKS, STREAM_OF_MASKS = 1 << 30 };
 
 static bool add_tokenized(struct example_maker *maker, const struct row *row,
                           struct examples *examples, struct error *error) {
-    bool has_label = row->label && (!strcmp(row->label, "0") || !strcmp(row->label, "1"));
+    const char *label = row->labels.count == 1 ? row->labels.first : "";
+    bool has_label = !strcmp(label, "0") || !strcmp(label, "1");
     if (maker->task->has_sentence_task && !has_label && maker->purpose != FOR_PREDICTION)
         return fail(error, "%s: record %zu lacks next_sentence_labels of 0 or 1", row->path,
                     row->line);
     if (!frame_row(maker, row, examples, error))
         return false;
     APPEND(maker->extras, READY);
-    APPEND(maker->extras, has_label && *row->label == '1');
+    APPEND(maker->extras, has_label && *label == '1');
     for (size_t i = 0; i < 2 * (size_t)row->position_count; i++)
         APPEND(maker->extras, row->numbers[row->id_count + i]);
     commit_example(maker, examples);

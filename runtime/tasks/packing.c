@@ -20,7 +20,7 @@ void pack_pieces(struct example_maker *maker, const struct example *piece, size_
         if (maker->ids.count >= least)
             commit_example(maker, examples);
         maker->ids.count = maker->extras.count = 0;
-    } else if (piece->extras[0] == READY) {
+    } else if (piece->extras[0] != TO_PACK) {
         append_example(examples, *piece);
     } else {
         for (size_t i = 0; i < piece->length; i++) {

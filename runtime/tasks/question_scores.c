@@ -60,12 +60,12 @@ static double word_f1(const char *predicted, char *wanted) {
     return f1_of(words);
 }
 
-struct answer_scores score_answer(const char *predicted, size_t length, const char *answers) {
+struct answer_scores score_answer(const char *predicted, size_t length, struct text_list answers) {
     char *own = normalize(predicted, length);
     struct answer_scores best = {0};
     bool has_answer = false;
-    for (struct item answer = first_item(answers); next_item(&answer, "");) {
-        char *wanted = normalize(answer.text, answer.length);
+    FOR_EACH_TEXT (answer, answers) {
+        char *wanted = normalize(answer, strlen(answer));
         has_answer |= *wanted != '\0';
         best.exact = fmax(best.exact, *wanted && !strcmp(own, wanted));
         best.f1 = fmax(best.f1, word_f1(own, wanted));

@@ -16,14 +16,13 @@ struct question {
 static bool locate_answer(struct question *question, struct examples *examples,
                           struct error *error) {
     const struct row *row = question->row;
-    struct item answer = first_item(row->label ? row->label : "");
-    if (!next_item(&answer, ""))
+    if (row->labels.count == 0)
         return true;
     const char *context = row->text[1], *stated = context, *best = NULL;
     for (int64_t skipped = 0; *stated && (skipped < row->answer_start || (*stated & 0xC0) == 0x80);
          stated++)
         skipped += (*stated & 0xC0) != 0x80;
-    char *copy = format_string("%.*s", (int)answer.length, answer.text), *text = trim(copy);
+    char *copy = format_string("%s", row->labels.first), *text = trim(copy);
     stated += text - copy;
     for (const char *at = context; *text && (at = strstr(at, text)); at++)
         best = !best || labs(at - stated) < labs(best - stated) ? at : best;
@@ -84,9 +83,11 @@ static void add_window(struct example_maker *maker, const struct question *quest
         APPEND(maker->extras, (int32_t)tokens[i].end);
         APPEND(maker->extras, best_window(question, first + i, context->count) == first);
     }
-    const char *texts[] = {question->row->text[1], question->row->id, question->row->label};
-    for (size_t i = 0; maker->purpose != FOR_TRAINING && is_last && i < 3; i++)
-        add_extra_text(maker, texts[i] ? texts[i] : "");
+    if (maker->purpose != FOR_TRAINING && is_last) {
+        add_extra_text(maker, question->row->text[1]);
+        add_extra_text(maker, question->row->id ? question->row->id : "");
+        add_extra_list(maker, question->row->labels);
+    }
     commit_example(maker, examples);
 }
 
@@ -109,8 +110,6 @@ bool add_question(struct example_maker *maker, const struct row *row, struct exa
     if (row->numbers)
         return add_tokenized(maker, row, examples, error);
     struct question question = {row};
-    if (row->label && *row->label && !first_item(row->label).is_listed)
-        return fail(error, "%s: questions with answers must be in JSON, as SQuAD's are", row->path);
     if (!locate_answer(&question, examples, error))
         return false;
     tokenize_row(maker, row);

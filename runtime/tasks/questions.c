@@ -8,6 +8,14 @@
 
 enum { LONGEST_ANSWER = 30 };
 
+static void show_answer(const struct example_maker *maker, struct example example,
+                        byte_array *text) {
+    int32_t start = example.extras[ANSWER_START], end = example.extras[ANSWER_END];
+    bool has_answer = start > 0 && end >= start && (uint32_t)end < example.length;
+    decode_tokens(maker->tokenizer, example.tokens + (has_answer ? start : 0),
+                  has_answer ? (size_t)(end - start) + 1 : 0, text);
+}
+
 /* Each token has a logit for the start of the answer, and one for its end. */
 static void *find_ports(struct batch *batch) {
     struct task_ports *ports = find_task_ports(batch, WITH_TARGETS);
@@ -86,7 +94,7 @@ static void observe(struct task_evaluator *evaluator, struct example example,
     while (found.begin < found.end && context[found.begin] == ' ')
         found.begin++;
     size_t length = found.end > found.begin ? found.end - found.begin : 0;
-    struct answer_scores own = score_answer(context + found.begin, length, read_extra_text(&texts));
+    struct answer_scores own = score_answer(context + found.begin, length, read_extra_list(texts));
     scores->exact += own.exact;
     scores->f1 += own.f1;
     scores->questions++;
@@ -121,6 +129,7 @@ const struct ginc_task_kind ginc_question_answering = {
     .name = "question_answering",
     .rows = ROWS_OF_QUESTIONS,
     .add_row = add_question,
+    .show_answer = show_answer,
     .find_ports = find_ports,
     .lay_out = lay_out,
     .begin = begin,

@@ -12,9 +12,8 @@ enum { ANSWER_START, ANSWER_END, IS_LAST_WINDOW, CONTEXT_START, CONTEXT_LENGTH, 
 bool add_question(struct example_maker *maker, const struct row *row, struct examples *examples,
                   struct error *error);
 
-/* question_scores.c: SQuAD's scores against the best of `answers`, which is a list and may be
- * empty. */
+/* question_scores.c: SQuAD's scores against the best of `answers`, which may be empty. */
 struct answer_scores {
     double exact, f1;
 };
-struct answer_scores score_answer(const char *predicted, size_t length, const char *answers);
+struct answer_scores score_answer(const char *predicted, size_t length, struct text_list answers);

@@ -7,16 +7,22 @@
 
 static bool add_scored(struct example_maker *maker, const struct row *row,
                        struct examples *examples, struct error *error) {
-    size_t count = maker->task->label_count;
-    float *targets = allocate(count, sizeof(float));
-    bool ok = (!row->label || read_numbers(row, count, targets, error)) &&
-              frame_row(maker, row, examples, error);
-    for (size_t i = 0; ok && i < count; i++)
-        add_extra_float(maker, targets[i]);
-    if (ok)
-        commit_example(maker, examples);
-    free(targets);
-    return ok;
+    if (!check_value_count(maker->task, row, error) || !frame_row(maker, row, examples, error))
+        return false;
+    for (size_t i = 0; i < maker->task->label_count; i++)
+        add_extra_float(maker, row->values ? row->values[i] : 0);
+    commit_example(maker, examples);
+    return true;
+}
+
+static void show_answer(const struct example_maker *maker, struct example example,
+                        byte_array *text) {
+    (void)maker;
+    for (size_t i = 0; i < example.extra_count; i++) {
+        char number[32];
+        snprintf(number, sizeof number, "%.7g", (double)extra_float(&example.extras[i]));
+        append_text_to(text, ", ", number);
+    }
 }
 
 static void *find_ports(struct batch *batch) {
@@ -63,7 +69,14 @@ static void observe(struct task_evaluator *evaluator, struct example example,
     json_decref(values);
 }
 
-/* Pearson's correlation, or 0 if either side is constant. */
+static bool varies(const point_list *points, size_t side) {
+    for (size_t i = 1; i < points->count; i++)
+        if (points->items[i].side[side] != points->items[0].side[side])
+            return true;
+    return false;
+}
+
+/* Pearson's correlation, or NaN if either side is constant. */
 static double correlation(const point_list *points) {
     double mean[2] = {0}, squares[2] = {0}, product = 0;
     for (size_t i = 0; i < 2 * points->count; i++)
@@ -73,7 +86,8 @@ static double correlation(const point_list *points) {
                y = points->items[i].side[1] - mean[1] / (double)points->count;
         squares[0] += x * x, squares[1] += y * y, product += x * y;
     }
-    return squares[0] && squares[1] ? product / sqrt(squares[0] * squares[1]) : 0;
+    return varies(points, 0) && varies(points, 1) ? product / sqrt(squares[0] * squares[1])
+                                                  : (double)NAN;
 }
 
 static int compare_first_sides(const void *left, const void *right) {
@@ -94,7 +108,7 @@ static void rank_and_swap(point_list *points) {
     }
 }
 
-/* With several outputs, each metric is their mean. */
+/* With several outputs, each metric is their mean. Correlations that are undefined are left out. */
 static void end(struct task_evaluator *evaluator, json_t *metrics) {
     point_list *outputs = evaluator->state;
     double count = (double)evaluator->task->label_count, pearson = 0, spearman = 0, squared = 0;
@@ -110,9 +124,10 @@ static void end(struct task_evaluator *evaluator, json_t *metrics) {
         }
         free(points->items);
     }
-    json_object_update_new(metrics,
-                           json_pack("{sf sf sf}", "eval_pearson", pearson / count, "eval_spearman",
-                                     spearman / count, "eval_mse", squared / count));
+    if (!isnan(pearson))
+        json_object_update_new(metrics, json_pack("{sf sf}", "eval_pearson", pearson / count,
+                                                  "eval_spearman", spearman / count));
+    json_object_set_new(metrics, "eval_mse", json_real(squared / count));
     free(outputs);
 }
 
@@ -126,6 +141,7 @@ const struct ginc_task_kind ginc_regression = {
     .name = "regression",
     .rows = ROWS_WITH_LABELS,
     .add_row = add_scored,
+    .show_answer = show_answer,
     .find_ports = find_ports,
     .lay_out = lay_out,
     .begin = begin,

@@ -41,11 +41,11 @@ static void close_window(struct example_maker *maker, struct window *window, boo
 
 /* Tokenises the word with a space before it, as in running text. A word that gives no pieces gets
  * the unknown token. */
-static void tokenize_word(struct example_maker *maker, struct item word) {
+static void tokenize_word(struct example_maker *maker, const char *word) {
     const struct tokenizer *tokenizer = maker->tokenizer;
-    char *spaced = format_string(" %.*s", (int)word.length, word.text);
+    char *spaced = format_string(" %s", word);
     maker->texts[0].count = 0;
-    encode_text(maker->encoder, spaced, word.length + 1, &maker->texts[0]);
+    encode_text(maker->encoder, spaced, strlen(spaced), &maker->texts[0]);
     free(spaced);
     if (maker->texts[0].count == 0)
         APPEND(maker->texts[0],
@@ -94,37 +94,47 @@ static bool add_sentence(struct example_maker *maker, const struct row *row,
                          struct examples *examples, struct error *error) {
     if (row->numbers)
         return fail(error, "%s: TokenClassification takes words, not TFRecord files", row->path);
-    if (maker->purpose == FOR_PREDICTION && !first_item(row->text[0]).is_listed) {
+    if (!row->words.first) {
         add_raw_text(maker, row->text[0], examples);
         return true;
     }
     id_list tags = {0};
     struct window window = {0};
     size_t capacity = text_capacity(maker, 1), count = 0;
-    bool ok = !row->label || read_labels(maker->task, row, " \t", &tags, error), is_cut = false;
-    for (struct item word = first_item(row->text[0]); ok && next_item(&word, " \t\n"); count++) {
+    bool ok = read_labels(maker->task, &maker->labels, row, &tags, error), is_cut = false;
+    FOR_EACH_TEXT (word, row->words) {
         const token_list *pieces = &maker->texts[0];
         tokenize_word(maker, word);
         if (window.tokens.count && window.tokens.count + pieces->count > capacity)
             close_window(maker, &window, false, examples);
         APPEND(window.words, (int32_t)window.tokens.count);
-        APPEND(window.words, count < tags.count ? tags.items[count] : 0);
+        APPEND(window.words, count < tags.count ? tags.items[count++] : 0);
         for (size_t i = 0; i < pieces->count && i < capacity; i++)
             APPEND(window.tokens, pieces->items[i]);
         is_cut |= pieces->count > capacity;
-        append_bytes(&window.texts, word.text, word.length);
-        append_bytes(&window.texts, "", 1);
+        append_bytes(&window.texts, word, strlen(word) + 1);
     }
     close_window(maker, &window, true, examples);
     examples->totals.truncated += is_cut;
-    ok = ok && (!row->label || count == tags.count ||
-                fail(error, "%s:%zu: there are %zu words but %zu tags", row->path, row->line, count,
-                     tags.count));
     free(tags.items);
     free(window.tokens.items);
     free(window.words.items);
     free(window.texts.items);
     return ok;
+}
+
+/* A word's pieces run to the next word, or to the special tokens at the end. */
+static void show_answer(const struct example_maker *maker, struct example example,
+                        byte_array *text) {
+    const int32_t *words = example.extras + WORDS;
+    for (int32_t i = 0, count = example.extras[WORD_COUNT]; i < count; i++, words += 2) {
+        size_t first = (size_t)words[0], end = i + 1 < count ? (size_t)words[2] : example.length;
+        while (end > first + 1 && is_special_token(maker->tokenizer, example.tokens[end - 1]))
+            end--;
+        append_text_to(text, " ", "");
+        decode_tokens(maker->tokenizer, example.tokens + first, end - first, text);
+        append_text_to(text, "/", maker->task->labels[words[1]]);
+    }
 }
 
 static void *find_ports(struct batch *batch) {
@@ -265,11 +275,13 @@ static double share(double part, double whole) {
 static void end(struct task_evaluator *evaluator, json_t *metrics) {
     struct scores *scores = evaluator->state;
     struct tally entities = scores->entities;
-    json_object_update_new(
-        metrics, json_pack("{sI sf sf sf sf}", "eval_examples", (json_int_t)scores->sentences,
-                           "eval_precision", share(entities.right, entities.predicted),
-                           "eval_recall", share(entities.right, entities.actual), "eval_f1",
-                           f1_of(entities), "eval_accuracy", share(scores->right, scores->total)));
+    json_object_set_new(metrics, "eval_examples", json_integer((json_int_t)scores->sentences));
+    if (has_named_tags(evaluator->task))
+        json_object_update_new(
+            metrics, json_pack("{sf sf sf}", "eval_precision",
+                               share(entities.right, entities.predicted), "eval_recall",
+                               share(entities.right, entities.actual), "eval_f1", f1_of(entities)));
+    json_object_set_new(metrics, "eval_accuracy", json_real(share(scores->right, scores->total)));
     free(scores->tags[0].items);
     free(scores->tags[1].items);
     free(scores->words.items);
@@ -287,6 +299,7 @@ const struct ginc_task_kind ginc_token_classification = {
     .name = "token_classification",
     .rows = ROWS_OF_WORDS,
     .add_row = add_sentence,
+    .show_answer = show_answer,
     .find_ports = find_ports,
     .lay_out = lay_out,
     .begin = begin,

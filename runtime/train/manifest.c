@@ -111,8 +111,10 @@ static bool arguments_differ(const struct ginc_program *program, json_t *old, co
     bool is_other = false;
     for (const struct ginc_argument *row = program->arguments; row->path; row++) {
         const char *before = json_string_value(json_object_get(old, row->path));
-        /* A parameter that is newer than the run changes nothing while it has its default. */
+        /* A parameter that is newer than the run changes nothing while it has its default.
+         * Nor does recording what that run detected each time it started. */
         bool is_allowed = (!before && row->is_default) ||
+                          (row->is_detected && (!before || !strcmp(before, "None"))) ||
                           (row->on_resume == GINC_SETS_LENGTH && may_change_length) ||
                           (row->on_resume == GINC_FOLLOWS_LENGTH && is_longer);
         is_other |= !is_allowed && !has_other_owner(old, new, row->path) &&

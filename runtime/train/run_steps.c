@@ -114,7 +114,11 @@ static bool track_best(struct run *run, json_t *metrics) {
     struct run_state *state = &run->state;
     if (!settings->best_metric)
         return true;
-    if (!is_better(settings, metrics, state->best)) {
+    bool is_known = json_object_get(metrics, settings->best_metric);
+    if (!is_known)
+        say("warning: %s is undefined at step %zu, so it cannot make this the best model",
+            settings->best_metric, state->step);
+    if (!is_known || !is_better(settings, metrics, state->best)) {
         state->evaluations_since_best++;
         if (is_out_of_patience(run) && !is_last_step(run))
             say("stopping early: %s has not improved since step %zu", settings->best_metric,

@@ -1,9 +1,9 @@
+/* Dataset: its parameters as the runtime's settings, and the values that the data settles. */
 #include "config/repr.h"
-#include "formats/rows.h"
 #include "library/library.h"
-#include "support/files.h"
 
-#include <sys/stat.h>
+#include <inttypes.h>
+#include <string.h>
 
 const struct configurable dataset = {
     .name = "Dataset",
@@ -15,15 +15,32 @@ const struct configurable dataset = {
              .doc = "Files, or patterns such as `part-*.jsonl`. A relative path starts from "
                     "`--data_dir`, or else the working directory."},
             {"format", TYPE_STRING | TYPE_NONE, "None",
-             "csv|tsv|json|jsonl|squad|text|conll|conllu|tfrecord",
+             "csv|tsv|json|jsonl|squad|text|conll|conllu|tfrecord|parquet|arrow|fasttext|folders",
              .doc = "None goes by the file's name and content. `'tsv'` keeps all quotes as text."},
             {"encoding", TYPE_STRING | TYPE_NONE, "None",
              "utf-8|utf-16|windows-1252|cp1252|latin-1", .doc = "None detects it."},
             {"text", TYPE_STRING | TYPE_INT | TYPE_OR_LIST | TYPE_NONE, "None", "[0, 1e6]",
-             .doc = "A column's name, or its index from 0; a list of two for pairs. None looks for "
-                    "the usual names."},
-            {"label", TYPE_STRING | TYPE_INT | TYPE_NONE, "None", "[0, 1e6]",
-             .doc = "Likewise, for the label."},
+             .doc =
+                 "A column's name, or its index from 0; a template such as `'{a} {b}'`; or a list "
+                 "of two of those, for pairs. A dotted name reaches into nested fields. None "
+                 "looks for the usual names."},
+            {"label", TYPE_STRING | TYPE_INT | TYPE_OR_LIST | TYPE_NONE, "None", "[0, 1e6]",
+             .doc = "The label's column, likewise; or a list, with a column for each label or "
+                    "target."},
+            {"label_type", TYPE_STRING | TYPE_NONE, "None",
+             "class|classes|multi_hot|numbers|tags|answers",
+             .doc = "None goes by the task and the data. `'multi_hot'` is a 0 or 1 for each class, "
+                    "where `'classes'` would take those as indexes."},
+            {"target", TYPE_STRING | TYPE_INT | TYPE_NONE, "None", "[0, 1e6]",
+             .doc = "For `CausalLM`: the column or template of the text to produce. Only it counts "
+                    "in the loss."},
+            {"skip_labels", TYPE_STRING | TYPE_INT | TYPE_FLOAT | TYPE_OR_LIST | TYPE_NONE, "None",
+             .doc = "Rows with these labels are left out, and counted. None skips a `'-'` or -1 "
+                    "that plainly means no label; `[]` skips nothing."},
+            {"bad_rows", TYPE_STRING, "'error'", "error|skip",
+             .doc = "`'skip'` leaves malformed rows out, and counts them. `predict` never skips."},
+            {"split", TYPE_STRING | TYPE_NONE, "None",
+             .doc = "The split to take from a folder that `save_to_disk` wrote."},
             {"header", TYPE_BOOL | TYPE_NONE, "None",
              .doc = "Whether the first row names the columns. None detects it."},
             {"shuffle", TYPE_BOOL, "True",
@@ -31,6 +48,10 @@ const struct configurable dataset = {
             {"validation_fraction", TYPE_FLOAT, "0.0", "[0, 0.5]",
              .doc = "The share of the training rows to hold out, in place of `train.eval_data`. "
                     "The seed does not change which."},
+            {"detected", TYPE_STRING | TYPE_LIST, "[]",
+             "format|encoding|header|text|label|label_type", .on_resume = GINC_MAY_CHANGE,
+             .doc = "Written by ginc: the parameters that it found from the data. It finds them "
+                    "again for any other file."},
             {0},
         },
 };
@@ -42,44 +63,100 @@ static struct ginc_column as_column(const struct value *value) {
                                     value->kind == VALUE_INT ? (size_t)value->integer + 1 : 0};
 }
 
-static bool prepare_source(struct experiment *experiment, const struct object *object,
-                           const char *name, struct data_source *source) {
+static const char *as_text(struct arena *arena, const struct value *value) {
+    return value->kind == VALUE_STRING ? value->text
+           : value->kind == VALUE_INT  ? arena_printf(arena, "%" PRId64, value->integer)
+                                       : arena_printf(arena, "%.15g", value_as_double(value));
+}
+
+static const char **arg_texts(struct arena *arena, const struct object *object, const char *name,
+                              size_t *count) {
+    value_list items = arg_items(arena, object, name);
+    const char **texts = NEW_ARRAY(arena, const char *, items.count + 1);
+    for (size_t i = 0; i < items.count; i++)
+        texts[i] = as_text(arena, items.items[i]);
+    *count = items.count;
+    return texts;
+}
+
+static bool read_columns(struct experiment *experiment, const struct object *object,
+                         struct ginc_dataset *settings) {
+    value_list texts = arg_items(experiment->arena, object, "text"),
+               labels = arg_items(experiment->arena, object, "label");
+    if (!arg_is_none(object, "text") && (texts.count < 1 || texts.count > 2))
+        return diag_error_hint(experiment->diag, arg_span(object, "text"),
+                               texts.count ? "a template such as '{a} {b} {c}' joins columns"
+                                           : NULL,
+                               "Dataset.text must list one column or two, not %zu", texts.count);
+    if (!arg_is_none(object, "label") && labels.count == 0)
+        return diag_error(experiment->diag, arg_span(object, "label"),
+                          "Dataset.label must list one column or more");
+    for (size_t i = 0; i < texts.count; i++)
+        settings->text[i] = as_column(texts.items[i]);
+    struct ginc_column *columns =
+        NEW_ARRAY(experiment->arena, struct ginc_column, labels.count + 1);
+    for (size_t i = 0; i < labels.count; i++)
+        columns[i] = as_column(labels.items[i]);
+    settings->label = columns[0];
+    settings->more_labels = columns + 1;
+    settings->more_label_count = labels.count ? labels.count - 1 : 0;
+    settings->target = as_column(arg(object, "target"));
+    return true;
+}
+
+static bool read_source(struct experiment *experiment, const struct object *object,
+                        const char *name, struct data_source *source) {
+    struct arena *arena = experiment->arena;
     struct ginc_dataset *settings = &source->settings;
-    value_list given = arg_items(experiment->arena, object, "path");
-    const char **paths = NEW_ARRAY(experiment->arena, const char *, given.count + 1);
-    bool has_paths = given.count;
-    for (size_t i = 0; i < given.count; i++)
-        has_paths &= *(paths[i] = given.items[i]->text) && !equal(paths[i], "-");
+    size_t count;
+    const char **paths = arg_texts(arena, object, "path", &count);
+    bool has_paths = count;
+    for (size_t i = 0; i < count; i++)
+        has_paths &= *paths[i] && !equal(paths[i], "-");
+    *source = (struct data_source){.span = arg_span(object, "path")};
     *settings = (struct ginc_dataset){
         .name = name,
         .path = paths[0],
         .more_paths = paths + 1,
-        .more_path_count = given.count - has_paths,
+        .more_path_count = count - has_paths,
         .encoding = arg_string(object, "encoding"),
         .format = arg_string(object, "format"),
-        .label = as_column(arg(object, "label")),
         .header = arg_is_none(object, "header") ? GINC_DETECT_HEADER
                   : arg_int(object, "header")   ? GINC_HAS_HEADER
                                                 : GINC_NO_HEADER,
         .shuffle = arg_int(object, "shuffle"),
+        .label_type = arg_string(object, "label_type"),
+        .split = arg_string(object, "split"),
+        .skips_bad_rows = equal(arg_string(object, "bad_rows"), "skip"),
     };
-    source->span = arg_span(object, "path");
-    struct value *text = arg(object, "text");
-    bool is_list = value_is_sequence(text);
-    if (is_list && (text->count < 1 || text->count > 2))
-        return diag_error(experiment->diag, arg_span(object, "text"),
-                          "Dataset.text must list one column or two, not %zu", text->count);
-    for (size_t i = 0; i < (is_list ? text->count : 1); i++)
-        settings->text[i] = as_column(is_list ? text->items[i] : text);
-    return has_paths || diag_error(experiment->diag, source->span, "Dataset.path must name a file");
+    settings->detected = arg_texts(arena, object, "detected", &settings->detected_count);
+    if (!arg_is_none(object, "skip_labels"))
+        settings->skip_labels =
+            arg_texts(arena, object, "skip_labels", &settings->skip_label_count);
+    return read_columns(experiment, object, settings) &&
+           (has_paths ||
+            diag_error(experiment->diag, source->span, "Dataset.path must name a file"));
 }
 
-static bool add_eval_source(struct experiment *experiment, const struct value *value,
-                            const char *name) {
-    struct data_source source;
-    bool ok = prepare_source(experiment, value->object, name, &source);
-    PUSH(experiment->arena, experiment->eval_data, source);
-    return ok;
+struct named_object {
+    struct object *object;
+    const char *name;
+};
+
+typedef LIST(struct named_object) object_list;
+
+/* The training data, which may be null, and then the rest in the order that config.gin has them. */
+static object_list list_datasets(struct arena *arena, const struct object *root) {
+    const struct value *eval_data = arg(root, "eval_data");
+    object_list all = {0};
+    PUSH(arena, all, (struct named_object){arg_object(root, "train_data")});
+    if (eval_data->kind == VALUE_OBJECT)
+        PUSH(arena, all, (struct named_object){eval_data->object});
+    struct value **items =
+        eval_data->kind == VALUE_DICT ? sorted_dict_items(arena, eval_data) : NULL;
+    for (size_t i = 0; items && i < eval_data->count; i += 2)
+        PUSH(arena, all, (struct named_object){items[i + 1]->object, items[i]->text});
+    return all;
 }
 
 static bool hold_out(struct experiment *experiment, const struct object *root,
@@ -94,71 +171,112 @@ static bool hold_out(struct experiment *experiment, const struct object *root,
                       "there is train.eval_data already; set that to None, or drop this");
 }
 
-bool is_source_here(const struct experiment *experiment, const struct data_source *source) {
-    path_list files = {0};
-    struct error ignored;
-    bool is_here = list_files(&source->settings, experiment->data_dir, &files, &ignored);
-    for (size_t i = 0; i < files.count; i++)
-        is_here &= path_exists(NULL, files.items[i]);
-    free_paths(&files);
-    return is_here;
+static bool read_sources(struct experiment *experiment, const struct object *root) {
+    object_list all = list_datasets(experiment->arena, root);
+    const struct object *train_data = all.items[0].object;
+    bool ok = !train_data || read_source(experiment, train_data, NULL, &experiment->train_data);
+    experiment->eval_data.count = 0;
+    if (train_data && arg_real(train_data, "validation_fraction") > 0)
+        return hold_out(experiment, root, train_data) && ok;
+    for (size_t i = 1; i < all.count; i++) {
+        struct data_source source;
+        ok &= read_source(experiment, all.items[i].object, all.items[i].name, &source);
+        PUSH(experiment->arena, experiment->eval_data, source);
+    }
+    return ok;
+}
+
+static void set_detected(struct arena *arena, struct object *object, value_list names) {
+    if (names.count || arg(object, "detected")->count)
+        infer_arg(object, "detected",
+                  value_container(arena, VALUE_LIST, names.items, names.count, object->span));
+}
+
+/* A run's config.gin may be compiled again with more bindings. One that replaces a detected value
+ * makes it the user's own, and one that replaces the path leaves them all to be found again. */
+static void review_detected(struct arena *arena, struct object *object) {
+    const struct source *recorded = arg_span(object, "detected").source;
+    value_list listed = arg_items(arena, object, "detected"), kept = {0};
+    for (size_t i = 0; i < listed.count; i++) {
+        const char *name = listed.items[i]->text;
+        if (arg_span(object, name).source != recorded || arg_is_none(object, name))
+            continue;
+        if (arg_span(object, "path").source != recorded) {
+            infer_arg(object, name, value_new(arena, VALUE_NONE, object->span));
+            continue;
+        }
+        infer_arg(object, name, arg(object, name));
+        PUSH(arena, kept, listed.items[i]);
+    }
+    set_detected(arena, object, kept);
 }
 
 bool prepare_datasets(struct experiment *experiment, const struct object *root) {
-    const struct object *train_data = arg_object(root, "train_data");
-    const struct value *eval_data = arg(root, "eval_data");
-    bool ok = !train_data || prepare_source(experiment, train_data, NULL, &experiment->train_data);
-    if (train_data && arg_real(train_data, "validation_fraction") > 0)
-        return hold_out(experiment, root, train_data) && ok;
-    if (eval_data->kind == VALUE_OBJECT)
-        return add_eval_source(experiment, eval_data, NULL) && ok;
-    if (eval_data->kind != VALUE_DICT)
-        return ok;
-    struct value **items =
-        sorted_dict_items(experiment->arena, eval_data); /* as config.gin has them */
-    for (size_t i = 0; i < eval_data->count; i += 2)
-        ok &= add_eval_source(experiment, items[i + 1], items[i]->text);
-    return ok;
+    object_list all = list_datasets(experiment->arena, root);
+    for (size_t i = 0; i < all.count; i++)
+        if (all.items[i].object)
+            review_detected(experiment->arena, all.items[i].object);
+    return read_sources(experiment, root);
 }
 
-const struct data_source *main_source(const struct experiment *experiment) {
-    if (experiment->train_data.settings.path)
-        return &experiment->train_data;
-    return experiment->eval_data.count ? experiment->eval_data.items : NULL;
+static struct value *as_value(struct arena *arena, const json_t *json, struct span span) {
+    if (json_is_string(json))
+        return value_string(arena, json_string_value(json), span);
+    if (json_is_boolean(json))
+        return value_bool(arena, json_is_true(json), span);
+    if (json_is_integer(json))
+        return value_int(arena, json_integer_value(json), span);
+    value_list items = {0};
+    for (size_t i = 0; i < json_array_size(json); i++)
+        PUSH(arena, items, as_value(arena, json_array_get(json, i), span));
+    return value_container(arena, VALUE_LIST, items.items, items.count, span);
 }
 
-bool scan_rows(struct experiment *experiment, const struct data_source *source, row_visitor *visit,
-               void *context) {
-    struct error error;
-    struct ginc_dataset whole = source->settings;
-    whole.validation_fraction = 0;
-    struct stat status;
-    if (stat(whole.path, &status) == 0 && S_ISFIFO(status.st_mode))
-        return diag_error_hint(experiment->diag, source->span, "save it to a file",
-                               "'%s' is a pipe, but data is read more than once", whole.path);
-    struct row_reader *reader =
-        rows_open(&whole, experiment->data_dir, rows_wanted(&experiment->task, true), &error);
-    bool ok = reader;
-    struct row row;
-    for (enum read_result result;
-         ok && visit && (result = rows_next(reader, &row, &error)) != READ_ENDED;)
-        ok = result == READ_OK && visit(context, &row, &error);
-    if (reader)
-        rows_close(reader);
-    return ok || diag_error(experiment->diag, source->span, "%s", error.text);
-}
-
-bool check_sources(struct experiment *experiment, bool may_be_absent, row_visitor *visit) {
-    bool ok = true;
-    for (size_t i = 0; i <= experiment->eval_data.count; i++) {
-        const struct data_source *source =
-            i ? &experiment->eval_data.items[i - 1] : &experiment->train_data;
-        const char *path = source->settings.path;
-        if (path && may_be_absent && !is_source_here(experiment, source))
-            diag_warning(experiment->diag, source->span, NULL,
-                         "'%s' is not here; the program will need it", path);
-        else if (path)
-            ok &= scan_rows(experiment, source, visit, &experiment->task);
+static void record_source(struct arena *arena, struct object *object,
+                          const struct data_source *source) {
+    value_list names = {0}, skipped = {0}, listed = arg_items(arena, object, "detected");
+    for (size_t i = 0; i < listed.count; i++)
+        PUSH(arena, names, listed.items[i]);
+    json_t *found = json_loads(source->found ? source->found : "{}", 0, NULL), *value;
+    const char *name;
+    json_object_foreach(found, name, value) {
+        if (!arg_is_none(object, name))
+            continue;
+        infer_arg(object, name, as_value(arena, value, object->span));
+        PUSH(arena, names, value_string(arena, name, object->span));
     }
-    return ok;
+    json_decref(found);
+    set_detected(arena, object, names);
+    for (size_t i = 0; i < source->settings.skip_label_count; i++)
+        PUSH(arena, skipped, value_string(arena, source->settings.skip_labels[i], object->span));
+    if (skipped.count && arg_is_none(object, "skip_labels"))
+        infer_arg(object, "skip_labels",
+                  value_container(arena, VALUE_LIST, skipped.items, skipped.count, object->span));
+}
+
+/* A setting that the task has no use for is refused rather than ignored. */
+static bool check_use(struct experiment *experiment, const struct object *object) {
+    const struct ginc_task_kind *kind = experiment->task.kind;
+    bool has_labels = kind->rows != ROWS_OF_TEXT;
+    const char *unused = !arg_is_none(object, "target") && kind != &ginc_causal_lm ? "target"
+                         : !arg_is_none(object, "label_type") && !has_labels       ? "label_type"
+                         : arg_items(experiment->arena, object, "skip_labels").count &&
+                                 (!has_labels || kind->rows == ROWS_OF_QUESTIONS)
+                             ? "skip_labels"
+                             : NULL;
+    return !unused || diag_error(experiment->diag, arg_span(object, unused),
+                                 "Dataset.%s does not go with %s", unused, experiment->head.name);
+}
+
+bool record_datasets(struct experiment *experiment, const struct object *root) {
+    object_list all = list_datasets(experiment->arena, root);
+    for (size_t i = 0; i < all.count; i++) {
+        struct object *object = all.items[i].object;
+        if (object && !check_use(experiment, object))
+            return false;
+        if (object)
+            record_source(experiment->arena, object,
+                          i ? &experiment->eval_data.items[i - 1] : &experiment->train_data);
+    }
+    return read_sources(experiment, root);
 }

@@ -2,55 +2,17 @@
 #include "library/tasks/labels.h"
 #include "library/tasks/losses.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-struct survey {
-    struct label_set found;
-    size_t rows, first_count; /* of numbers in the first row's target */
-    bool has_pairs, has_lists, splits_labels, wants_labels;
-};
-
-static bool survey_row(void *context, const struct row *row, struct error *error) {
-    (void)error;
-    struct survey *survey = context;
-    struct item item = first_item(row->label);
-    survey->has_pairs = row->text[1] || (row->numbers && row->second_type_from < row->id_count);
-    survey->has_lists |= item.is_listed;
-    if (!survey->wants_labels) {
-        while (survey->rows == 0 && next_item(&item, " "))
-            survey->first_count++;
-    } else if (item.is_listed || survey->splits_labels) {
-        label_set_add_all(&survey->found, row->label, LABEL_SEPARATORS);
-    } else if (*row->label) {
-        label_set_add(&survey->found, row->label);
-    }
-    survey->rows++;
-    return true;
-}
-
 static bool run_survey(struct experiment *experiment, struct object *task, bool needs_data,
-                       struct survey *survey) {
-    const struct data_source *source = main_source(experiment);
-    survey->found.seen.arena = experiment->arena;
-    if (source && needs_data && !scan_rows(experiment, source, survey_row, survey))
+                       enum label_type label_type, struct survey *survey) {
+    *survey = survey_create(experiment->arena);
+    if (needs_data && !survey_rows(experiment, label_type, survey_row, survey))
         return false;
-    size_t count = survey->found.labels.count;
-    if (source && count > 20 && count > survey->rows / 10 * 9)
-        diag_warning(experiment->diag, source->span, "is Dataset.label the right column?",
-                     "%s has %zu different labels in %zu rows", source->settings.path, count,
-                     survey->rows);
     if (arg_is_none(task, "text_pairs"))
         infer_arg(task, "text_pairs", value_bool(experiment->arena, survey->has_pairs, task->span));
     experiment->task.text_count = arg_int(task, "text_pairs") ? 2 : 1;
     return true;
-}
-
-static bool check_classes(void *context, const struct row *row, struct error *error) {
-    id_list classes = {0};
-    bool ok = check_text_count(context, row, error) && read_classes(context, row, &classes, error);
-    free(classes.items);
-    return ok;
 }
 
 static bool settle_class_weights(struct experiment *experiment, const struct object *task) {
@@ -68,28 +30,36 @@ static bool settle_class_weights(struct experiment *experiment, const struct obj
     double *weights = NEW_ARRAY(experiment->arena, double, settled->label_count);
     for (size_t i = 0; i < settled->label_count; i++)
         weights[i] = given->kind == VALUE_DICT ? 1 : value_as_double(given->items[i]);
-    for (size_t i = 0; given->kind == VALUE_DICT && i < given->count; i += 2) {
-        int32_t label = find_label(settled, given->items[i]->text);
-        if (label < 0)
-            return diag_error(experiment->diag, given->items[i]->span, "there is no label '%s'",
-                              given->items[i]->text);
-        weights[label] = value_as_double(given->items[i + 1]);
+    struct label_index index = label_index_create(settled->labels, settled->label_count);
+    bool ok = true;
+    for (size_t i = 0; ok && given->kind == VALUE_DICT && i < given->count; i += 2) {
+        int32_t label = find_label(&index, given->items[i]->text);
+        ok = label != NO_LABEL || diag_error(experiment->diag, given->items[i]->span,
+                                             "there is no label '%s'", given->items[i]->text);
+        if (ok)
+            weights[label] = value_as_double(given->items[i + 1]);
     }
+    label_index_destroy(&index);
     settled->class_weights = weights;
-    return true;
+    return ok;
 }
 
 static bool prepare_classification(struct experiment *experiment, struct evaluator *evaluator,
                                    struct object *task) {
-    struct survey survey = {.wants_labels = true, .splits_labels = arg_int(task, "multi_label")};
+    struct survey survey;
+    enum label_type type = arg_is_none(task, "multi_label") ? CLASS_OR_CLASSES
+                           : arg_int(task, "multi_label")   ? SET_OF_CLASSES
+                                                            : ONE_CLASS;
     bool needs_data = arg_is_none(task, "labels") || arg_is_none(task, "text_pairs");
     experiment->task.kind = &ginc_text_classification;
-    if (!run_survey(experiment, task, needs_data, &survey))
+    if (!run_survey(experiment, task, needs_data, type, &survey))
         return false;
+    if (arg_is_none(task, "labels") && !survey.has_lists)
+        review_classes(experiment, &survey, type == CLASS_OR_CLASSES);
     if (arg_is_none(task, "multi_label"))
         infer_arg(task, "multi_label", value_bool(experiment->arena, survey.has_lists, task->span));
     bool is_multi = experiment->task.is_multi_label = arg_int(task, "multi_label");
-    if (!settle_labels(experiment, task, survey.found) || !settle_class_weights(experiment, task) ||
+    if (!settle_labels(experiment, task, &survey) || !settle_class_weights(experiment, task) ||
         !settle_loss(experiment, evaluator, task, is_multi ? FITS_MANY_LABELS : FITS_ONE_LABEL,
                      is_multi ? "rows with several labels" : "rows with one label"))
         return false;
@@ -98,7 +68,7 @@ static bool prepare_classification(struct experiment *experiment, struct evaluat
         !(HOOKS(loss, arg_object(task, "loss"))->traits & TAKES_SMOOTHING))
         return diag_error(experiment->diag, arg_span(task, "label_smoothing"),
                           "a hinge loss takes no smoothing");
-    return check_sources(experiment, !needs_data, check_classes);
+    return check_sources(experiment, !needs_data, true);
 }
 
 #define TEXT_PAIRS                                                                                 \
@@ -119,8 +89,9 @@ const struct configurable text_classification = {
                     "If they are words, the data may give their indexes instead."},
             {"loss", TYPE_LOSS | TYPE_NONE, "None", .doc = "None is cross-entropy."},
             {"multi_label", TYPE_BOOL | TYPE_NONE, "None",
-             .doc = "Whether a row may have any number of labels. None is true where they are JSON "
-                    "lists. In a table, commas, semicolons or bars part them."},
+             .doc =
+                 "Whether a row may have any number of labels. None is true where they are lists, "
+                 "or columns. In plain text, commas, semicolons or bars part them."},
             {"class_weights", TYPE_FLOAT | TYPE_OR_LIST | TYPE_OR_DICT | TYPE_NONE, "None",
              "[0, 1e30]",
              .doc = "By label, or in the labels' order. The loss is the rows' weighted mean."},
@@ -131,21 +102,12 @@ const struct configurable text_classification = {
         },
 };
 
-static bool check_numbers(void *context, const struct row *row, struct error *error) {
-    const struct ginc_task *task = context;
-    float *numbers = allocate(task->label_count, sizeof(float));
-    bool ok =
-        check_text_count(task, row, error) && read_numbers(row, task->label_count, numbers, error);
-    free(numbers);
-    return ok;
-}
-
 static bool prepare_regression(struct experiment *experiment, struct evaluator *evaluator,
                                struct object *task) {
-    struct survey survey = {0};
+    struct survey survey;
     bool needs_data = arg_is_none(task, "num_outputs") || arg_is_none(task, "text_pairs");
     experiment->task.kind = &ginc_regression;
-    if (!run_survey(experiment, task, needs_data, &survey))
+    if (!run_survey(experiment, task, needs_data, NUMBERS, &survey))
         return false;
     if (arg_is_none(task, "num_outputs"))
         infer_arg(
@@ -160,7 +122,7 @@ static bool prepare_regression(struct experiment *experiment, struct evaluator *
             (count > 1 && !strstr(experiment->model.config, "\"regression\""));
     return settle_loss(experiment, evaluator, task, FITS_NUMBERS,
                        count > 1 ? "regression" : "regression of one number") &&
-           check_sources(experiment, !needs_data, check_numbers);
+           check_sources(experiment, !needs_data, true);
 }
 
 const struct configurable regression = {
@@ -172,7 +134,8 @@ const struct configurable regression = {
         (const struct param[]){
             {"loss", TYPE_LOSS | TYPE_NONE, "None", .doc = "None is the squared error."},
             {"num_outputs", TYPE_INT | TYPE_NONE, "None", "[1, 1e6]",
-             .doc = "None is 1, or the length of the targets if they are JSON lists. In a table, "
+             .doc = "None is 1, or the length of the targets if they are lists, or columns. In "
+                    "plain text, "
                     "spaces part them."},
             TEXT_PAIRS,
             {0},

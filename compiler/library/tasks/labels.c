@@ -6,21 +6,6 @@
 #include <string.h>
 #include <utf8proc.h>
 
-bool label_set_add(struct label_set *set, const char *label) {
-    void **slot = map_slot(&set->seen, label);
-    bool is_new = !*slot;
-    if (is_new)
-        PUSH(set->seen.arena, set->labels,
-             *slot = arena_copy(set->seen.arena, label, strlen(label)));
-    return is_new;
-}
-
-void label_set_add_all(struct label_set *set, const char *list, const char *separators) {
-    for (struct item item = first_item(list); next_item(&item, separators);)
-        if (item.length && !map_get_bytes(&set->seen, item.text, item.length))
-            label_set_add(set, arena_copy(set->seen.arena, item.text, item.length));
-}
-
 static bool is_integer(const char *text) {
     text += *text == '-';
     size_t digits = strspn(text, "0123456789");
@@ -78,12 +63,13 @@ static bool are_placeholders(const struct label_set *set) {
 /* Whether the runtime would read each of `wanted` as one of `known`. */
 static bool covers(const struct label_set *known, const struct label_set *wanted,
                    bool by_name_only) {
-    struct ginc_task task = {.labels = known->labels.items, .label_count = known->labels.count};
-    for (size_t i = 0; i < wanted->labels.count; i++)
-        if (by_name_only ? !map_get(&known->seen, wanted->labels.items[i])
-                         : find_label(&task, wanted->labels.items[i]) < 0)
-            return false;
-    return true;
+    struct label_index index = label_index_create(known->labels.items, known->labels.count);
+    bool has_all = true;
+    for (size_t i = 0; has_all && i < wanted->labels.count; i++)
+        has_all = by_name_only ? label_count_in(known, wanted->labels.items[i]) > 0
+                               : find_label(&index, wanted->labels.items[i]) != NO_LABEL;
+    label_index_destroy(&index);
+    return has_all;
 }
 
 static bool read_listed(struct experiment *experiment, const struct object *task,
@@ -102,17 +88,14 @@ static bool read_listed(struct experiment *experiment, const struct object *task
                                           "classification needs two labels or more");
 }
 
-/* Letter case, Unicode's forms, a full stop at the end, and 1.0 for 1 are more often slips than
- * classes. */
+/* Letter case, Unicode's forms and a full stop at the end are more often slips than classes. */
 static bool check_distinct(struct experiment *experiment, const struct object *task,
                            const struct label_set *found) {
     struct map by_form = {.arena = experiment->arena};
     for (size_t i = 0; i < found->labels.count; i++) {
         const char *label = found->labels.items[i];
         char *form = (char *)utf8proc_NFKC_Casefold((const utf8proc_uint8_t *)label);
-        size_t length = strlen(form), digits = strspn(form, "-0123456789");
-        if (digits && form[digits] == '.' && digits + 1 + strspn(form + digits + 1, "0") == length)
-            length = digits;
+        size_t length = strlen(form);
         void **first =
             map_slot_bytes(&by_form, form, length - (length > 1 && form[length - 1] == '.'));
         free(form);
@@ -143,23 +126,26 @@ static bool check_found(struct experiment *experiment, const struct object *task
                       source->settings.path, found->labels.count ? found->labels.items[0] : "");
 }
 
-bool settle_labels(struct experiment *experiment, struct object *task, struct label_set found) {
+bool settle_labels(struct experiment *experiment, struct object *task,
+                   const struct survey *survey) {
     struct arena *arena = experiment->arena;
     struct label_set head = head_labels(experiment), own = {.seen = {.arena = arena}};
     bool is_listed = !arg_is_none(task, "labels");
     if (is_listed && !read_listed(experiment, task, &own))
         return false;
     if (!is_listed) {
-        sort_labels(&found);
-        own = found;
+        own = found_labels(survey);
+        if (!survey->is_ordered)
+            sort_labels(&own);
     }
     bool is_same_count = own.labels.count == head.labels.count;
-    bool takes_head_labels =
-        head.labels.count >= 2 && covers(&head, &own, is_listed) && (is_same_count || !is_listed);
+    /* A vector of zeros and ones has a place for each of the head's labels, or it is not theirs. */
+    bool takes_head_labels = head.labels.count >= 2 && covers(&head, &own, is_listed) &&
+                             (is_same_count || !(is_listed || survey->hot_width));
     if (takes_head_labels)
         own = head;
-    else if (!is_listed &&
-             !(check_found(experiment, task, &own) && check_distinct(experiment, task, &own)))
+    else if (!is_listed && !(check_found(experiment, task, &own) &&
+                             (survey->is_ordered || check_distinct(experiment, task, &own))))
         return false;
     if (experiment->pretrained)
         experiment->pretrained->drops_head =

@@ -15,7 +15,7 @@ static bool prepare_causal_lm(struct experiment *experiment, struct evaluator *e
                                            : "use a GPT-2 model",
                                "%s needs a decoder, but this model's tokens see those that follow",
                                task->configurable->name);
-    return check_sources(experiment, true, NULL);
+    return check_sources(experiment, true, false);
 }
 
 const struct configurable causal_lm = {
@@ -45,7 +45,7 @@ static bool prepare_masked_lm(struct experiment *experiment, struct evaluator *e
     if (sentence_task && experiment->settings.max_length < experiment->tokens.templates[1].count)
         return diag_error(diag, experiment->spans.max_length,
                           "train.max_length leaves no room for two sentences");
-    return check_sources(experiment, true, NULL);
+    return check_sources(experiment, true, false);
 }
 
 const struct configurable masked_lm = {

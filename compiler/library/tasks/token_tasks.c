@@ -1,33 +1,27 @@
 /* The tasks whose answers are at tokens. */
 #include "library/tasks/labels.h"
+#include "tasks/entities.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static bool collect_tags(void *context, const struct row *row, struct error *error) {
-    (void)error;
-    label_set_add_all(context, row->label, " \t");
-    return true;
-}
-
-static bool check_tags(void *context, const struct row *row, struct error *error) {
-    id_list tags = {0};
-    bool ok = read_labels(context, row, " \t", &tags, error);
-    free(tags.items);
-    return ok;
-}
-
 static bool prepare_tagging(struct experiment *experiment, struct evaluator *evaluator,
                             struct object *task) {
     (void)evaluator;
-    const struct data_source *source = main_source(experiment);
-    struct label_set found = {.seen = {.arena = experiment->arena}};
+    struct survey survey = survey_create(experiment->arena);
     bool needs_data = arg_is_none(task, "labels");
     experiment->task = (struct ginc_task){&ginc_token_classification, .text_count = 1};
     experiment->head.scored_share = 1;
-    return (!source || !needs_data || scan_rows(experiment, source, collect_tags, &found)) &&
-           settle_labels(experiment, task, found) &&
-           check_sources(experiment, !needs_data, check_tags);
+    if (needs_data && !survey_rows(experiment, TAGS, survey_row, &survey))
+        return false;
+    if (!settle_labels(experiment, task, &survey))
+        return false;
+    if (!has_named_tags(&experiment->task))
+        diag_warning(experiment->diag, experiment->head.span,
+                     "name them in order in TokenClassification.labels",
+                     "the tags are bare numbers, so there will be no entities, and no precision, "
+                     "recall or F1");
+    return check_sources(experiment, !needs_data, true);
 }
 
 const struct configurable token_classification = {
@@ -46,26 +40,24 @@ const struct configurable token_classification = {
 
 static bool find_unanswerable(void *context, const struct row *row, struct error *error) {
     (void)error;
-    *(bool *)context |= !row->numbers && !*row->label;
+    *(bool *)context |= !row->numbers && row->labels.count == 0;
     return true;
 }
 
 static bool prepare_questions(struct experiment *experiment, struct evaluator *evaluator,
                               struct object *task) {
     (void)evaluator;
-    const struct data_source *source = main_source(experiment);
     bool needs_data = arg_is_none(task, "allow_no_answer"), has_unanswerable = false;
     experiment->task =
         (struct ginc_task){&ginc_question_answering, .text_count = 2, .label_count = 2,
                            .doc_stride = arg_size(task, "doc_stride")};
-    if (source && needs_data &&
-        !scan_rows(experiment, source, find_unanswerable, &has_unanswerable))
+    if (needs_data && !survey_rows(experiment, ANSWERS, find_unanswerable, &has_unanswerable))
         return false;
     if (needs_data)
         infer_arg(task, "allow_no_answer",
                   value_bool(experiment->arena, has_unanswerable, task->span));
     experiment->task.may_abstain = arg_int(task, "allow_no_answer");
-    return check_sources(experiment, !needs_data, NULL);
+    return check_sources(experiment, !needs_data, false);
 }
 
 const struct configurable question_answering = {

@@ -357,6 +357,16 @@ struct ginc_dataset {
     bool shuffle;
     double validation_fraction;
     bool is_held_out; /* this is that fraction of the rows, rather than the rest */
+    struct ginc_column target;
+    const struct ginc_column *more_labels;
+    size_t more_label_count;
+    const char *label_type, *split; /* each may be null */
+    const char *const *skip_labels;
+    size_t skip_label_count;
+    bool skips_bad_rows;
+    const char *const *detected; /* the names of the settings above that came from the files */
+    size_t detected_count;
+    bool is_other_file; /* `path` is not one of those, so they are detected again */
 };
 
 extern const struct ginc_piece_library ginc_sentencepiece;
@@ -444,6 +454,7 @@ struct ginc_argument {
     const char *path, *value;
     bool is_default;
     enum ginc_on_resume on_resume;
+    bool is_detected; /* the config left it None, and the data settled it */
 };
 
 struct ginc_program {

@@ -1,0 +1,136 @@
+/* How a file has been read: in words for people, and as settings for the operative config. */
+#include "formats/formats.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { TITLES_SHOWN = 8 };
+
+bool is_detected(const struct ginc_dataset *dataset, const char *parameter) {
+    for (size_t i = 0; i < dataset->detected_count; i++)
+        if (!strcmp(dataset->detected[i], parameter))
+            return true;
+    return false;
+}
+
+/* Frees `part`. */
+static void add(byte_array *text, char *part) {
+    append_bytes(text, part, strlen(part));
+    free(part);
+}
+
+static void add_titles(byte_array *text, const struct file_reader *file, const char *lead,
+                       const index_list *columns) {
+    for (size_t i = 0; i < columns->count && i < TITLES_SHOWN; i++) {
+        add(text, format_string("%s", i ? ", " : lead));
+        add(text, column_title(file, columns->items[i]));
+    }
+    if (columns->count > TITLES_SHOWN)
+        add(text, format_string(" and %zu more", columns->count - TITLES_SHOWN));
+}
+
+static void add_source(byte_array *text, const struct file_reader *file, const char *lead,
+                       const struct text_source *source) {
+    add_titles(text, file, lead, &source->columns);
+    if (source->pattern && source->columns.count)
+        add(text, format_string(" in a template"));
+}
+
+void describe_file(const struct file_reader *file, struct reading_report *report) {
+    static const char *const types[] = {[CLASS_OR_CLASSES] = "a class",
+                                        [ONE_CLASS] = "a class",
+                                        [SET_OF_CLASSES] = "a set of classes",
+                                        [MULTI_HOT] = "a 0 or 1 for each class",
+                                        [NUMBERS] = "numbers",
+                                        [TAGS] = "tags",
+                                        [ANSWERS] = "answers"};
+    const struct columns *columns = &file->columns;
+    byte_array text = {0}, unread = {0};
+    add(&text, format_string("%s%s", file->format,
+                             file->sample && !columns->has_header ? " with no header" : ""));
+    add_source(&text, file, file->request.kind == ROWS_OF_WORDS ? "; words from " : "; text from ",
+               &columns->text[0]);
+    add_source(&text, file, " paired with ", &columns->text[1]);
+    add_source(&text, file, "; target from ", &columns->target);
+    add_titles(&text, file, "; label from ", &columns->labels);
+    if (columns->labels.count)
+        add(&text, format_string(", as %s", types[columns->label_type]));
+    if (columns->has_word_on_each_row)
+        add(&text, format_string("; a word on each row"));
+    index_list left = {0};
+    for (size_t i = 0; columns->text_count && i < columns->count; i++)
+        if (!is_column_taken(columns, i))
+            APPEND(left, i);
+    add_titles(&text, file, "; left out: ", &left);
+    add_titles(&unread, file, "", &columns->unread);
+    snprintf(report->columns, sizeof report->columns, "%s", text.items);
+    snprintf(report->unread, sizeof report->unread, "%s", unread.items ? unread.items : "");
+    free(left.items);
+    free(text.items);
+    free(unread.items);
+}
+
+static const char *rows_word(size_t count) {
+    return count == 1 ? "row" : "rows";
+}
+
+path_list list_reading_notes(const struct reading_report *report) {
+    path_list notes = {0};
+    if (*report->unread)
+        APPEND(notes, format_string("note: the text in %s is not read; Dataset.text can take it",
+                                    report->unread));
+    if (report->skipped)
+        APPEND(notes, format_string("skipped %zu %s with a label in Dataset.skip_labels",
+                                    report->skipped, rows_word(report->skipped)));
+    if (report->malformed)
+        APPEND(notes, format_string("skipped %zu malformed %s; the first is %s", report->malformed,
+                                    rows_word(report->malformed), report->first_fault));
+    if (report->overflowing)
+        APPEND(notes, format_string("warning: columns with no name are not read, and are filled "
+                                    "in %zu %s; is a quote missing?",
+                                    report->overflowing, rows_word(report->overflowing)));
+    return notes;
+}
+
+/* By name, unless that would find another column. */
+static json_t *column_setting(const struct file_reader *file, size_t column) {
+    const char *name = column < file->names.starts.count ? record_field(&file->names, column) : "";
+    return file->columns.has_header && *name && find_name(&file->names, name) == (ptrdiff_t)column
+               ? json_string(name)
+               : json_integer((json_int_t)column);
+}
+
+/* Only the whole file can show that it is all ASCII, or all Windows-1252. */
+static const char *encoding_setting(const struct input *input) {
+    if (!input)
+        return NULL;
+    if (input->encoding == UTF_16LE || input->encoding == UTF_16BE)
+        return "utf-16";
+    bool is_whole = input->has_ended && input->at == input->end;
+    return input->encoding != UTF_8 && !is_whole ? NULL
+           : input->encoding == WINDOWS_1252     ? "windows-1252"
+                                                 : "utf-8";
+}
+
+json_t *file_settings(const struct file_reader *file) {
+    const struct columns *columns = &file->columns;
+    bool is_binary = !strcmp(file->format, "tfrecord");
+    json_t *settings = json_pack("{ss ss*}", "format", file->format, "encoding",
+                                 is_binary ? NULL : encoding_setting(file->input));
+    if (!columns->text_count)
+        return settings;
+    if (!file->objects.read)
+        json_object_set_new(settings, "header", json_boolean(columns->has_header));
+    json_t *first = column_setting(file, columns->text[0].columns.items[0]);
+    json_object_set_new(
+        settings, "text",
+        columns->text_count == 1
+            ? first
+            : json_pack("[oo]", first, column_setting(file, columns->text[1].columns.items[0])));
+    if (columns->labels.count) {
+        json_object_set_new(settings, "label", column_setting(file, columns->labels.items[0]));
+        json_object_set_new(settings, "label_type",
+                            json_string(label_type_names[columns->label_type]));
+    }
+    return settings;
+}

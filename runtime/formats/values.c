@@ -1,0 +1,169 @@
+/* From a record's cells to a row, by the settled columns. */
+#include "formats/formats.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool refuse_cell(struct file_reader *file, size_t column, const char *wanted,
+                        struct error *error) {
+    char *title = column_title(file, column);
+    bad_row(file, error, "%s is missing or null, or is not %s", title, wanted);
+    free(title);
+    return false;
+}
+
+/* pandas reads an empty text as missing, and writes that as null. It still gets its prediction. */
+static bool append_text(struct file_reader *file, size_t column, byte_array *text,
+                        struct error *error) {
+    struct cell cell = cell_at(file, column);
+    return append_scalar(text, cell) || (json_is_null(cell.json) && is_for_prediction(file)) ||
+           refuse_cell(file, column, "text", error);
+}
+
+static bool fill_text(struct file_reader *file, const struct text_source *source,
+                      byte_array *buffer, const char **text, struct error *error) {
+    if (!source->columns.count ||
+        (!source->pattern && (*text = cell_at(file, source->columns.items[0]).text)))
+        return true;
+    buffer->count = 0;
+    append_bytes(buffer, "", 0);
+    const char *rest = source->pattern ? source->pattern : "";
+    for (size_t i = 0; i < source->columns.count; i++) {
+        free(next_placeholder(&rest, buffer));
+        if (!append_text(file, source->columns.items[i], buffer, error))
+            return false;
+    }
+    free(next_placeholder(&rest, buffer));
+    *text = buffer->items;
+    return true;
+}
+
+static bool fill_words(struct file_reader *file, struct row *row, struct error *error) {
+    const struct columns *columns = &file->columns;
+    size_t column = columns->text[0].columns.items[0];
+    struct cell cell = cell_at(file, column);
+    bool is_list =
+        !columns->text[0].pattern && (json_is_array(cell.json) || columns->has_word_lists);
+    if (!is_list) {
+        if (!fill_text(file, &columns->text[0], &file->texts[0], &row->text[0], error))
+            return false;
+        if (!file->request.needs_labels)
+            return true;
+        cell = (struct cell){row->text[0]};
+    }
+    list_clear(&file->words);
+    if (!list_add_cell(&file->words, cell, is_list && !cell.json ? NULL : " \t\n", is_list))
+        return refuse_cell(file, column, "a whole list of words", error);
+    row->words = list_view(&file->words);
+    return true;
+}
+
+static json_t *kept_value(const struct file_reader *file, size_t column) {
+    struct cell cell = cell_at(file, column);
+    return cell.json   ? json_incref((json_t *)cell.json)
+           : cell.text ? json_string(cell.text)
+                       : json_null();
+}
+
+static void fill_kept(struct file_reader *file, struct row *row) {
+    if (!file->columns.kept.count)
+        return;
+    json_decref(file->kept);
+    row->kept = file->kept = json_object();
+    for (size_t i = 0; i < file->columns.kept.count; i++)
+        json_object_set_new(file->kept, file->request.kept[i],
+                            kept_value(file, file->columns.kept.items[i]));
+}
+
+static bool fill_row(struct file_reader *file, struct row *row, struct error *error) {
+    const struct columns *columns = &file->columns;
+    bool ok = file->request.kind == ROWS_OF_WORDS
+                  ? fill_words(file, row, error)
+                  : fill_text(file, &columns->text[0], &file->texts[0], &row->text[0], error);
+    ok = ok && fill_text(file, &columns->text[1], &file->texts[1], &row->text[1], error) &&
+         fill_text(file, &columns->target, &file->texts[2], &row->target, error);
+    file->scratch.count = 0;
+    if (columns->id != NO_COLUMN &&
+        append_scalar(&file->scratch, cell_at(file, (size_t)columns->id)))
+        row->id = file->scratch.items;
+    fill_kept(file, row);
+    return ok && (!columns->labels.count || fill_labels(file, row, error));
+}
+
+static enum read_result take_record(struct file_reader *file, struct error *error) {
+    enum read_result result = file->holds_record ? READ_OK : file->next_record(file, error);
+    file->holds_record = false;
+    return result;
+}
+
+/* A sentence's id is on each of its words, or on the first alone. */
+static bool starts_sentence(struct file_reader *file) {
+    if (file->columns.id == NO_COLUMN)
+        return file->table.follows_blank;
+    byte_array *current = &file->texts[1], *id = &file->scratch;
+    id->count = 0;
+    if (!append_scalar(id, cell_at(file, (size_t)file->columns.id)) || !id->count ||
+        (current->count && !strcmp(id->items, current->items)))
+        return false;
+    current->count = 0;
+    append_bytes(current, id->items, id->count);
+    return true;
+}
+
+static bool add_word(struct file_reader *file, struct error *error) {
+    const struct columns *columns = &file->columns;
+    if (!append_text(file, columns->text[0].columns.items[0], &file->words.bytes, error))
+        return false;
+    list_add(&file->words, "", 0);
+    if (!columns->labels.count)
+        return true;
+    byte_array *tag = &file->scratch;
+    tag->count = 0;
+    if (!append_scalar(tag, cell_at(file, columns->labels.items[0])))
+        return refuse_cell(file, columns->labels.items[0], "a tag", error);
+    const char *trimmed = trim(tag->items);
+    list_add(&file->labels, trimmed, strlen(trimmed));
+    return true;
+}
+
+/* A malformed word spoils its whole sentence. */
+static enum read_result next_sentence(struct file_reader *file, struct row *row,
+                                      struct error *error) {
+    list_clear(&file->words);
+    list_clear(&file->labels);
+    struct error later;
+    bool ok = true;
+    for (size_t count = 0;; count++) {
+        file->is_bad_row = false;
+        enum read_result result = take_record(file, ok ? error : &later);
+        if (result == READ_FAILED && !file->is_bad_row) {
+            *error = ok ? *error : later;
+            return result;
+        }
+        if (result == READ_ENDED && count == 0)
+            return result;
+        file->holds_record = result == READ_OK && starts_sentence(file) && count > 0;
+        if (result == READ_ENDED || file->holds_record)
+            break;
+        if (count == 0) {
+            row->line = file->line;
+            fill_kept(file, row);
+        }
+        ok = ok && result == READ_OK && add_word(file, error);
+    }
+    file->is_bad_row = !ok;
+    row->words = list_view(&file->words);
+    size_t next_line = file->line;
+    file->line = row->line;
+    ok = ok && (!file->columns.labels.count || finish_labels(file, row, error));
+    file->line = next_line;
+    return ok ? READ_OK : READ_FAILED;
+}
+
+enum read_result next_row_of_cells(struct file_reader *file, struct row *row, struct error *error) {
+    if (file->columns.has_word_on_each_row)
+        return next_sentence(file, row, error);
+    enum read_result result = take_record(file, error);
+    row->line = file->line;
+    return result != READ_OK || fill_row(file, row, error) ? result : READ_FAILED;
+}
