@@ -99,5 +99,5 @@ if(GINC_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL Clang)
 endif()
 
 # tests/parity builds these into programs itself. Here they only get their warnings and linting.
-add_library(probe OBJECT parity/probe.c parity/arrow_rows.c)
+add_library(probe OBJECT parity/probe.c parity/arrow_rows.c parity/print_rows.c)
 target_link_libraries(probe PRIVATE ginc_runtime)

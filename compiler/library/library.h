@@ -63,6 +63,8 @@ pattern_list arg_patterns(struct arena *arena, const struct object *object, cons
 bool prepare_tokenizer(struct experiment *experiment, struct evaluator *evaluator,
                        struct object *root);
 bool prepare_datasets(struct experiment *experiment, const struct object *root);
+/* A setting that the task has no use for is refused rather than ignored. */
+bool check_datasets_suit_task(struct experiment *experiment, const struct object *root);
 /* Once the task has read the data: gives each Dataset's open parameters the values that were found.
  */
 bool record_datasets(struct experiment *experiment, const struct object *root);

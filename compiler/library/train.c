@@ -159,7 +159,8 @@ static bool prepare_task(struct experiment *experiment, struct evaluator *evalua
     *head = (struct head){.kind = HOOKS(task, task)->head,
                           .name = task->configurable->name,
                           .span = arg_span(root, "task")};
-    if (!HOOKS(task, task)->prepare(experiment, evaluator, task))
+    if (!check_datasets_suit_task(experiment, root) ||
+        !HOOKS(task, task)->prepare(experiment, evaluator, task))
         return false;
     if (experiment->model.pools && !head->kind->takes_pooled)
         return diag_error(experiment->diag, experiment->model.pooling,

@@ -183,6 +183,7 @@ static bool skips_failure(struct row_reader *reader, struct error *error) {
     struct reading_report *report = &reader->report;
     if (report->malformed++ == 0)
         snprintf(report->first_fault, sizeof report->first_fault, "%.250s", error->text);
+    *error->text = '\0';
     return true;
 }
 

@@ -10,13 +10,14 @@ from pathlib import Path
 
 import compile_times
 import corpus_times
+import data_times
 import model_times
 import predict_times
 import rank_times
 import step_times
 from workloads import ROOT, WORKLOADS, read_rows
 
-NAMES = [*WORKLOADS, "predict", "fnet", "layers", "ranks", "compile", "corpus"]
+NAMES = [*WORKLOADS, "predict", "fnet", "layers", "ranks", "compile", "corpus", "data"]
 
 
 def write_other_files(folder: Path) -> None:
@@ -69,6 +70,8 @@ def main() -> None:
             compile_times.report(Path(scratch))
         if "corpus" in wanted:
             corpus_times.report(Path(scratch))
+        if "data" in wanted:
+            data_times.report(Path(scratch))
 
 
 if __name__ == "__main__":

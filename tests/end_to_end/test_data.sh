@@ -112,6 +112,6 @@ test_labels_that_are_numbers_are_not_taken_for_others_in_silence() { # sanitized
     make_experiment
     sed -i 's/neg$/0/; s/pos$/1/' test.csv
     exits 0 "0 is 'neg', and 1 is 'pos'" ginc model.gin
-    printf 'text,label\na,0\nthe,1\nfilm,1.0\n' >train.csv
-    exits 1 "'1' and '1.0' look like one class" ginc model.gin
+    printf 'text,label\na,neg\nthe,pos\nfilm,Pos\n' >train.csv
+    exits 1 "'Pos' and 'pos' look like one class" ginc model.gin
 }

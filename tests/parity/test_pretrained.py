@@ -92,6 +92,35 @@ def test_a_language_model_s_matrix_stays_tied(experiment, source, stored):
     assert found == tokenizer.decode(wanted, skip_special_tokens=True) + "\n"
 
 
+def test_only_a_target_counts_in_the_loss(experiment, source):
+    model = save_model("gpt2", source, hf.AutoModelForCausalLM).double()
+    tokenizer = hf.AutoTokenizer.from_pretrained(source)
+    sizes = [(3, 2), (0, 4), (2, 0), (80, 3), (2, 80), (80, 80)]
+    rows = [{"q": " ".join(WORDS[:a]), "reply": {"a": " ".join(WORDS[:b])}} for a, b in sizes]
+    (experiment.folder / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    experiment.bindings |= dict.fromkeys(["train.train_data", "train.eval_data"], "'rows.jsonl'")
+    experiment.bindings |= {"train.task": "@CausalLM()", "train.batch_size": len(rows)}
+    experiment.bindings |= {"Dataset.text": "'q'", "Dataset.target": "' {reply.a}'"}
+
+    def losses_of(model):
+        for row in rows:
+            text = tokenizer(row["q"])["input_ids"] or [tokenizer.eos_token_id]
+            target = tokenizer(" " + row["reply"]["a"])["input_ids"] + [tokenizer.eos_token_id]
+            text = text[-max(40, 80 - len(target)) :]
+            ids = torch.tensor((text + target)[:80])
+            logits = model(ids[None]).logits[0, len(text) - 1 : -1]
+            yield torch.nn.functional.cross_entropy(logits, ids[len(text) :], reduction="none")
+
+    loss = torch.cat([*losses_of(model)]).mean()
+    loss.backward()
+    assert experiment.probe(1)[0]["loss"] == pytest.approx(loss.item(), rel=1e-5)
+    assert_gradients(experiment, model)
+    final = experiment.train()
+    trained, _ = load(experiment.export, hf.AutoModelForCausalLM)
+    wanted = torch.cat([*losses_of(trained)]).mean().item()
+    assert final["eval_loss"] == pytest.approx(wanted, rel=1e-4)
+
+
 def test_gpt2_from_scratch_exports_and_samples_by_its_seed(experiment):
     experiment.bindings = {k.replace("Bert", "Gpt2"): v for k, v in experiment.bindings.items()}
     experiment.bindings |= {"train.model": "@Gpt2()", "train.task": "'causal-lm'"}

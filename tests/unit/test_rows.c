@@ -6,6 +6,13 @@
 #include <string.h>
 #include <unistd.h>
 
+static void add_list(byte_array *to, struct text_list list, const char *after_each) {
+    FOR_EACH_TEXT (item, list) {
+        append_bytes(to, item, strlen(item));
+        append_bytes(to, after_each, strlen(after_each));
+    }
+}
+
 /* The rows as "text|text>label;", or the error, with the file's name left out. */
 static void expect_kind(enum row_kind kind, const char *extension, const char *contents,
                         struct ginc_dataset dataset, const char *wanted) {
@@ -17,14 +24,19 @@ static void expect_kind(enum row_kind kind, const char *extension, const char *c
 
     struct error error = {""};
     byte_array seen = {0};
-    struct row_reader *reader = rows_open(&dataset, NULL, (struct row_request){kind, true}, &error);
+    struct row_request request = {.kind = kind,
+                                  .needs_labels = true,
+                                  .label_type = kind == ROWS_OF_WORDS ? TAGS : CLASS_OR_CLASSES};
+    struct row_reader *reader = rows_open(&dataset, NULL, request, &error);
     struct row row;
     while (reader && rows_next(reader, &row, &error) == READ_OK) {
-        char *text = format_string("%s%s%s>%s;", row.text[0], row.text[1] ? "|" : "",
-                                   row.text[1] ? row.text[1] : "", row.label);
-        for (char *end; (end = strchr(text, ITEM_END));)
-            *end = '/';
+        char *text = format_string("%s%s%s", row.words.first ? "" : row.text[0],
+                                   row.text[1] ? "|" : "", row.text[1] ? row.text[1] : "");
         append_bytes(&seen, text, strlen(text));
+        add_list(&seen, row.words, "/");
+        append_bytes(&seen, ">", 1);
+        add_list(&seen, row.labels, row.words.first || row.has_label_list ? "/" : "");
+        append_bytes(&seen, ";", 1);
         free(text);
     }
     if (reader)
@@ -85,7 +97,7 @@ TEST(a_word_on_each_line_is_conll_under_any_name) {
                 ",/\"/>O/O/;c/>O/;");
     expect_kind(ROWS_OF_WORDS, ".conll", "\"\tO\n\"\tO\n", detect, "\"/\"/>O/O/;");
     expect_kind(ROWS_OF_WORDS, ".tsv", "tokens\ttags\na b\tO O\n\nc d\tO O\n", detect,
-                "a b>O O;c d>O O;");
+                "a/b/>O/O/;c/d/>O/O/;");
     expect_kind(ROWS_OF_WORDS, ".csv", "words,tags\na,O\nb,O\n", detect,
                 ": the rows are single words");
 }
@@ -150,6 +162,93 @@ TEST(a_malformed_file_is_refused_at_its_line) {
     expect(".csv", "text,label\n\"é\n\xFF\",x\n", detect, ":3: this is not text in the file's");
 }
 
+TEST(lists_in_cells_are_read_as_pandas_numpy_and_json_write_them) {
+    const char *wanted = "it's/a, b/\"/>O/B-x/O/;";
+    expect_kind(ROWS_OF_WORDS, ".csv",
+                "tokens,tags\n\"[\"\"it's\"\", 'a, b', '\"\"']\",\"['O', 'B-x', 'O']\"\n", detect,
+                wanted);
+    expect_kind(ROWS_OF_WORDS, ".csv",
+                "tokens,tags\n\"[\"\"it's\"\" 'a, b'\n '\"\"']\",['O' 'B-x' 'O']\n", detect,
+                wanted);
+    expect_kind(ROWS_OF_WORDS, ".tsv",
+                "tokens\ttags\n[\"it's\",\"a, b\",\"\\\"\"]\t[\"O\",\"B-x\",\"O\"]\n", detect,
+                wanted);
+    expect_kind(ROWS_OF_WORDS, ".csv",
+                "tokens,tags\n['a' 'b'],[0 1]\n['a' 'b'],[0 1]\n['a' ... 'b'],[0 ... 1]\n", detect,
+                ":4: 'tokens' is missing or null, or is not a whole list");
+    expect(".csv", "text,labels\na,\"['x, y', 'Children\\'s']\"\nb,[]\nc,['z']\n", detect,
+           "a>x, y/Children's/;b>;c>z/;");
+    expect(".csv", "text,labels\na,[1. 0. 1.]\nb,[0. 0. 0.]\n", detect, "a>0/2/;b>;");
+    expect(".csv", "text,labels\na,[1 0]\nb,[0 1]\n",
+           (struct ginc_dataset){.label_type = "classes"}, "a>1/0/;b>0/1/;");
+}
+
+TEST(running_text_is_never_dropped_by_a_guess) {
+    expect(".csv", "query,passage,label\nwho,the one who came,1\n", detect,
+           "who|the one who came>1;");
+    expect(".csv", "question,answer,label\nwho,Ann,1\n", detect, "who|Ann>1;");
+    expect(".csv", "review,summary,label\nso it goes,a very fine film,1\n", detect,
+           ":1: both 'review' and 'summary' hold text; set Dataset.text");
+    expect(".csv", "text,title,label\na,a very fine film,1\n", detect, "a>1;");
+    expect(".csv", "id,date,tweet,label\n7f3a-11,Mon Apr 06 22:19:45 PDT 2009,so it goes,1\n",
+           detect, "so it goes>1;");
+}
+
+TEST(a_template_or_a_dotted_name_yields_to_a_column_of_that_name) {
+    const char *rows = "{\"a\": {\"b\": \"inner\", \"c\": [\"x\", \"y\"]}, \"n\": 2, \"label\": 1}";
+    expect(".json", rows, (struct ginc_dataset){.text = {{"{a.b} {{{n}}}"}, {"a.c.1"}}},
+           "inner {2}|y>1;");
+    expect(".json", "{\"a\": {\"b\": \"inner\"}, \"a.b\": \"own\", \"label\": 1}",
+           (struct ginc_dataset){.text = {{"a.b"}}}, "own>1;");
+    expect(".csv", "a,{a},label\nx,own,1\n", (struct ginc_dataset){.text = {{"{a}"}}}, "own>1;");
+    expect(".csv", "a,label\nx,1\n", (struct ginc_dataset){.text = {{"{a} {b}"}}},
+           ":1: no column is named 'b'");
+}
+
+TEST(json_is_read_as_python_and_pandas_write_it) {
+    const char *shapes[] = {
+        "{\"text\":{\"5\":\"a\",\"1\":\"b\"},\"label\":{\"5\":\"x\",\"1\":\"y\"}}",
+        "{\"5\":{\"text\":\"a\",\"label\":\"x\"},\"1\":{\"text\":\"b\",\"label\":\"y\"}}",
+        "{\"columns\":[\"text\",\"label\"],\"index\":[5,1],\"data\":[[\"a\",\"x\"],[\"b\",\"y\"]]}",
+        "{\"text\":\"a\",\"label\":\"x\",\"n\":NaN}\n{\"text\":\"b\",\"label\":\"y\",\"n\":-"
+        "Infinity}"};
+    for (size_t i = 0; i < sizeof shapes / sizeof shapes[0]; i++)
+        expect(".json", shapes[i], detect, "a>x;b>y;");
+    expect(".json", "{\"text\": \"a\\u0000\\ud83d \\ud83d\\ude00\", \"label\": 1}", detect,
+           "a\xEF\xBF\xBD\xEF\xBF\xBD \xF0\x9F\x98\x80>1;");
+}
+
+TEST(a_first_row_whose_label_recurs_is_data_and_unnamed_columns_are_columns) {
+    struct ginc_dataset by_index = {.text = {{.number = 3}}, .label = {.number = 1}};
+    expect(".csv", "3,title,body\n1,t,b\n3,u,c\n", by_index, "body>3;b>1;c>3;");
+    expect(".csv", "v1,v2,,,\nham,hello,,,\nspam,win,now,,\n",
+           (struct ginc_dataset){.text = {{"v2"}}, .label = {"v1"}}, "hello>ham;win>spam;");
+}
+
+TEST(conll_is_read_as_it_is_found) {
+    expect_kind(ROWS_OF_WORDS, ".txt", "a\tO\n\"\t\"\nb\tO\n\nc\tO\n", detect,
+                "a/\"/b/>O/\"/O/;c/>O/;");
+    expect_kind(ROWS_OF_WORDS, ".conllu",
+                "#any comment\n1-2\tdu\t_\t_\t_\t_\t_\t_\t_\t_\n1\tde\t_\tADP\t_\t_\t_\t_\t_\t_\n"
+                "2\t#\t_\tSYM\t_\t_\t_\t_\t_\t_\n",
+                detect, "de/#/>ADP/SYM/;");
+    expect_kind(
+        ROWS_OF_WORDS, ".csv",
+        "Sentence #,Word,POS,Tag\nSentence: 1,To,TO,O\n,Oslo,NNP,B-geo\nSentence: 2,\",\",X,O\n",
+        detect, "To/Oslo/>O/B-geo/;,/>O/;");
+}
+
+TEST(rows_can_be_skipped_by_label_or_for_a_fault) {
+    const char *rows = "text,label\na,1\nb,-1.0\nc,d,e\nf,\ng,0\n";
+    struct ginc_dataset skipping = {.skip_labels = (const char *[]){"-1"}, .skip_label_count = 1};
+    expect(".csv", rows, skipping, ":4: expected 2");
+    skipping.skips_bad_rows = true;
+    expect(".csv", rows, skipping, "a>1;g>0;");
+    expect(".jsonl",
+           "{\"text\": \"a\", \"label\": 1}\n{\"text\": \"b\n{\"text\": \"c\", \"label\": 0}\n",
+           skipping, "a>1;c>0;");
+}
+
 TEST(a_shuffle_takes_each_index_once_and_favours_no_place) {
     enum { SMALL = 10, ROUNDS = 5000 };
     for (uint64_t count = 1; count < 300; count++) {
@@ -182,6 +281,13 @@ int main(void) {
         cmocka_unit_test(columns_are_found_by_name_or_index),
         cmocka_unit_test(doubt_is_an_error_that_names_the_binding),
         cmocka_unit_test(a_malformed_file_is_refused_at_its_line),
+        cmocka_unit_test(lists_in_cells_are_read_as_pandas_numpy_and_json_write_them),
+        cmocka_unit_test(running_text_is_never_dropped_by_a_guess),
+        cmocka_unit_test(a_template_or_a_dotted_name_yields_to_a_column_of_that_name),
+        cmocka_unit_test(json_is_read_as_python_and_pandas_write_it),
+        cmocka_unit_test(a_first_row_whose_label_recurs_is_data_and_unnamed_columns_are_columns),
+        cmocka_unit_test(conll_is_read_as_it_is_found),
+        cmocka_unit_test(rows_can_be_skipped_by_label_or_for_a_fault),
         cmocka_unit_test(a_shuffle_takes_each_index_once_and_favours_no_place),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

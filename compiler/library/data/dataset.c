@@ -221,7 +221,7 @@ bool prepare_datasets(struct experiment *experiment, const struct object *root) 
 
 static struct value *as_value(struct arena *arena, const json_t *json, struct span span) {
     if (json_is_string(json))
-        return value_string(arena, json_string_value(json), span);
+        return value_string(arena, arena_printf(arena, "%s", json_string_value(json)), span);
     if (json_is_boolean(json))
         return value_bool(arena, json_is_true(json), span);
     if (json_is_integer(json))
@@ -243,7 +243,7 @@ static void record_source(struct arena *arena, struct object *object,
         if (!arg_is_none(object, name))
             continue;
         infer_arg(object, name, as_value(arena, value, object->span));
-        PUSH(arena, names, value_string(arena, name, object->span));
+        PUSH(arena, names, value_string(arena, arena_printf(arena, "%s", name), object->span));
     }
     json_decref(found);
     set_detected(arena, object, names);
@@ -254,29 +254,35 @@ static void record_source(struct arena *arena, struct object *object,
                   value_container(arena, VALUE_LIST, skipped.items, skipped.count, object->span));
 }
 
-/* A setting that the task has no use for is refused rather than ignored. */
-static bool check_use(struct experiment *experiment, const struct object *object) {
-    const struct ginc_task_kind *kind = experiment->task.kind;
-    bool has_labels = kind->rows != ROWS_OF_TEXT;
-    const char *unused = !arg_is_none(object, "target") && kind != &ginc_causal_lm ? "target"
-                         : !arg_is_none(object, "label_type") && !has_labels       ? "label_type"
-                         : arg_items(experiment->arena, object, "skip_labels").count &&
-                                 (!has_labels || kind->rows == ROWS_OF_QUESTIONS)
-                             ? "skip_labels"
-                             : NULL;
-    return !unused || diag_error(experiment->diag, arg_span(object, unused),
-                                 "Dataset.%s does not go with %s", unused, experiment->head.name);
+static const char *find_unused(struct arena *arena, const struct object *object,
+                               const struct head_kind *head) {
+    bool has_labels = head != &causal_lm_head && head != &masked_lm_head;
+    if (!arg_is_none(object, "target") && head != &causal_lm_head)
+        return "target";
+    if (!arg_is_none(object, "label_type") && !has_labels)
+        return "label_type";
+    bool skips = arg_items(arena, object, "skip_labels").count;
+    return skips && (!has_labels || head == &span_head) ? "skip_labels" : NULL;
+}
+
+bool check_datasets_suit_task(struct experiment *experiment, const struct object *root) {
+    object_list all = list_datasets(experiment->arena, root);
+    for (size_t i = 0; i < all.count; i++) {
+        const struct object *object = all.items[i].object;
+        const char *unused =
+            object ? find_unused(experiment->arena, object, experiment->head.kind) : NULL;
+        if (unused)
+            return diag_error(experiment->diag, arg_span(object, unused),
+                              "Dataset.%s does not go with %s", unused, experiment->head.name);
+    }
+    return true;
 }
 
 bool record_datasets(struct experiment *experiment, const struct object *root) {
     object_list all = list_datasets(experiment->arena, root);
-    for (size_t i = 0; i < all.count; i++) {
-        struct object *object = all.items[i].object;
-        if (object && !check_use(experiment, object))
-            return false;
-        if (object)
-            record_source(experiment->arena, object,
+    for (size_t i = 0; i < all.count; i++)
+        if (all.items[i].object)
+            record_source(experiment->arena, all.items[i].object,
                           i ? &experiment->eval_data.items[i - 1] : &experiment->train_data);
-    }
     return read_sources(experiment, root);
 }
