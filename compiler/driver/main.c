@@ -4,12 +4,9 @@
 #include "graph/print.h"
 #include "library/describe.h"
 #include "support/build_config.h"
+#include "support/files.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 static bool emit_statements(struct text *out, const struct build *build) {
     statement_list statements = {0};
@@ -82,34 +79,6 @@ static bool diff(struct text *out, const struct build *both) {
     return true;
 }
 
-/* ginc becomes the program, so signals and the exit status are the program's own. */
-static bool compile_and_run(struct build *build) {
-    const struct command_line *line = build->line;
-    struct arena *arena = build->diag->arena;
-    const char *base = getenv("TMPDIR");
-    char *folder = arena_printf(arena, "%s/ginc.XXXXXX", base && *base ? base : "/tmp");
-    bool is_kept = line->output || line->debug;
-    if (!is_kept && !mkdtemp(folder))
-        return diag_error(build->diag, (struct span){0}, "cannot create '%s': %s", folder,
-                          strerror(errno));
-    const char *name = line->output ? line->output : "train";
-    const char *path = is_kept ? name : arena_printf(arena, "%s/train", folder);
-    bool ok = build_binary(build, path);
-    int program = ok ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    if (!is_kept) {
-        unlink(path);
-        rmdir(folder);
-    }
-    if (!ok)
-        return false;
-    const char **args = NEW_ARRAY(arena, const char *, line->program_args.count + 2);
-    args[0] = name;
-    for (size_t i = 0; i < line->program_args.count; i++)
-        args[i + 1] = line->program_args.items[i];
-    fexecve(program, (char *const *)args, environ);
-    return diag_error(build->diag, (struct span){0}, "cannot run '%s': %s", path, strerror(errno));
-}
-
 /* The actions whose result is text. */
 static bool print(struct text *out, struct build *build) {
     switch (build->line->action) {
@@ -139,15 +108,18 @@ static int act(struct diag *diag, const struct command_line *line) {
     struct build build = {.diag = diag, .line = line};
     struct text out = {.arena = diag->arena};
     bool ok;
-    if (line->sweeps.count && line->action == ACTION_COMPILE)
+    if (line->sweeps.count && (line->action == ACTION_COMPILE || line->action == ACTION_RUN))
         return compile_sweep(diag, line);
+    bool writes_program = line->action == ACTION_COMPILE || (line->action == ACTION_RUN && (line->output || line->debug));
+    const char *program = line->output ? line->output : "train";
+    if (!check_output_is_no_input(diag, line, writes_program ? program : line->action == ACTION_EMIT ? line->output : NULL))
+        return EXIT_FAILURE;
     if (line->action == ACTION_JIT)
         return run_in_process(&build);
     if (line->action == ACTION_COMPILE)
-        ok = build_until(&build, STAGE_PROGRAM) &&
-             build_binary(&build, line->output ? line->output : "train");
+        ok = build_until(&build, STAGE_PROGRAM) && build_binary(&build, program);
     else if (line->action == ACTION_RUN)
-        ok = build_until(&build, STAGE_PROGRAM) && compile_and_run(&build);
+        ok = build_until(&build, STAGE_PROGRAM) && become_program(&build, program);
     else
         ok = print(&out, &build) &&
              write_text_output(diag, line->action == ACTION_EMIT ? line->output : NULL,
@@ -156,6 +128,7 @@ static int act(struct diag *diag, const struct command_line *line) {
 }
 
 int main(int argc, char **argv) {
+    reserve_standard_streams();
     struct diag diag = diag_create(arena_create(), stderr);
     struct command_line line;
     offer_modules(diag.arena);

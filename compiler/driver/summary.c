@@ -4,6 +4,7 @@
 #include "driver/pipeline.h"
 #include "graph/print.h"
 #include "library/library.h"
+#include "support/build_config.h"
 #include "support/machine.h"
 
 #include <stdlib.h>
@@ -64,12 +65,13 @@ static bool print_data(struct text *out, const struct experiment *experiment, co
     if (!path || !is_source_here(experiment, source))
         return true;
     struct ginc_program program = {.settings = experiment->settings,
-                                   .tokenizer = experiment->tokenizer};
+                                   .tokenizer = experiment->tokenizer, .ginc_version = GINC_VERSION};
     struct error error;
     struct example_maker maker;
     struct examples examples = {0};
-    bool ok = example_maker_open(&maker, &program, &experiment->task, &error) &&
-              read_examples(&maker, &source->settings, experiment->data_dir, machine_cores(),
+    bool ok = example_maker_open(&maker, &program, &experiment->task, &error);
+    maker.purpose = source == &experiment->train_data ? FOR_TRAINING : FOR_EVALUATION;
+    ok = ok && read_examples(&maker, &source->settings, experiment->data_dir, machine_cores(),
                             &examples, &error);
     if (ok) {
         *mean_length = (double)examples.totals.tokens / (double)examples.starts.count;

@@ -3,6 +3,8 @@
 #include "driver/pipeline.h"
 #include "driver/toolchain.h"
 #include "library/library.h"
+#include "support/files.h"
+#include "train/manifest.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -19,6 +21,9 @@ struct sweep {
     const struct command_line *line;
     LIST(struct axis) axes;
     size_t count;
+    struct arena *arena; /* it outlasts each program's own */
+    string_list folders;
+    int status; /* of the last program that failed */
 };
 
 /* The next comma or closing bracket that is outside quotes and inner brackets; or the end. */
@@ -131,7 +136,51 @@ static void number_folder(const struct build *build, const char *name, const cha
     infer_arg(build->train, name, value_string(arena, *folder, (struct span){0}));
 }
 
-static bool build_one(struct diag *diag, const struct sweep *sweep, size_t index, bool writes) {
+static const char *program_name(struct arena *arena, const struct sweep *sweep, size_t index) {
+    return arena_printf(arena, "%s-%zu", sweep->line->output ? sweep->line->output : "train", index);
+}
+
+static bool keeps_programs(const struct command_line *line) {
+    return line->action == ACTION_COMPILE || line->output || line->debug;
+}
+
+static bool check_folder(const struct build *build) {
+    for (size_t i = 0; i < build->line->program_args.count; i++)
+        if (equal(build->line->program_args.items[i], "--overwrite"))
+            return true;
+    struct experiment *experiment = build->experiment;
+    const char *folder = experiment->settings.model_dir;
+    struct config_record record = experiment->record;
+    PUSH(experiment->arena, record.arguments, (struct ginc_argument){0});
+    struct error ignored;
+    json_t *manifest = read_json_file(folder, "manifest.json", &ignored);
+    bool is_other = manifest && is_other_experiment(manifest, record.arguments.items);
+    json_decref(manifest);
+    return !is_other ||
+           diag_error_hint(build->diag, (struct span){0}, "bind another train.model_dir, or remove that sweep's folders",
+                           "'%s' holds a run of another sweep, which differs as shown above", folder);
+}
+
+/* A loop over the programs would run it too. */
+static bool check_none_left_over(struct diag *diag, const struct sweep *sweep) {
+    const char *next = program_name(diag->arena, sweep, sweep->count);
+    return !keeps_programs(sweep->line) || !path_exists(NULL, next) ||
+           diag_error_hint(diag, (struct span){0}, "remove those programs, or choose another name with -o",
+                           "'%s' is left from a longer sweep, as this one has %zu programs", next, sweep->count);
+}
+
+/* A run that fails does not stop the others, but a signal does. */
+static bool run_one(const struct build *build, struct sweep *sweep, size_t index, const char *name) {
+    const char *folder = arena_printf(sweep->arena, "%s", build->experiment->settings.model_dir);
+    say("ginc: run %zu of %zu, in %s", index + 1, sweep->count, folder);
+    int status = run_program(build, name);
+    sweep->status = status ? status : sweep->status;
+    if (path_exists(folder, "config.gin"))
+        PUSH(sweep->arena, sweep->folders, folder);
+    return status <= 128;
+}
+
+static bool build_one(struct diag *diag, struct sweep *sweep, size_t index, bool writes) {
     struct arena *arena = diag->arena;
     struct command_line line = *sweep->line;
     line.bindings.capacity = line.bindings.count; /* so that adding to it makes a copy */
@@ -146,25 +195,30 @@ static bool build_one(struct diag *diag, const struct sweep *sweep, size_t index
     number_folder(&build, "model_dir", &build.experiment->settings.model_dir, index);
     number_folder(&build, "export_dir", &build.experiment->settings.export_dir, index);
     build.experiment->record = record_config(build.evaluator, build.train);
-    const char *path = arena_printf(arena, "%s-%zu", line.output ? line.output : "train", index);
-    return !writes || (build_binary(&build, path) && print_index_line(&build, sweep, index, path));
+    const char *path = program_name(arena, sweep, index);
+    if (!writes)
+        return check_folder(&build) && (!keeps_programs(&line) || check_output_is_no_input(diag, &line, path));
+    return line.action == ACTION_RUN ? run_one(&build, sweep, index, path)
+                                     : build_binary(&build, path) && print_index_line(&build, sweep, index, path);
 }
 
 int compile_sweep(struct diag *diag, const struct command_line *line) {
-    struct sweep sweep = {.line = line, .count = 1};
+    struct sweep sweep = {.line = line, .count = 1, .arena = diag->arena};
     for (size_t i = 0; i < line->sweeps.count; i++)
         if (!add_axis(diag, &sweep, line->sweeps.items[i]))
             return EXIT_USAGE;
     /* Every combination is checked before any is written. */
-    struct arena *lasting = diag->arena;
-    bool ok = true;
+    bool ok = check_none_left_over(diag, &sweep);
     for (int writes = 0; writes <= 1; writes++) {
         for (size_t index = 0; ok && index < sweep.count; index++) {
             diag->arena = arena_create();
             ok = build_one(diag, &sweep, index, writes);
             arena_destroy(diag->arena);
-            diag->arena = lasting;
+            diag->arena = sweep.arena;
         }
     }
-    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+    struct text table = {.arena = diag->arena};
+    if (sweep.folders.count)
+        ok &= print_results(&table, diag, &sweep.folders) && write_text_output(diag, NULL, text_string(&table));
+    return sweep.status ? sweep.status : ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }

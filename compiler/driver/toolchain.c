@@ -7,6 +7,7 @@
 #include "support/text.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <spawn.h>
@@ -67,6 +68,22 @@ struct link {
     bool uses_cuda;
 };
 
+/* The option makes the same source give the same binary. nvcc has it from 12.9 on, and it changes no
+ * result. */
+static bool takes_random_seed(const char *nvcc) {
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+    const char *args[] = {nvcc, "--frandom-seed=0", "--version", NULL};
+    pid_t child;
+    int status;
+    bool takes = posix_spawnp(&child, nvcc, &actions, NULL, (char *const *)args, environ) == 0 &&
+                 waitpid(child, &status, 0) == child && status == 0;
+    posix_spawn_file_actions_destroy(&actions);
+    return takes;
+}
+
 /* `source` must end in .cu. As on the CPU, no multiply-add is fused unless it is written so. */
 static string_list nvcc_command(const struct link *link, const char *source) {
     struct arena *arena = link->arena;
@@ -76,8 +93,8 @@ static string_list nvcc_command(const struct link *link, const char *source) {
          chosen && *chosen              ? chosen
          : access(GINC_NVCC, X_OK) == 0 ? GINC_NVCC
                                         : "nvcc");
-    add_words(arena, &command,
-              "-std=c++17 --fmad=false --threads=0 --frandom-seed=0 " GINC_CUDA_ARCHITECTURES);
+    add_words(arena, &command, takes_random_seed(command.items[0]) ? "--frandom-seed=0" : "");
+    add_words(arena, &command, "-std=c++17 --fmad=false --threads=0 " GINC_CUDA_ARCHITECTURES);
     add_words(arena, &command, link->line->debug ? "-lineinfo" : "");
     PUSH(arena, command, arena_printf(arena, "-I%s/include", link->prefix));
     add_words(arena, &command, "-c -o");

@@ -138,6 +138,9 @@ static struct output_layer predict_tokens(struct context context, const struct m
                       model->vocabulary, width);
     layer.bias =
         heads->lm_bias ? bias_weight(within(context, heads->lm_bias), model->vocabulary) : NULL;
+    /* Untied, transformers' head has two biases, and uses the output layer's. */
+    if (layer.bias && !model->ties_embeddings && !equal(heads->lm_bias, heads->lm_matrix))
+        weight_of(g, layer.bias)->second_name = arena_printf(g->arena, "%s.bias", heads->lm_matrix);
     return layer;
 }
 

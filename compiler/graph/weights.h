@@ -23,7 +23,7 @@ struct weight {
     bool is_unused; /* it is there only to complete the export of the encoder */
     const char *pretrained_name;
     size_t pretrained_file;
-    const char *warm_start_name;
+    const char *warm_start_name, *second_name;
     const struct weight *adapter[2];
     double adapter_scale;
 };

@@ -63,6 +63,7 @@ static struct ginc_weight describe_weight(struct lowerer *lowerer, const struct 
         .value = storage_id(lowerer, &weight->value),
         .is_vector = weight->spec.is_vector,
         .joined_name = weight->spec.joined_name,
+        .second_name = weight->second_name,
         .part = weight->spec.part,
         .parts = weight->spec.parts,
         .pretrained_name = weight->pretrained_name,

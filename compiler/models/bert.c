@@ -108,7 +108,8 @@ static void read_bert(const struct config_reader *reader, struct model *model) {
     struct bert_parts parts = read_bert_parts(reader, model);
     assemble_bert(arena, &parts,
                   transformer_stack(arena, "encoder.layer", &parts.block, parts.layers), model);
-    add_bert_heads(arena, &parts, read_rate(reader, "classifier_dropout", parts.dropout), model);
+    model->heads.token_dropout = read_rate(reader, "classifier_dropout", parts.dropout);
+    add_bert_heads(arena, &parts, model->heads.token_dropout, model);
 }
 
 const struct family bert_family = {

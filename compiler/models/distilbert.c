@@ -50,6 +50,7 @@ static void read_distilbert(const struct config_reader *reader, struct model *mo
     heads->before_classifier =
         first_token_head(arena, 0, dense, read_rate(reader, "seq_classif_dropout", dropout));
     heads->classifier = "classifier";
+    heads->span_dropout = read_rate(reader, "qa_dropout", 0);
     heads->before_logits = (struct layer){
         build_serial, .layers = LAYERS(arena, {build_dense, "vocab_transform", .dense = transform},
                                        {build_norm, "vocab_layer_norm", .norm = parts.block.norm})};
@@ -65,6 +66,7 @@ const struct family distilbert_family = {
                 "\"activation\": \"gelu\", \"dropout\": 0.1, \"attention_dropout\": 0.1, "
                 "\"seq_classif_dropout\": 0.2, \"qa_dropout\": 0.1}",
     .required = BERT_REQUIRED,
+    .other_keys = "sinusoidal_pos_embds tie_weights_", /* a file has the sinusoids as weights */
     .keys = {.layers = "n_layers",
              .width = "dim",
              .heads = "n_heads",

@@ -77,6 +77,9 @@ static void read_fnet(const struct config_reader *reader, struct model *model) {
                 "\"layer_norm_eps\": 1e-12, \"hidden_act\": \"gelu_new\", \"pad_token_id\": 3, "   \
                 "\"hidden_dropout_prob\": 0.1}",                                                   \
     .required = BERT_REQUIRED,                                                                     \
+    .other_keys = "actual_seq_length attention_layers attention_probs_dropout_prob "               \
+                  "fractional_order learns_order mixing padded_length tpu_short_seq_length "       \
+                  "use_fft use_latest use_tpu_fourier_optimizations",                              \
     .read = read_fnet,                                                                             \
     .tokenizer = &(const struct tokenizer_defaults){                                               \
         .files = SENTENCEPIECE_FILES, .pad = "<pad>", .unk = "<unk>", .cls = "[CLS]",              \

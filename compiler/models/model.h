@@ -36,6 +36,8 @@ struct model {
     bool is_causal;     /* no token sees those that follow it */
     bool mixes_padding; /* so every row must be padded, with this id: */
     size_t padding_id;
+    /* These two are as in struct ginc_settings, and need `padding_id` too. */
+    bool positions_skip_padding, last_skips_padding;
     bool pools; /* the encoder gives one row for each example */
     struct model_spans spans;
     struct span sees_ahead, pooling; /* the layers that do so, if the user placed them */
@@ -66,6 +68,7 @@ struct family {
     const char *prefix;   /* of the encoder's tensors, in a model with a head */
     const char *defaults; /* JSON, for what config.json leaves out */
     const char *required; /* JSON: ginc refuses any other value of these keys */
+    const char *other_keys; /* that it reads, or that change nothing; with spaces between */
     struct size_keys keys;
     const char *dropout_keys[4];
     /* Sets the model's layers, and whatever read_sizes does not. */
@@ -75,6 +78,7 @@ struct family {
     const char *default_adapter_targets[2];
     const char *module_examples[2]; /* for a hint */
     bool always_has_pooler;
+    bool pools_last_token;  /* that is not pad_token_id */
     bool records_end_token; /* as bos_token_id and eos_token_id */
 };
 
@@ -93,3 +97,8 @@ bool read_model_config(struct diag *diag, json_t *config, const char *origin, st
 void set_config_dropout(json_t *config, const struct family *family, double rate);
 /* Gives its heads to a composed model whose encoder is settled. */
 void add_composed_heads(struct model *model);
+
+/* keys.c. `words` and `known` have spaces between them. `known_ending` may be null. */
+bool has_word(const char *words, const char *word);
+void note_unknown_keys(struct diag *diag, const char *origin, json_t *config, const char *known,
+                       const char *known_ending);

@@ -53,7 +53,13 @@ activation_function *read_activation(const struct config_reader *reader, const c
                  {"gelu_new", gelu_tanh},
                  {"gelu_pytorch_tanh", gelu_tanh},
                  {"gelu_fast", gelu_tanh},
-                 {"relu", relu}};
+                 {"gelu_python", gelu},
+                 {"gelu_python_tanh", gelu_tanh},
+                 {"gelu_accurate", gelu_tanh},
+                 {"relu", relu},
+                 {"silu", silu},
+                 {"swish", silu},
+                 {"tanh", hyperbolic_tangent}};
     const char *name = json_string_value(json_object_get(reader->config, key));
     for (size_t i = 0; name && i < COUNT_OF(known); i++)
         if (equal(name, known[i].name))
@@ -73,8 +79,7 @@ struct sizes read_sizes(const struct config_reader *reader, double dropout, stru
     model->vocabulary = read_integer(reader, "vocab_size", 1, 1, 1 << 24);
     model->init_stddev = read_number(reader, "initializer_range", 0.02, 0, 100);
     model->ties_embeddings = !json_is_false(json_object_get(reader->config, "tie_word_embeddings"));
-    model->heads.token_dropout = read_rate(reader, "classifier_dropout", dropout);
-    model->heads.span_dropout = read_rate(reader, "qa_dropout", 0);
+    model->heads.token_dropout = dropout;
     if (model->width % model->attention_heads)
         diag_error(reader->diag, reader->span, "%s: %zu heads do not divide a width of %zu",
                    reader->origin, model->attention_heads, model->width);
@@ -84,28 +89,13 @@ struct sizes read_sizes(const struct config_reader *reader, double dropout, stru
     return sizes;
 }
 
-static void refuse_variants(const struct config_reader *reader, const struct family *family) {
-    /* Any of transformers' models may have these. */
-    json_t *usual =
-        json_pack("{sb s{} sn}", "add_cross_attention", 0, "pruned_heads", "quantization_config");
-    json_object_update_new(usual, json_loads(family->required, 0, NULL));
-    json_object_set(usual, "embedding_size", json_object_get(reader->config, "hidden_size"));
-    const char *key;
-    const json_t *wanted;
-    json_object_foreach(usual, key, wanted) {
-        const json_t *found = json_object_get(reader->config, key);
-        if (found && !json_is_null(found) && !json_equal(found, wanted))
-            diag_error(reader->diag, reader->span, "%s: ginc lacks this model's %s", reader->origin,
-                       key);
-    }
-    json_decref(usual);
-}
-
 void set_config_dropout(json_t *config, const struct family *family, double rate) {
     for (size_t i = 0; i < COUNT_OF(family->dropout_keys) && family->dropout_keys[i]; i++)
         json_object_set_new(config, family->dropout_keys[i], json_real(rate));
-    if (json_object_get(config, "qa_dropout"))
-        json_object_set_new(config, "qa_dropout", json_real(rate));
+    static const char *const optional[] = {"qa_dropout", "classifier_dropout", "hidden_dropout"};
+    for (size_t i = 0; i < COUNT_OF(optional); i++)
+        if (json_is_number(json_object_get(config, optional[i])))
+            json_object_set_new(config, optional[i], json_real(rate));
 }
 
 static void refuse_type(const struct config_reader *reader, const char *type) {
@@ -134,8 +124,9 @@ bool read_model_config(struct diag *diag, json_t *config, const char *origin, st
         return false;
     }
     json_object_update_missing_new(config, json_loads(model->family->defaults, 0, NULL));
-    refuse_variants(&reader, model->family);
+    use_usual_size_keys(config, model->family);
     model->family->read(&reader, model);
+    check_keys(&reader, model);
     const char *heads = model->family->keys.heads;
     if (heads && json_object_get(config, heads))
         model->summary = arena_printf(diag->arena, "%s; attention heads: %zu", model->summary,

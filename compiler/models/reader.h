@@ -26,3 +26,9 @@ activation_function *read_activation(const struct config_reader *reader, const c
 /* Reads the family's size keys, and the keys that every family spells alike. `dropout` is the
  * fallback for the heads' rates. */
 struct sizes read_sizes(const struct config_reader *reader, double dropout, struct model *model);
+
+/* keys.c */
+/* transformers takes BERT's names for the sizes in any family, and they win over its own. */
+void use_usual_size_keys(json_t *config, const struct family *family);
+/* Once the model has been read: refuses variants that ginc lacks, and notes unknown keys. */
+void check_keys(const struct config_reader *reader, const struct model *model);

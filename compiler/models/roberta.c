@@ -6,17 +6,19 @@ static void read_roberta(const struct config_reader *reader, struct model *model
     struct arena *arena = reader->arena;
     struct bert_parts parts = read_bert_parts(reader, model);
     size_t rows = parts.positions.rows;
-    parts.positions.first = 1 + read_integer(reader, "pad_token_id", 1, 0, rows > 2 ? rows - 2 : 0);
-    if (parts.positions.first >= rows)
+    parts.positions.first = model->padding_id =
+        read_integer(reader, "pad_token_id", 1, 0, rows > 2 ? rows - 2 : 0);
+    model->positions_skip_padding = true;
+    if (parts.positions.first + 1 >= rows)
         diag_error(reader->diag, reader->span,
                    "%s: max_position_embeddings leaves no position after pad_token_id",
                    reader->origin);
-    model->max_length = rows - parts.positions.first;
+    model->max_length = rows - parts.positions.first - 1;
     assemble_bert(arena, &parts,
                   transformer_stack(arena, "encoder.layer", &parts.block, parts.layers), model);
 
     struct heads *heads = &model->heads;
-    double dropout = read_rate(reader, "classifier_dropout", parts.dropout);
+    double dropout = heads->token_dropout = read_rate(reader, "classifier_dropout", parts.dropout);
     struct layer dense = {build_dense, "classifier.dense",
                           .dense = {model->width, hyperbolic_tangent}};
     heads->pooler = bert_pooler(arena, model);

@@ -39,7 +39,13 @@ static size_t take_body(char *bytes, size_t size, size_t count, void *context) {
     struct transfer *transfer = context;
     long status = 0;
     curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &status);
-    return status == 200 ? fwrite(bytes, 1, size * count, transfer->request.body) : size * count;
+    FILE *body = transfer->request.body;
+    if (status == 200 && transfer->request.from) { /* the server does not do ranges */
+        transfer->request.from = 0;
+        if (fseeko(body, 0, SEEK_SET) != 0 || ftruncate(fileno(body), 0) != 0)
+            return 0;
+    }
+    return status == 200 || status == 206 ? fwrite(bytes, 1, size * count, body) : size * count;
 }
 
 static int show_progress(void *context, curl_off_t total, curl_off_t done, curl_off_t unused,
@@ -62,6 +68,8 @@ struct http_reply http_send(struct arena *arena, struct http_request request) {
     if (request.token)
         headers = curl_slist_append(headers,
                                     arena_printf(arena, "Authorization: Bearer %s", request.token));
+    if (request.from)
+        headers = curl_slist_append(headers, arena_printf(arena, "Range: bytes=%zu-", request.from));
     const char *certificates = getenv("SSL_CERT_FILE");
     if (certificates && *certificates)
         curl_easy_setopt(curl, CURLOPT_CAINFO, certificates);

@@ -9,7 +9,8 @@
 struct http_request {
     const char *url;
     const char *token; /* may be null */
-    FILE *body;        /* null for a HEAD request; only a 200's body is written */
+    FILE *body;        /* null for a HEAD request; only a 200's or a 206's body is written */
+    size_t from;       /* how many bytes `body` has already; a 200 replaces them */
     const char *title; /* for the progress line */
 };
 

@@ -12,7 +12,7 @@ struct pretrained {
     struct hub_model hub; /* its repository is null for a folder */
     const char *folder;
     struct ginc_pretrained settings;
-    struct map file_by_tensor; /* to the tensor's entry in settings.files */
+    struct map tensors; /* for tensors.c */
     bool drops_head;           /* the task has other labels */
 };
 
@@ -27,6 +27,8 @@ json_t *pretrained_json(struct pretrained *pretrained, const char *name, bool is
 
 /* tensors.c */
 bool list_tensors(struct pretrained *pretrained);
+/* For a task that uses the output layer. */
+void untie_if_different(const struct pretrained *pretrained, struct model *model);
 /* Finds each weight's tensor and checks it. Tells the user what starts fresh. */
 bool match_weights(struct pretrained *pretrained, const struct model *model,
                    struct weights *weights);

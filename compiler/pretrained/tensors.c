@@ -2,11 +2,18 @@
 #include "pretrained/pretrained.h"
 #include "storage/safetensors.h"
 #include "support/hashes.h"
+#include "support/json_text.h"
 #include "support/text.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 typedef LIST(struct ginc_file) file_list;
+
+struct stored_tensor {
+    const char *name;
+    const struct ginc_file *file;
+};
 
 static bool stays_inside(const char *name) {
     return *name && *name != '/' && !starts_with(name, "../") && !strstr(name, "/../") &&
@@ -49,6 +56,15 @@ static bool report_no_weights(struct pretrained *pretrained) {
                       pretrained->settings.path, pretrained->hub.is_offline ? " in the cache" : "");
 }
 
+/* torch.compile and DataParallel each wrap a model, and put a prefix before all its names. */
+static const char *unwrapped(const char *name) {
+    static const char *const wrappers[] = {"_orig_mod.", "module."};
+    for (size_t i = 0; i < COUNT_OF(wrappers); i++)
+        if (starts_with(name, wrappers[i]))
+            return unwrapped(name + strlen(wrappers[i]));
+    return name;
+}
+
 static bool add_tensors(struct pretrained *pretrained, struct ginc_file *entry) {
     const char *path, *name;
     struct safetensors file;
@@ -60,8 +76,11 @@ static bool add_tensors(struct pretrained *pretrained, struct ginc_file *entry) 
         return diag_error(pretrained->diag, pretrained->span, "%s", error.text);
     entry->sha256 = arena_printf(pretrained->diag->arena, "%s", hash.text);
     json_t *unused;
-    json_object_foreach(file.header, name, unused) * map_slot(&pretrained->file_by_tensor, name) =
-        entry;
+    json_object_foreach(file.header, name, unused) {
+        struct stored_tensor *tensor = NEW(pretrained->diag->arena, struct stored_tensor);
+        *tensor = (struct stored_tensor){arena_printf(pretrained->diag->arena, "%s", name), entry};
+        *map_slot(&pretrained->tensors, unwrapped(name)) = tensor;
+    }
     safetensors_close(&file);
     return true;
 }
@@ -88,7 +107,7 @@ bool list_tensors(struct pretrained *pretrained) {
 }
 
 /* A file may leave out the encoder's prefix, and may call a norm's weights gamma and beta. */
-static const char *find_spelling(const struct pretrained *pretrained, const char *prefix,
+static const struct stored_tensor *find_spelling(const struct pretrained *pretrained, const char *prefix,
                                  const char *name) {
     struct arena *arena = pretrained->diag->arena;
     int stem = (int)(strrchr(name, '.') - name);
@@ -97,27 +116,69 @@ static const char *find_spelling(const struct pretrained *pretrained, const char
     size_t skipped = starts_with(name, prefix) ? strlen(prefix) : 0;
     const char *spellings[] = {name, old, name + skipped, old + skipped};
     for (size_t i = 0; i < COUNT_OF(spellings); i++)
-        if (map_get(&pretrained->file_by_tensor, spellings[i]))
-            return spellings[i];
+        if (map_get(&pretrained->tensors, spellings[i]))
+            return map_get(&pretrained->tensors, spellings[i]);
     return NULL;
 }
 
-static const char *find_tensor(const struct pretrained *pretrained, const struct model *model,
+static const struct stored_tensor *find_tensor(const struct pretrained *pretrained, const struct model *model,
                                const struct weight *weight) {
     const struct heads *heads = &model->heads;
     struct arena *arena = pretrained->diag->arena;
     const char *name = stored_name(weight);
     if (weight->role >= ROLE_ADAPTER || (weight->role == ROLE_HEAD && pretrained->drops_head))
         return NULL;
-    const char *found = find_spelling(pretrained, model->family->prefix, name);
-    /* Of two tied tensors, a file may hold either. */
+    const struct stored_tensor *found = find_spelling(pretrained, model->family->prefix, name);
+    /* Of two tied tensors, a file may hold either. Of two biases, the output layer's is used. */
     bool is_words = equal(name, arena_printf(arena, "%s.weight", model->words));
     bool is_lm_bias = heads->lm_bias && equal(name, arena_printf(arena, "%s.bias", heads->lm_bias));
-    if (!found && ((is_words && model->ties_embeddings) || is_lm_bias))
-        found = find_spelling(
-            pretrained, "",
-            arena_printf(arena, "%s.%s", heads->lm_matrix, is_words ? "weight" : "bias"));
-    return found;
+    const struct stored_tensor *twin =
+        (is_words && model->ties_embeddings && !found) || is_lm_bias
+            ? find_spelling(pretrained, "",
+                            arena_printf(arena, "%s.%s", heads->lm_matrix, is_words ? "weight" : "bias"))
+            : NULL;
+    return twin ? twin : found;
+}
+
+/* Null unless the file has it as a matrix of that shape. The caller frees it. */
+static float *read_matrix(const struct pretrained *pretrained, const struct stored_tensor *stored,
+                          size_t rows, size_t cols) {
+    struct named_tensor tensor = {.name = stored->name, .rows = rows, .cols = cols};
+    struct safetensors file;
+    struct error ignored;
+    if (!safetensors_open(&file, pretrained->folder, stored->file->name, &ignored))
+        return NULL;
+    float *values = safetensors_check(&file, &tensor, &ignored) ? allocate(rows * cols, sizeof(float)) : NULL;
+    if (values && !safetensors_read(&file, &tensor, 0, rows, values, &ignored)) {
+        free(values);
+        values = NULL;
+    }
+    safetensors_close(&file);
+    return values;
+}
+
+void untie_if_different(const struct pretrained *pretrained, struct model *model) {
+    struct arena *arena = pretrained->diag->arena;
+    const struct stored_tensor *words = find_spelling(pretrained, model->family->prefix,
+                                                      arena_printf(arena, "%s.weight", model->words)),
+                               *output = find_spelling(pretrained, "",
+                                                       arena_printf(arena, "%s.weight", model->heads.lm_matrix));
+    if (!model->ties_embeddings || !words || !output)
+        return;
+    float *first = read_matrix(pretrained, words, model->vocabulary, model->width),
+          *second = read_matrix(pretrained, output, model->vocabulary, model->width);
+    model->ties_embeddings = first && second &&
+                             !memcmp(first, second, model->vocabulary * model->width * sizeof(float));
+    free(first);
+    free(second);
+    if (model->ties_embeddings)
+        return;
+    diag_warning(pretrained->diag, pretrained->span, NULL,
+                 "config.json ties '%s' to '%s', but they differ; as in transformers, they stay apart",
+                 output->name, words->name);
+    json_t *config = json_loads(model->config, 0, NULL);
+    json_object_set_new(config, "tie_word_embeddings", json_false());
+    model->config = json_to_text(arena, config, JSON_READABLE);
 }
 
 static bool check_file(struct pretrained *pretrained, size_t index, const struct weights *weights) {
@@ -148,11 +209,10 @@ bool match_weights(struct pretrained *pretrained, const struct model *model,
     struct text fresh = {.arena = diag->arena};
     for (size_t i = 0; i < weights->list.count; i++) {
         struct weight *weight = weights->list.items[i];
-        weight->pretrained_name = find_tensor(pretrained, model, weight);
-        if (weight->pretrained_name) {
-            const struct ginc_file *file =
-                map_get(&pretrained->file_by_tensor, weight->pretrained_name);
-            weight->pretrained_file = (size_t)(file - pretrained->settings.files);
+        const struct stored_tensor *tensor = find_tensor(pretrained, model, weight);
+        if (tensor) {
+            weight->pretrained_name = tensor->name;
+            weight->pretrained_file = (size_t)(tensor->file - pretrained->settings.files);
         } else if (weight->role == ROLE_ENCODER) {
             return diag_error(diag, pretrained->span, "'%s' lacks the tensor '%s'",
                               pretrained->settings.path, stored_name(weight));

@@ -9,6 +9,7 @@ struct tokenizer_files {
     json_t *json, *config; /* the config holds what is known so far, and is completed */
     const char *model;     /* SentencePiece's, or null */
     size_t model_bytes;
+    json_t *truncation, *padding; /* tokenizer.json's own; may be null */
 };
 
 /* With no do_lower_case in the config, it goes by whether the vocabulary has capitals. */
@@ -23,8 +24,36 @@ bool describe_sentencepiece(struct arena *arena, struct tokenizer_files *files, 
 /* Reads a tokenizer.json, without its padding and truncation. */
 bool describe_tokenizer_json(struct tokenizer_files *files, const char *path, struct error *error);
 /* From whichever of those files the model has. */
-bool describe_pretrained_tokenizer(struct pretrained *pretrained, const struct family *family,
+bool describe_pretrained_tokenizer(struct pretrained *pretrained, const struct model *model,
                                    struct tokenizer_files *files);
+
+#define TOKENIZER_JSON_HINT "train.tokenizer = @TokenizerJson() takes a tokenizer.json as it is"
+
+/* tokenizer_classes.c */
+/* False if ginc lacks it. `*defaults` is null for a class that takes tokenizer.json as it is. */
+bool find_tokenizer_class(const char *name, const struct tokenizer_defaults **defaults);
+bool use_steps_of_class(struct pretrained *pretrained, struct tokenizer_files *files,
+                        enum vocabulary_files kind, bool has_json);
+/* The special tokens around a text. */
+bool use_frame_of_class(struct pretrained *pretrained, struct tokenizer_files *files,
+                        const struct tokenizer_defaults *class, bool has_json);
+/* Takes over `step`, and lists the one that it replaces under EARLIER_STEPS. */
+void replace_step(struct tokenizer_files *files, const char *stage, json_t *step);
+
+/* added_tokens.c */
+struct token_sources {
+    bool has_json;
+    bool keeps_own; /* those that the files' JSON lists now stay, whatever the config lists */
+    size_t embedding_rows;
+};
+/* Afterwards each role in the config is the text of an added token, or null. */
+bool gather_added_tokens(struct pretrained *pretrained, struct tokenizer_files *files,
+                         struct token_sources sources);
+json_t *find_added(const struct tokenizer_files *files, const char *text);
+
+/* In the order in which transformers adds them. */
+static const char *const token_roles[] = {"bos_token", "eos_token", "unk_token", "sep_token",
+                                          "pad_token", "cls_token", "mask_token"};
 
 /* For the functions above. Adds the token that has `role` in the config, if it is in the
  * vocabulary. */

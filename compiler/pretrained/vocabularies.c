@@ -31,14 +31,6 @@ void use_special_tokens_of(struct tokenizer_files *files,
     }
 }
 
-static json_t *find_added(const struct tokenizer_files *files, const char *text) {
-    const json_t *added = json_object_get(files->json, "added_tokens");
-    for (size_t i = 0; i < json_array_size(added); i++)
-        if (equal(json_string_value(json_object_get(json_array_get(added, i), "content")), text))
-            return json_array_get(added, i);
-    return NULL;
-}
-
 void add_special_token(struct tokenizer_files *files, const char *role, json_int_t id) {
     const char *text = config_token(files, role);
     if (id < 0)

@@ -35,6 +35,7 @@ static void write_weight(struct data_writer *w, const struct ginc_weight *weight
     PUT(w, weight, is_vector);
     PUT(w, weight, is_table);
     PUT(w, weight, joined_name);
+    PUT(w, weight, second_name);
     PUT(w, weight, part);
     PUT(w, weight, parts);
     PUT(w, weight, pretrained_name);

@@ -108,6 +108,8 @@ static void write_training(struct data_writer *w, const struct ginc_settings *se
     PUT(w, settings, sums_rank_means);
     PUT(w, settings, pads_rows);
     PUT(w, settings, padding_id);
+    PUT(w, settings, positions_skip_padding);
+    PUT(w, settings, last_skips_padding);
     PUT(w, settings, exports_config);
     put_flag(w, MEMBER(settings, check_every_result), checks_results);
     w->end(w);
@@ -146,7 +148,7 @@ static void write_heads(struct data_writer *w, const struct experiment *experime
 
 static void write_arguments(struct data_writer *w, const struct config_record *record) {
     static const char *const rules[] = {"GINC_MUST_MATCH", "GINC_SETS_LENGTH",
-                                        "GINC_FOLLOWS_LENGTH"};
+                                        "GINC_FOLLOWS_LENGTH", "GINC_MAY_CHANGE", "GINC_NAMES_OUTPUT"};
     w->begin(w, PROGRAM(arguments),
              TABLE("arguments", struct ginc_argument,
                    "A run's folder takes this program only if these match its own."));

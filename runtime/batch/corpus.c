@@ -133,22 +133,30 @@ static bool explain_no_examples(const struct ginc_dataset *dataset, const struct
     return fail(error, "%s: there is too little here for one example", dataset->path);
 }
 
+static bool read_rows(struct example_maker *maker, const struct ginc_dataset *dataset,
+                      const char *data_dir, size_t threads, struct cache_writer *cache,
+                      struct examples *examples, struct error *error) {
+    struct row_reader *reader = rows_open(dataset, data_dir, rows_wanted(maker->task, true), error);
+    bool ok = reader && (!cache->path || cache_writer_open(cache, error)) &&
+              read_all(maker, reader, threads, cache, examples, error);
+    if (reader)
+        rows_close(reader);
+    return ok;
+}
+
 bool read_examples(struct example_maker *maker, const struct ginc_dataset *dataset,
                    const char *data_dir, size_t threads, struct examples *examples,
                    struct error *error) {
     struct cache_writer cache = {0};
-    bool ok = find_cache_path(maker, dataset, data_dir, &cache.path, error);
-    if (ok && !(cache.path && map_cached_examples(cache.path, examples))) {
-        struct row_reader *reader =
-            rows_open(dataset, data_dir, rows_wanted(maker->task, true), error);
-        bool is_cached = reader && cache.path;
-        ok = reader && (!is_cached || cache_writer_open(&cache, error)) &&
-             read_all(maker, reader, threads, &cache, examples, error);
-        if (is_cached)
-            ok = cache_writer_close(&cache, ok ? examples : NULL, error) && ok;
-        if (reader)
-            rows_close(reader);
-    }
-    free(cache.path);
+    uint64_t stamp = stamp_of_files(dataset, data_dir);
+    bool ok = find_cache_path(maker, dataset, data_dir, &cache.path, error) &&
+              (!cache.path || cache_writer_wait_turn(&cache, error));
+    bool is_cached = ok && cache.path && map_cached_examples(cache.path, examples);
+    ok = ok && (is_cached || read_rows(maker, dataset, data_dir, threads, &cache, examples, error));
+    /* A change is also the likelier cause of any other error. */
+    ok = check_unchanged(dataset, data_dir, stamp, error) && ok &&
+         (is_cached || !cache.path || cache_writer_finish(&cache, examples, error));
+    cache_writer_close(&cache);
+    examples->stamp = stamp;
     return ok && (examples->starts.count || explain_no_examples(dataset, examples, error));
 }

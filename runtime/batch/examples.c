@@ -32,17 +32,25 @@ void example_maker_free_buffers(struct example_maker *maker) {
     free(maker->extras.items);
 }
 
-static void tokenize_starts(struct example_maker *maker, const struct row *row, size_t most) {
+/* At most so many tokens of each text, from the end that truncation keeps. */
+static void tokenize_up_to(struct example_maker *maker, const struct row *row, size_t most) {
+    bool takes_end = maker->tokenizer->cuts_left && most != SIZE_MAX;
     for (size_t i = 0; i < 2; i++) {
         maker->texts[i].count = 0;
         if (row->text[i])
-            encode_start(maker->encoder, row->text[i], strlen(row->text[i]), most,
-                         &maker->texts[i]);
+            (takes_end ? encode_end : encode_start)(maker->encoder, row->text[i],
+                                                    strlen(row->text[i]), most, &maker->texts[i]);
     }
 }
 
+static void cut_to(const struct example_maker *maker, token_list *text, size_t count) {
+    if (maker->tokenizer->cuts_left && count)
+        memmove(text->items, text->items + text->count - count, count * sizeof *text->items);
+    text->count = count;
+}
+
 void tokenize_row(struct example_maker *maker, const struct row *row) {
-    tokenize_starts(maker, row, SIZE_MAX);
+    tokenize_up_to(maker, row, SIZE_MAX);
 }
 
 size_t text_capacity(const struct example_maker *maker, size_t text_count) {
@@ -59,8 +67,8 @@ bool truncate_texts(struct example_maker *maker, size_t text_count) {
     token_list *shorter = &texts[texts[0].count > texts[1].count];
     token_list *longer = &texts[texts[0].count <= texts[1].count];
     if (shorter->count > capacity / 2)
-        shorter->count = capacity / 2;
-    longer->count = capacity - shorter->count;
+        cut_to(maker, shorter, capacity / 2);
+    cut_to(maker, longer, capacity - shorter->count);
     return true;
 }
 
@@ -77,10 +85,10 @@ static bool is_first_longer(struct encoder *encoder, const struct row *row) {
 static void tokenize_to_cut(struct example_maker *maker, const struct row *row) {
     size_t capacity = text_capacity(maker, maker->task->text_count);
     token_list *texts = maker->texts;
-    tokenize_starts(maker, row, capacity + 1);
+    tokenize_up_to(maker, row, capacity + 1);
     /* Two long texts get half each, and the longer gets any odd token. */
     if (texts[0].count > capacity && texts[1].count > capacity && capacity % 2)
-        texts[1].count -= is_first_longer(maker->encoder, row);
+        cut_to(maker, &texts[1], texts[1].count - is_first_longer(maker->encoder, row));
 }
 
 void frame_texts(struct example_maker *maker, const token_list *texts, size_t text_count) {

@@ -57,7 +57,7 @@ static void print_help(const struct ginc_program *program, const char *name) {
         printf("  %-9s%-8s%s\n", command->name, command->operand, command->doc);
     printf(
         "\n"
-        "  --model_dir=DIR       The run's folder.\n"
+        "  --model_dir=DIR       The run's folder; or, to use a model, that of an export.\n"
         "  --data_dir=DIR        The base for the config's relative data paths.\n"
         "  --pretrained_dir=DIR  Where the pretrained model's files are on this machine.\n"
         "  --threads=N           By default, one for each core, or of a rank's share of them.\n"
@@ -196,7 +196,9 @@ static const struct command *parse_command_line(struct session *session, int arg
         {0},
     };
     struct options *options = &session->options;
-    for (int letter; (letter = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
+    const char *of_generate = NULL;
+    for (int letter, index; (letter = getopt_long(argc, argv, ":h", known, &index)) != -1;) {
+        of_generate = strchr("nsTP", letter) ? known[index].name : of_generate;
         if (letter == 'h') {
             print_help(session->program, options->name);
             exit(0);
@@ -231,6 +233,11 @@ static const struct command *parse_command_line(struct session *session, int arg
     else if (options->sampling.top_k && command->run != predict_command &&
              command->run != generate_command)
         fail(&session->error, "--top_k goes only with predict and generate");
+    else if (of_generate && command->run != generate_command)
+        fail(&session->error, "--%s goes only with generate%s", of_generate,
+             strcmp(of_generate, "seed") ? "" : "; for training, compile with train.seed");
+    else if (options->shows_offsets && command->run != tokenize_command)
+        fail(&session->error, "--offsets goes only with tokenize");
     else if (command->run != predict_command || check_predict_options(session))
         return command;
     return NULL;
@@ -268,6 +275,7 @@ static int run_program(const struct ginc_program *program, int argc, char **argv
 }
 
 int ginc_main(const struct ginc_program *program, int argc, char **argv) {
+    reserve_standard_streams();
     struct error error;
     struct ginc_program *opened = program_open(program, &error);
     if (!opened) {

@@ -3,8 +3,10 @@
 #include "infer/load.h"
 #include "infer/tensor_files.h"
 
+#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* rows += adapter_scale * left[rows] x right */
 static bool merge_adapter(struct device *device, const struct ginc_weight *weight,
@@ -60,6 +62,10 @@ bool write_exported_weights(struct session *session, const char *folder, bool is
             tensor.name += prefix;
         APPEND(list, tensor);
         APPEND(exported.weights, weight);
+        if ((tensor.name = weight->second_name)) {
+            APPEND(list, tensor);
+            APPEND(exported.weights, weight);
+        }
     }
     bool ok = safetensors_write(folder, "model.safetensors", list.items, list.count,
                                 (struct tensor_source){fetch_merged, &exported}, &session->error);
@@ -88,19 +94,57 @@ bool write_model_files(struct session *session, const char *folder, const char *
                                                     tokenizer->model_bytes, error));
 }
 
-bool export_model(struct session *session, const char *folder, bool is_encoder_alone) {
+static bool can_write_in(const char *folder, struct error *error) {
+    char *nearest = format_string("%s", folder);
+    while (!path_exists(NULL, nearest)) {
+        char *parent = format_string("%s", dirname(nearest));
+        free(nearest);
+        nearest = parent;
+    }
+    bool ok = (is_folder(nearest) || fail(error, "cannot write in '%s': '%s' is a file", folder, nearest)) &&
+              (access(nearest, W_OK | X_OK) == 0 || fail_errno(error, "write in", nearest));
+    free(nearest);
+    return ok;
+}
+
+/* Without weights beside it, such a file is the user's, or is left from an export that was cut short. */
+static bool check_spared(const char *folder, const char *name, const char *text, struct error *error) {
+    char *path = join_path(folder, name);
+    byte_array found = {0};
+    bool ok = !path_exists(NULL, path) || path_exists(folder, "model.safetensors") ||
+              (read_whole_file(path, SIZE_MAX, &found, error) && !strcmp(found.items, text)) ||
+              fail(error, "will not export over '%s', which is no part of an export", path);
+    free(found.items);
+    free(path);
+    return ok;
+}
+
+static const char *config_of(const struct ginc_program *program, bool is_encoder_alone) {
+    return is_encoder_alone ? program->encoder_config : program->model_config;
+}
+
+bool check_export_folder(struct session *session, const char *folder, bool is_encoder_alone) {
     const struct ginc_program *program = session->program;
     struct error *error = &session->error;
     if ((program->pretrained.path && is_same_folder(pretrained_folder(session), folder)) ||
         (program->warm_start.path && is_same_folder(warm_start_folder(session), folder)))
         return fail(error, "will not export over the pretrained model in '%s'", folder);
-    bool exports_config = program->settings.exports_config;
-    if (exports_config && path_exists(folder, "config.gin") && !path_exists(folder, "config.json"))
+    if (program->settings.exports_config && path_exists(folder, "config.gin") &&
+        !path_exists(folder, "config.json"))
         return fail(error, "will not export over the config.gin in '%s', which is no export",
                     folder);
-    return make_folders(folder, error) &&
-           write_model_files(session, folder,
-                             is_encoder_alone ? program->encoder_config : program->model_config) &&
+    return can_write_in(folder, error) &&
+           check_spared(folder, "config.json", config_of(program, is_encoder_alone), error) &&
+           check_spared(folder, "tokenizer.json", program->tokenizer.json, error) &&
+           check_spared(folder, "tokenizer_config.json", program->tokenizer.config, error);
+}
+
+bool export_model(struct session *session, const char *folder, bool is_encoder_alone) {
+    const struct ginc_program *program = session->program;
+    struct error *error = &session->error;
+    bool exports_config = program->settings.exports_config;
+    return check_export_folder(session, folder, is_encoder_alone) && make_folders(folder, error) &&
+           write_model_files(session, folder, config_of(program, is_encoder_alone)) &&
            (!exports_config || write_text_file(folder, "config.gin", program->config, error)) &&
            write_exported_weights(session, folder, is_encoder_alone);
 }

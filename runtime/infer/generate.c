@@ -44,12 +44,22 @@ static int32_t choose(const struct sampling *sampling, const float *logits, size
     return id;
 }
 
+/* As in transformers, config.json's eos_token_id ends the text. It may be a list. */
+static bool is_end(const json_t *end_ids, const struct tokenizer *tokenizer, int32_t id) {
+    for (size_t i = 0; i < json_array_size(end_ids); i++)
+        if (json_integer_value(json_array_get(end_ids, i)) == id)
+            return true;
+    return json_is_integer(end_ids) ? json_integer_value(end_ids) == id
+                                    : !json_is_array(end_ids) && id == tokenizer->end_id;
+}
+
 static bool continue_text(struct session *session, const struct sampling *sampling,
                           id_list *context, FILE *out) {
     struct example_maker *maker = &session->maker;
     size_t longest = session->program->settings.max_length;
     struct examples window = {0};
     byte_array text = {0};
+    json_t *config = json_loads(session->program->model_config, 0, NULL);
     bool ok = true;
     for (size_t made = 0; ok && made < sampling->max_new_tokens; made++) {
         for (size_t i = context->count > longest ? context->count - longest : 0; i < context->count;
@@ -62,7 +72,7 @@ static bool continue_text(struct session *session, const struct sampling *sampli
         double draw = (double)(derive_key(derive_key(0, sampling->seed), made) >> 11) * 0x1p-53;
         int32_t id = choose(sampling, ports_of(session->eval_batch)->logits->floats,
                             maker->tokenizer->vocabulary_size, draw);
-        if (!ok || id == maker->tokenizer->end_id)
+        if (!ok || is_end(json_object_get(config, "eos_token_id"), maker->tokenizer, id))
             break;
         APPEND(*context, id);
         text.count = 0;
@@ -71,6 +81,7 @@ static bool continue_text(struct session *session, const struct sampling *sampli
             fwrite(text.items, 1, text.count, out);
         fflush(out);
     }
+    json_decref(config);
     free(text.items);
     examples_free(&window);
     return ok;
@@ -81,6 +92,8 @@ bool generate_text(struct session *session, const struct sampling *sampling, con
     token_list *tokens = &session->maker.texts[0];
     id_list context = {0};
     tokens->count = 0;
+    if (session->maker.tokenizer->start_id != NO_TOKEN)
+        APPEND(context, session->maker.tokenizer->start_id);
     encode_text(session->maker.encoder, prompt, length, tokens);
     for (size_t i = 0; i < tokens->count; i++)
         APPEND(context, tokens->items[i].id);

@@ -95,6 +95,18 @@ bool load_first_weights(struct session *session) {
     return ok && (!session->program->warm_start.path || load_warm_start(session));
 }
 
+static bool was_tokenized_so(const struct session *session, const char *path, const char *stage,
+                             const json_t *step) {
+    json_t *config = json_loads(session->program->tokenizer.config, 0, NULL);
+    bool is_earlier = (!strcmp(stage, "normalizer") || !strcmp(stage, "pre_tokenizer")) &&
+                      is_earlier_step(config, step);
+    json_decref(config);
+    if (is_earlier)
+        say("warning: %s has the %s that earlier versions of ginc used; this program's is the one "
+            "that transformers uses", path, stage);
+    return is_earlier;
+}
+
 static bool check_same_keys(struct session *session, const char *folder, const char *name,
                             const char *own_text, const char *const *keys) {
     char *path = join_path(folder, name);
@@ -105,7 +117,7 @@ static bool check_same_keys(struct session *session, const char *folder, const c
                *own = json_loads(own_text, 0, NULL);
         for (ok = found; ok && *keys; keys++) {
             const json_t *a = json_object_get(found, *keys), *b = json_object_get(own, *keys);
-            ok = a == b || json_equal(a, b) ||
+            ok = a == b || json_equal(a, b) || was_tokenized_so(session, path, *keys, a) ||
                  fail(&session->error, "%s: this is another model: its %s differs", path, *keys);
         }
         json_decref(found);
@@ -172,19 +184,55 @@ bool load_checkpoint_weights(struct session *session, size_t step) {
     return ok;
 }
 
+/* `newest` is a sound checkpoint. It knows which has scored best so far. */
+static bool load_best_up_to(struct session *session, size_t newest) {
+    const char *run = session->options.model_dir;
+    char *folder = checkpoint_path(run, newest);
+    json_t *state = read_json_file(folder, "checkpoint.json", &session->error);
+    const json_t *best = json_object_get(state, "best");
+    size_t step = json_is_object(json_object_get(best, "metrics"))
+                      ? (size_t)json_integer_value(json_object_get(best, "step"))
+                      : newest;
+    json_decref(state);
+    free(folder);
+    folder = checkpoint_path(run, step);
+    bool is_sound = step == newest || verify_checkpoint(folder, &session->error) == SOUND;
+    if (!is_sound)
+        say("warning: the best checkpoint, '%s', is damaged: %s", folder, session->error.text);
+    free(folder);
+    step = is_sound ? step : newest;
+    say("taking the %s checkpoint of '%s', of step %zu", step == newest ? "newest" : "best", run, step);
+    return load_checkpoint_weights(session, step);
+}
+
+bool load_best_checkpoint(struct session *session) {
+    const char *run = session->options.model_dir;
+    bool has_checkpoint;
+    size_t step;
+    return find_sound_checkpoint(run, &has_checkpoint, &step, &session->error) &&
+           (has_checkpoint ? load_best_up_to(session, step)
+                           : fail(&session->error, "'%s' has no checkpoint", run));
+}
+
 bool load_trained(struct session *session) {
     const struct ginc_program *program = session->program;
     const char *run = session->options.model_dir;
     if (path_exists(run, "export/model.safetensors"))
         return load_export(session);
+    if (path_exists(run, "model.safetensors") && !path_exists(run, "manifest.json"))
+        return load_model_file(session, run, !path_exists(run, "checkpoint.json"));
     bool has_checkpoint;
     size_t step;
     if (!find_sound_checkpoint(run, &has_checkpoint, &step, &session->error))
         return false;
+    if (has_checkpoint && !strcmp(session->options.command, "export"))
+        return load_best_up_to(session, step);
     if (has_checkpoint) {
         say("the run in '%s' is not finished, so this is its checkpoint of step %zu", run, step);
         return load_checkpoint_weights(session, step);
     }
+    if (run != program->settings.model_dir)
+        return fail(&session->error, "there is no trained model in '%s'; check --model_dir", run);
     bool is_all_pretrained = !path_exists(run, "config.gin");
     for (size_t i = 0; i < program->weight_count; i++)
         is_all_pretrained &= program->weights[i].pretrained_name ||

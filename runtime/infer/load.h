@@ -16,3 +16,5 @@ char *warm_start_folder(const struct session *session);
 /* The run's export, or else its newest checkpoint; or with no run, the pretrained model, if that
  * has every weight. */
 bool load_trained(struct session *session);
+/* The one that has scored best, or else the newest. */
+bool load_best_checkpoint(struct session *session);

@@ -5,13 +5,28 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The variable's folder, with a leading ~ expanded; null if it is not set. */
-static char *folder_from(const char *variable) {
+/* As Python's expandvars: $NAME and ${NAME} stay as they are if the variable is not set. */
+static void append_expanded(byte_array *to, const char *text) {
+    static const char letters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
+    for (size_t taken; *text; text += taken) {
+        size_t braced = text[1] == '{', length = *text == '$' ? strspn(text + 1 + braced, letters) : 0;
+        char *name = format_string("%.*s", (int)length, text + 1 + braced);
+        const char *value = length && (!braced || text[2 + length] == '}') ? getenv(name) : NULL;
+        append_bytes(to, value ? value : text, value ? strlen(value) : 1);
+        taken = value ? 1 + length + 2 * braced : 1;
+        free(name);
+    }
+}
+
+char *path_from(const char *variable) {
     const char *value = getenv(variable), *home = getenv("HOME");
     if (!value || !*value)
         return NULL;
-    bool is_at_home = home && !strncmp(value, "~/", 2);
-    return join_path(is_at_home ? home : NULL, value + (is_at_home ? 2 : 0));
+    bool is_at_home = home && *value == '~' && strchr("/", value[1]);
+    byte_array path = {0};
+    append_bytes(&path, home ? home : "", is_at_home ? strlen(home) : 0);
+    append_expanded(&path, value + is_at_home);
+    return path.items;
 }
 
 static char *inside(char *parent, const char *name) {
@@ -21,18 +36,18 @@ static char *inside(char *parent, const char *name) {
 }
 
 char *user_cache_folder(void) {
-    char *folder = folder_from("XDG_CACHE_HOME");
-    return folder ? folder : inside(folder_from("HOME"), ".cache");
+    char *folder = path_from("XDG_CACHE_HOME");
+    return folder ? folder : inside(path_from("HOME"), ".cache");
 }
 
 char *hub_home_folder(void) {
-    char *folder = folder_from("HF_HOME");
+    char *folder = path_from("HF_HOME");
     return folder ? folder : inside(user_cache_folder(), "huggingface");
 }
 
 char *hub_cache_folder(void) {
-    char *folder = folder_from("HF_HUB_CACHE");
-    folder = folder ? folder : folder_from("HUGGINGFACE_HUB_CACHE");
+    char *folder = path_from("HF_HUB_CACHE");
+    folder = folder ? folder : path_from("HUGGINGFACE_HUB_CACHE");
     return folder ? folder : inside(hub_home_folder(), "hub");
 }
 

@@ -193,3 +193,12 @@ bool write_json_file(const char *folder, const char *name, json_t *json, struct 
     json_decref(json);
     return ok;
 }
+
+void reserve_standard_streams(void) {
+    int file;
+    do
+        file = open("/dev/null", O_RDWR);
+    while (file >= 0 && file <= STDERR_FILENO);
+    if (file >= 0)
+        close(file);
+}

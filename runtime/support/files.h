@@ -44,3 +44,6 @@ bool write_bytes_file(const char *folder, const char *name, const char *bytes, s
 bool write_json_file(const char *folder, const char *name, json_t *json, struct error *error);
 /* Renames, and syncs the folder that holds `to`. */
 bool rename_durably(const char *from, const char *to, struct error *error);
+
+/* Opens /dev/null in place of a closed standard stream, whose number the next file would get. */
+void reserve_standard_streams(void);

@@ -7,6 +7,19 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Any start token, and then the prompt's last `most` tokens. */
+static void tokenize_prompt(struct example_maker *maker, const char *prompt, size_t most) {
+    token_list *text = &maker->texts[0];
+    text->count = 0;
+    if (maker->tokenizer->start_id != NO_TOKEN)
+        APPEND(*text, (struct token){maker->tokenizer->start_id});
+    token_list own = {0};
+    encode_end(maker->encoder, prompt, strlen(prompt), most, &own);
+    for (size_t i = 0; i < own.count; i++)
+        APPEND(*text, own.items[i]);
+    free(own.items);
+}
+
 /* The text, the target and the end token. If they do not fit, the text keeps its last tokens, at
  * least half a row of them, and the target keeps its first. */
 static bool add_with_target(struct example_maker *maker, const struct row *row,
@@ -14,8 +27,8 @@ static bool add_with_target(struct example_maker *maker, const struct row *row,
     size_t longest = maker->program->settings.max_length;
     int32_t end_id = maker->tokenizer->end_id;
     token_list *text = &maker->texts[0], *target = &maker->texts[1];
-    text->count = target->count = 0;
-    encode_end(maker->encoder, row->text[0], strlen(row->text[0]), longest + 1, text);
+    target->count = 0;
+    tokenize_prompt(maker, row->text[0], longest + 1);
     encode_start(maker->encoder, row->target, strlen(row->target), longest + 1, target);
     if (end_id != NO_TOKEN)
         APPEND(*target, (struct token){end_id});
@@ -61,12 +74,13 @@ static bool add_text(struct example_maker *maker, const struct row *row, struct 
     if (row->target)
         return add_with_target(maker, row, examples, error);
     if (maker->purpose != FOR_PREDICTION) {
+        if (maker->tokenizer->start_id != NO_TOKEN)
+            APPEND(maker->ids, maker->tokenizer->start_id);
         add_piece(maker, row, examples);
         return true;
     }
-    token_list *text = &maker->texts[0];
-    text->count = 0;
-    encode_end(maker->encoder, row->text[0], strlen(row->text[0]), longest + 1, text);
+    const token_list *text = &maker->texts[0];
+    tokenize_prompt(maker, row->text[0], longest + 1);
     examples->totals.truncated += text->count > longest;
     maker->second_type_from = UINT32_MAX;
     for (size_t i = text->count > longest ? text->count - longest : 0; i < text->count; i++)

@@ -37,7 +37,8 @@ static void encode_prompt(struct example_maker *maker, const char *text) {
     encode_text(maker->encoder, spelling, strlen(spelling), tokens);
     bool knows_mask = tokens->count == 1 && tokens->items[0].id == mask;
     tokens->count = 0;
-    size_t most = text_capacity(maker, 1) + 1; /* enough to show that it is cut */
+    /* One more than fits shows that it is cut. */
+    size_t most = maker->tokenizer->cuts_left ? SIZE_MAX : text_capacity(maker, 1) + 1;
     for (const char *found; !knows_mask && tokens->count < most && (found = strstr(text, spelling));
          text = found + strlen(spelling)) {
         encode_start(maker->encoder, text, (size_t)(found - text), most, tokens);

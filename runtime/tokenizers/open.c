@@ -1,4 +1,5 @@
 /* Builds a tokenizer from its tokenizer.json and tokenizer_config.json. */
+#include "support/hashes.h"
 #include "tokenizers/pipeline.h"
 
 #include <stdlib.h>
@@ -119,6 +120,25 @@ static int32_t find_role(const struct tokenizer *tokenizer, const json_t *config
     return NO_TOKEN;
 }
 
+static bool gives_token_types(const json_t *config) {
+    const json_t *names = json_object_get(config, "model_input_names");
+    for (size_t i = 0; i < json_array_size(names); i++)
+        if (json_is_string(json_array_get(names, i)) &&
+            !strcmp(json_string_value(json_array_get(names, i)), "token_type_ids"))
+            return true;
+    return !json_is_array(names);
+}
+
+static void read_framing(struct tokenizer *tokenizer, const json_t *config) {
+    struct text_template *frames = tokenizer->templates;
+    for (size_t i = 0; i < 2 && !gives_token_types(config); i++)
+        frames[i].second_type_from = frames[i].count;
+    bool has_start = json_flag(config, "add_bos_token", false) && frames[0].count == 2 &&
+                     frames[0].items[1] == FIRST_TEXT;
+    tokenizer->start_id = has_start ? frames[0].items[0] : NO_TOKEN;
+    tokenizer->cuts_left = !strcmp(json_text(config, "truncation_side"), "left");
+}
+
 static bool read_pipeline(struct tokenizer *tokenizer, const json_t *json, const json_t *config,
                           struct error *error) {
     struct pipeline *pipeline = tokenizer->pipeline;
@@ -138,6 +158,7 @@ static bool read_pipeline(struct tokenizer *tokenizer, const json_t *json, const
     tokenizer->mask_id = find_role(tokenizer, config, "mask_token");
     tokenizer->end_id =
         find_role(tokenizer, config, *json_text(config, "eos_token") ? "eos_token" : "sep_token");
+    read_framing(tokenizer, config);
     return check_templates(tokenizer, error);
 }
 
@@ -161,6 +182,23 @@ struct tokenizer *tokenizer_open(const struct ginc_tokenizer *settings, struct e
         return tokenizer;
     tokenizer_close(tokenizer);
     return NULL;
+}
+
+json_t *step_digest(const json_t *step) {
+    char *text = json_dumps(step ? step : json_null(), JSON_SORT_KEYS | JSON_ENCODE_ANY);
+    json_t *digest = json_stringn(sha256_of_bytes(text, strlen(text)).text, 16);
+    free(text);
+    return digest;
+}
+
+bool is_earlier_step(const json_t *config, const json_t *step) {
+    const json_t *earlier = json_object_get(config, EARLIER_STEPS);
+    json_t *digest = step_digest(step);
+    bool is_found = false;
+    for (size_t i = 0; i < json_array_size(earlier); i++)
+        is_found |= json_equal(json_array_get(earlier, i), digest);
+    json_decref(digest);
+    return is_found;
 }
 
 static void free_added(added_list *tokens) {

@@ -6,6 +6,8 @@
 #include "support/error.h"
 #include "support/memory.h"
 
+#include <jansson.h>
+
 enum { NO_TOKEN = -1, FIRST_TEXT = -2, SECOND_TEXT = -3, MAX_TEMPLATE_ITEMS = 12 };
 
 struct token {
@@ -27,8 +29,16 @@ struct tokenizer {
     size_t vocabulary_size;
     struct text_template templates[2];               /* for one text and for two */
     int32_t padding_id, mask_id, end_id, unknown_id; /* each may be NO_TOKEN */
+    int32_t start_id; /* that goes before a language model's text; usually NO_TOKEN */
+    bool cuts_left;   /* a text that is too long keeps its end */
     struct pipeline *pipeline;
 };
+
+/* A key of tokenizer_config.json: the digests of steps that ginc has replaced. A run that was stored
+ * with those still opens. */
+#define EARLIER_STEPS "ginc_earlier_steps"
+json_t *step_digest(const json_t *step);
+bool is_earlier_step(const json_t *config, const json_t *step);
 
 struct tokenizer *tokenizer_open(const struct ginc_tokenizer *settings, struct error *error);
 void tokenizer_close(struct tokenizer *tokenizer);

@@ -59,6 +59,13 @@ static void add_built_in(json_t *inputs, const char *name, const char *text, con
     json_decref(whole);
 }
 
+static json_t *list_arguments(const struct ginc_argument *rows) {
+    json_t *arguments = json_object();
+    for (const struct ginc_argument *row = rows; row->path; row++)
+        json_object_set_new(arguments, row->path, json_string(row->value));
+    return arguments;
+}
+
 json_t *make_manifest(struct session *session, size_t total_steps) {
     const struct ginc_program *program = session->program;
     const char *data_dir = session->options.data_dir;
@@ -75,9 +82,7 @@ json_t *make_manifest(struct session *session, size_t total_steps) {
     add_built_in(inputs, "the vocabulary", program->tokenizer.json, "model");
     add_built_in(inputs, "the model's config", program->encoder_config, NULL);
 
-    json_t *arguments = json_object();
-    for (const struct ginc_argument *row = program->arguments; row->path; row++)
-        json_object_set_new(arguments, row->path, json_string(row->value));
+    json_t *arguments = list_arguments(program->arguments);
     struct digest hash;
     struct error ignored; /* a chroot may have no /proc */
     bool has_hash = sha256_of_file("/proc/self/exe", &hash, &ignored) ||
@@ -106,14 +111,14 @@ static bool has_other_owner(const json_t *old, const json_t *new, const char *pa
     return before && after && !json_equal(before, after);
 }
 
-static bool arguments_differ(const struct ginc_program *program, json_t *old, const json_t *new,
+static bool arguments_differ(const struct ginc_argument *rows, json_t *old, const json_t *new,
                              bool may_change_length, bool is_longer) {
     bool is_other = false;
-    for (const struct ginc_argument *row = program->arguments; row->path; row++) {
+    for (const struct ginc_argument *row = rows; row->path; row++) {
         const char *before = json_string_value(json_object_get(old, row->path));
         /* A parameter that is newer than the run changes nothing while it has its default.
          * Nor does recording what that run detected each time it started. */
-        bool is_allowed = (!before && row->is_default) ||
+        bool is_allowed = row->on_resume == GINC_NAMES_OUTPUT || (!before && row->is_default) ||
                           (row->is_detected && (!before || !strcmp(before, "None"))) ||
                           (row->on_resume == GINC_SETS_LENGTH && may_change_length) ||
                           (row->on_resume == GINC_FOLLOWS_LENGTH && is_longer);
@@ -126,6 +131,13 @@ static bool arguments_differ(const struct ginc_program *program, json_t *old, co
         is_other |= !json_object_get(new, path) && !has_other_owner(old, new, path) &&
                     differs(path, json_string_value(value), NULL);
     }
+    return is_other;
+}
+
+bool is_other_experiment(const json_t *stored, const struct ginc_argument *arguments) {
+    json_t *own = list_arguments(arguments);
+    bool is_other = arguments_differ(arguments, json_object_get(stored, "arguments"), own, true, true);
+    json_decref(own);
     return is_other;
 }
 
@@ -152,7 +164,7 @@ enum run_match compare_manifests(struct session *session, const json_t *stored, 
     const char *reason = NULL;
     if (!json_is_object(json_object_get(stored, "arguments")))
         reason = "a manifest.json that is not ginc's";
-    else if (arguments_differ(session->program, json_object_get(stored, "arguments"),
+    else if (arguments_differ(session->program->arguments, json_object_get(stored, "arguments"),
                               json_object_get(own, "arguments"), after >= before, after > before))
         reason = "another experiment, which differs as shown above";
     else if (inputs_differ(old_inputs, inputs))

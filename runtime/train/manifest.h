@@ -17,3 +17,5 @@ enum run_match { SAME_RUN, LONGER_RUN, OTHER_RUN };
 enum run_match compare_manifests(struct session *session, const json_t *stored, const json_t *own);
 /* The stored value of a string argument, or null. The caller frees it. */
 char *stored_string(const json_t *manifest, const char *path);
+/* Whatever its length and its data. It prints the differences. */
+bool is_other_experiment(const json_t *stored, const struct ginc_argument *arguments);

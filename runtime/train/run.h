@@ -16,6 +16,7 @@ struct run {
     struct trainer trainer;
     struct progress progress;
     struct run_state state;
+    step_list checkpoints; /* so that a save need not list the folder */
     bool is_saved;         /* this step has a checkpoint */
     double earliest_check; /* on the steady clock; no evaluation but the last begins before it */
 };
@@ -24,3 +25,5 @@ struct run {
 /* Until the run ends, a signal comes, or --stop_after is reached. */
 bool train_until_stopped(struct run *run);
 bool has_run_ended(const struct run *run);
+/* Removes the evaluations' metrics, but for those that `spared` has too. It may be null. */
+void drop_scores(json_t *metrics, const json_t *spared);

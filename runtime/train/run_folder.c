@@ -6,33 +6,14 @@
 #include "train/logs.h"
 #include "train/manifest.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 static const char staging[] = "export.partial";
 
 bool is_run_finished(const char *path) {
     return path_exists(path, "export/model.safetensors") && path_exists(path, "results.json");
-}
-
-int lock_folder(const char *path, const char *activity, struct error *error) {
-    if (!make_folders(path, error))
-        return -1;
-    int lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (lock < 0) {
-        fail_errno(error, "open the folder", path);
-        return -1;
-    }
-    /* Some network file systems have no locks, which is no reason not to train. */
-    if (flock(lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
-        return lock;
-    close(lock);
-    fail(error, "another process is %s in '%s'", activity, path);
-    return -1;
 }
 
 /* A run writes its manifest first, so without one, files under its names are somebody else's. */
@@ -140,12 +121,13 @@ static bool examine(struct run_folder *folder, struct session *session) {
 bool run_folder_open(struct run_folder *folder, struct session *session, size_t total_steps) {
     struct error *error = &session->error;
     *folder = (struct run_folder){.path = session->options.model_dir,
-                                  .lock = -1,
                                   .manifest = make_manifest(session, total_steps)};
     folder->is_new = !is_folder(folder->path);
-    if (folder->manifest)
-        folder->lock = lock_folder(folder->path, "training", error);
-    return folder->lock >= 0 && check_ownership(folder->path, error) &&
+    const char *copy = session->program->settings.export_dir;
+    return folder->manifest && lock_folder(&folder->lock, folder->path, "training", error) &&
+           check_ownership(folder->path, error) &&
+           (!copy || check_export_folder(session, copy, false) ||
+            fail(error, "train.export_dir: %s", error->text)) &&
            check_sources_spared(folder->path, session) &&
            (session->options.overwrite || examine(folder, session) ||
             fail(error, "%s; choose another --model_dir, or discard that run with --overwrite",
@@ -206,11 +188,10 @@ bool run_folder_claim(struct run_folder *folder, struct session *session) {
 
 void run_folder_close(struct run_folder *folder) {
     json_decref(folder->manifest);
-    if (folder->lock < 0)
-        return;
-    if (folder->is_new)
+    bool was_opened = folder->lock.path;
+    unlock_folder(&folder->lock);
+    if (was_opened && folder->is_new)
         rmdir(folder->path); /* it is still empty only if the run could not start */
-    close(folder->lock);
 }
 
 static bool write_other_exports(const struct run_folder *folder, struct session *session) {
@@ -222,6 +203,20 @@ static bool write_other_exports(const struct run_folder *folder, struct session 
     char *path = join_path(folder->path, settings->sub_model_export_name);
     bool ok = export_model(session, path, true);
     free(path);
+    return ok;
+}
+
+bool add_missing_exports(const struct run_folder *folder, struct session *session) {
+    const struct ginc_settings *settings = &session->program->settings;
+    const char *copy = settings->export_dir;
+    if (copy && !path_exists(copy, "model.safetensors") &&
+        !(load_export(session) && export_model(session, copy, false)))
+        return false;
+    char *encoder = join_path(folder->path, settings->sub_model_export_name ? settings->sub_model_export_name : "export");
+    /* The encoder's export may need a pooler that the whole model's lacks. */
+    bool ok = path_exists(encoder, "model.safetensors") ||
+              (load_best_checkpoint(session) && export_model(session, encoder, true));
+    free(encoder);
     return ok;
 }
 

@@ -3,10 +3,11 @@
 #pragma once
 
 #include "infer/session.h"
+#include "train/folder_lock.h"
 
 struct run_folder {
     const char *path;
-    int lock;
+    struct folder_lock lock;
     json_t *manifest;
     bool is_new;
     bool is_lengthened; /* the program has more steps than the run had */
@@ -24,5 +25,5 @@ void run_folder_close(struct run_folder *folder);
 /* Takes `results`. export/ appears last, whole or not at all. */
 bool run_folder_finish(struct run_folder *folder, struct session *session, json_t *results);
 bool is_run_finished(const char *path);
-/* Returns a descriptor to close, or -1. `activity` is what another holder would be doing. */
-int lock_folder(const char *path, const char *activity, struct error *error);
+/* For a finished run: writes any that the program names and that is not there. */
+bool add_missing_exports(const struct run_folder *folder, struct session *session);

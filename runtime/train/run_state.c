@@ -128,7 +128,7 @@ static struct loss_mean mean_from_json(const json_t *json) {
 
 static json_t *state_to_json(const struct run_state *state, size_t steps_per_epoch) {
     return json_pack(
-        "{si sI s{sI sI} so so so sb s{sI sO? sI} sO sO}", "format_version", CHECKPOINT_FORMAT,
+        "{si sI s{sI sI} so so so sb s{sI sO? sI} sO sO so*}", "format_version", CHECKPOINT_FORMAT,
         "step", (json_int_t)state->step, "data_position", "epoch",
         (json_int_t)(state->step / steps_per_epoch), "batch",
         (json_int_t)(state->step % steps_per_epoch), "learning_rates_hash",
@@ -136,7 +136,8 @@ static json_t *state_to_json(const struct run_state *state, size_t steps_per_epo
         mean_to_json(state->unlogged), "unsummarized_loss", mean_to_json(state->unsummarized),
         "awaits_evaluation", state->awaits_evaluation, "best", "step", (json_int_t)state->best_step,
         "metrics", state->best, "evaluations_since", (json_int_t)state->evaluations_since_best,
-        "latest_metrics", state->latest, "logs", state->log_mark);
+        "latest_metrics", state->latest, "logs", state->log_mark, "evaluated_step",
+ state->evaluated_step == SIZE_MAX ? NULL : json_integer((json_int_t)state->evaluated_step));
 }
 
 static bool state_from_json(json_t *json, struct run_state *state) {
@@ -150,12 +151,14 @@ static bool state_from_json(json_t *json, struct run_state *state) {
                     "metrics", &best, "evaluations_since", &since_best, "latest_metrics", &latest,
                     "logs", &mark) != 0)
         return false;
+    const json_t *evaluated = json_object_get(json, "evaluated_step");
     run_state_free(state);
     *state = (struct run_state){.step = (size_t)step,
                                 .rates_hash = strtoull(hash, NULL, 16),
                                 .unlogged = mean_from_json(unlogged),
                                 .unsummarized = mean_from_json(unsummarized),
                                 .awaits_evaluation = awaits,
+ .evaluated_step = evaluated ? (size_t)json_integer_value(evaluated) : SIZE_MAX,
                                 .best_step = (size_t)best_step,
                                 .evaluations_since_best = (size_t)since_best,
                                 .best = json_is_object(best) ? json_incref(best) : NULL,
@@ -213,11 +216,15 @@ bool load_checkpoint(struct session *session, size_t step, struct run_state *sta
     return ok;
 }
 
-void rotate_checkpoints(const struct session *session, const struct run_state *state) {
-    size_t keep = session->program->settings.kept_checkpoints;
-    step_list steps = list_checkpoints(session->options.model_dir);
-    for (size_t i = 0; keep && i + keep < steps.count; i++)
-        if (!state->best || steps.items[i] != state->best_step)
-            remove_checkpoint(session->options.model_dir, steps.items[i]);
-    free(steps.items);
+void rotate_checkpoints(const struct session *session, const struct run_state *state, step_list *steps) {
+    size_t keep = session->program->settings.kept_checkpoints, left = 0;
+    if (keep == 0 || steps->count <= keep)
+        return;
+    for (size_t i = 0; i < steps->count; i++) {
+        if (i + keep < steps->count && !(state->best && steps->items[i] == state->best_step))
+            remove_checkpoint(session->options.model_dir, steps->items[i]);
+        else
+            steps->items[left++] = steps->items[i];
+    }
+    steps->count = left;
 }

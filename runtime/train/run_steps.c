@@ -97,8 +97,11 @@ static bool save(struct run *run) {
         run->is_saved = run->state.log_mark &&
                         save_checkpoint(run->session, &run->state, run->trainer.steps_per_epoch);
     }
+    step_list *steps = &run->checkpoints;
+    if (run->is_saved && !(steps->count && steps->items[steps->count - 1] == run->state.step))
+        APPEND(*steps, run->state.step);
     if (run->is_saved)
-        rotate_checkpoints(run->session, &run->state);
+        rotate_checkpoints(run->session, &run->state, steps);
     return run->is_saved || fail(error, "step %zu: %s", run->state.step, error->text);
 }
 
@@ -132,6 +135,16 @@ static bool track_best(struct run *run, json_t *metrics) {
     return save(run);
 }
 
+void drop_scores(json_t *metrics, const json_t *spared) {
+    const char *key;
+    const json_t *value;
+    void *next;
+    json_object_foreach_safe(metrics, next, key, value) {
+        if (strstr(key, "eval_") && !json_object_get(spared, key))
+            json_object_del(metrics, key);
+    }
+}
+
 /* A stop signal interrupts the evaluation, which then stays due when the run resumes. */
 static bool evaluate_now(struct run *run) {
     struct session *session = run->session;
@@ -142,8 +155,10 @@ static bool evaluate_now(struct run *run) {
         return stop_signal() ||
                fail(&session->error, "step %zu: %s", state->step, session->error.text);
     progress_metrics(&run->progress, state->step, metrics);
+    drop_scores(state->latest, metrics); /* one that is undefined now must not keep its last value */
     json_object_update(state->latest, metrics);
     state->awaits_evaluation = false;
+    state->evaluated_step = state->step;
     bool ok = logs_add(&run->logs, TO_BOTH, state->step, metrics, &session->error) &&
               track_best(run, metrics);
     json_decref(metrics);

@@ -1,4 +1,5 @@
 /* The `train` command: from wherever the folder's run stands, to the export. */
+#include "batch/example_cache.h"
 #include "infer/load.h"
 #include "storage/checkpoints.h"
 #include "storage/fingerprint.h"
@@ -56,6 +57,23 @@ static bool return_to_best(struct run *run) {
     return ok && load_checkpoint_weights(session, step);
 }
 
+/* A run that is stopped between two evaluations, or two logs, has values from an earlier step. */
+static void date_results(const struct run_state *state, json_t *results) {
+    bool has_scores = false;
+    const char *key;
+    const json_t *value;
+    json_object_foreach(results, key, value) {
+        has_scores |= strstr(key, "eval_") != NULL;
+    }
+    if (state->evaluated_step == SIZE_MAX)
+        drop_scores(results, NULL);
+    else if (has_scores && state->evaluated_step != state->step)
+        json_object_set_new(results, "eval_step", json_integer((json_int_t)state->evaluated_step));
+    if (state->unlogged.steps && json_object_get(results, "loss"))
+        json_object_set_new(results, "loss_step",
+                            json_integer((json_int_t)(state->step - state->unlogged.steps)));
+}
+
 /* With a best model, the evaluation's figures and the fingerprint are that model's. */
 static json_t *results_of(const struct run *run) {
     bool has_best = run->state.best && has_run_ended(run);
@@ -65,7 +83,10 @@ static json_t *results_of(const struct run *run) {
         return NULL;
     json_t *results = json_pack("{sI}", "step", (json_int_t)run->state.step);
     json_object_update(results, run->state.latest);
+    if (!has_run_ended(run))
+        date_results(&run->state, results);
     if (has_best) {
+        drop_scores(results, run->state.best);
         json_object_update(results, run->state.best);
         json_object_set_new(results, "best_step", json_integer((json_int_t)run->state.best_step));
     }
@@ -86,6 +107,7 @@ static json_t *continue_run(struct run *run) {
         !logs_open(&run->logs, run->folder.path, step, run->state.log_mark, error) ||
         !logs_add_config(&run->logs, step, session->program->config, error))
         return NULL;
+    run->checkpoints = list_checkpoints(run->folder.path);
     announce(run);
     run->progress = progress_begin(step, run->trainer.total_steps);
     bool ok = train_until_stopped(run);
@@ -103,15 +125,27 @@ static json_t *continue_run(struct run *run) {
     return NULL;
 }
 
+/* The manifest hashes the files after they have been read, so they must not have changed since. */
+static bool check_data_unchanged(const struct run *run) {
+    struct session *session = run->session;
+    const char *data_dir = session->options.data_dir;
+    bool ok = check_unchanged(&session->program->train_data, data_dir, run->trainer.examples->stamp, &session->error);
+    for (size_t i = 0; ok && i < run->eval_sets.count; i++)
+        ok = check_unchanged(&run->eval_sets.datasets[i], data_dir, run->eval_sets.examples[i].stamp, &session->error);
+    return ok;
+}
+
 static json_t *run_in_folder(struct run *run) {
     struct session *session = run->session;
-    if (!run_folder_open(&run->folder, session, run->trainer.total_steps))
+    if (!run_folder_open(&run->folder, session, run->trainer.total_steps) || !check_data_unchanged(run))
         return NULL;
     if (session->options.overwrite || run->folder.is_lengthened ||
         !is_run_finished(run->folder.path))
         return continue_run(run);
     say("the run in %s is finished; --overwrite trains it again", run->folder.path);
-    return read_json_file(run->folder.path, "results.json", &session->error);
+    return add_missing_exports(&run->folder, session)
+               ? read_json_file(run->folder.path, "results.json", &session->error)
+               : NULL;
 }
 
 static bool lead_run(struct run *run) {
@@ -127,6 +161,7 @@ static bool lead_run(struct run *run) {
     if (fingerprint)
         say("the fingerprint of the weights is %s", fingerprint);
     run_state_free(&run->state);
+    free(run->checkpoints.items);
     logs_close(&run->logs);
     run_folder_close(&run->folder);
 

@@ -16,17 +16,17 @@ struct watch {
     struct session *session;
     const struct eval_sets *sets;
     char *folder; /* of its own logs; null when it was given a file, and only prints */
-    int lock;
+    struct folder_lock lock;
     struct logs logs;
     size_t next_step; /* those before it are done */
 };
 
 static bool open_logs(struct watch *watch) {
     struct error *error = &watch->session->error;
-    watch->lock = lock_folder(watch->folder, "evaluating", error);
+    bool is_locked = lock_folder(&watch->lock, watch->folder, "evaluating", error);
     if (last_logged_step(watch->folder, &watch->next_step))
         watch->next_step++;
-    return watch->lock >= 0 &&
+    return is_locked &&
            logs_open(&watch->logs, watch->folder, watch->next_step, NULL, error);
 }
 
@@ -94,13 +94,11 @@ bool watch_run(struct session *session, const struct eval_sets *sets) {
     const char *run = session->options.model_dir;
     struct watch watch = {.session = session,
                           .sets = sets,
-                          .folder = session->options.file ? NULL : join_path(run, "eval"),
-                          .lock = -1};
+                          .folder = session->options.file ? NULL : join_path(run, "eval")};
     say("watching %s until its run is finished", run);
     bool ok = follow_run(&watch);
     logs_close(&watch.logs);
-    if (watch.lock >= 0)
-        close(watch.lock);
+    unlock_folder(&watch.lock);
     free(watch.folder);
     return ok;
 }

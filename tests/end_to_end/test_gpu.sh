@@ -184,6 +184,9 @@ test_ranks_with_gpus_match_the_cpu() {
     EMULATED_FAILURE=cublasLtMatmul:200 exits 1 "cublasLtMatmul failed" timeout 60 mpirun -n 2 ./train
     exits 1 "rank 1: GPU 0: ncclAllReduce failed" timeout 60 mpirun -n 1 ./train : \
         -n 1 env EMULATED_FAILURE=ncclAllReduce:3 ./train
+    exits 1 "NCCL's network failed" timeout 60 mpirun -n 1 ./train : -n 1 env EMULATED_OUTAGE=3 ./train
+    emulated ginc model.gin --gin.train.strategy=mirrored --gin.Mirrored.num_gpus=2
+    EMULATED_OUTAGE=3 exits 1 "NCCL's network failed" timeout 60 ./train --overwrite
 }
 
 strategy_given() {

@@ -111,11 +111,31 @@ static void fit_fresh_model(struct experiment *experiment, struct object *model)
     json_object_update_new(config,
                            json_pack("{sI so}", "vocab_size", (json_int_t)settled->vocabulary,
                                      "pad_token_id", id_or_null(tokens->padding_id)));
+    if (settled->family->pools_last_token) {
+        settled->last_skips_padding = tokens->padding_id != NO_TOKEN;
+        settled->padding_id = settled->last_skips_padding ? (size_t)tokens->padding_id : 0;
+    }
     if (settled->family->records_end_token)
         json_object_update_new(config,
                                json_pack("{so so}", "bos_token_id", id_or_null(tokens->end_id),
                                          "eos_token_id", id_or_null(tokens->end_id)));
     settled->config = json_to_text(experiment->arena, config, JSON_READABLE);
+}
+
+/* With use_tpu_fourier_optimizations, transformers cuts down the matrix of a longer transform. */
+static bool check_padded_length(const struct experiment *experiment, const json_t *config) {
+    json_int_t own = (json_int_t)experiment->settings.max_length;
+    const json_t *trained = json_object_get(config, "padded_length"),
+                 *longer = json_object_get(config, "tpu_short_seq_length");
+    if (json_is_integer(trained) && json_integer_value(trained) != own)
+        diag_warning(experiment->diag, experiment->spans.max_length, NULL,
+                     "this model was trained on rows of %lld tokens, and is another function of %lld",
+                     (long long)json_integer_value(trained), (long long)own);
+    json_int_t wanted = longer ? json_integer_value(longer) : 512;
+    return !json_is_true(json_object_get(config, "use_tpu_fourier_optimizations")) || wanted == own ||
+           diag_error(experiment->diag, experiment->spans.max_length,
+                      "with use_tpu_fourier_optimizations, train.max_length must be the model's "
+                      "tpu_short_seq_length, %lld", (long long)wanted);
 }
 
 /* The length is part of such a model's function, so config.json records it. */
@@ -136,6 +156,10 @@ static bool pad_rows(struct experiment *experiment, const struct object *root) {
     experiment->settings.padding_id = model->padding_id;
 
     json_t *config = json_loads(model->config, 0, NULL);
+    if (!check_padded_length(experiment, config)) {
+        json_decref(config);
+        return false;
+    }
     json_object_set_new(config, "padded_length",
                         json_integer((json_int_t)experiment->settings.max_length));
     model->config = json_to_text(experiment->arena, config, JSON_READABLE);
@@ -149,6 +173,11 @@ bool fit_model_to_tokenizer(struct experiment *experiment, const struct object *
     if (is_fresh)
         fit_fresh_model(experiment, model);
     experiment->settings.pads_rows = settled->mixes_padding;
+    experiment->settings.positions_skip_padding = settled->positions_skip_padding;
+    experiment->settings.last_skips_padding =
+        settled->last_skips_padding && HOOKS(task, arg_object(root, "task"))->head == &sequence_head;
+    if (experiment->settings.positions_skip_padding || experiment->settings.last_skips_padding)
+        experiment->settings.padding_id = settled->padding_id;
     if (experiment->settings.pads_rows && !pad_rows(experiment, root))
         return false;
     size_t positions = settled->max_length;

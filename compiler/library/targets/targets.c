@@ -55,8 +55,8 @@ static bool prepare_multi_worker(struct experiment *experiment, struct object *s
 }
 
 // clang-format off
-#define CLUSTER_PARAMS                                                                             \
-    {"device", TYPE_DEVICE, "@Cpu()", .doc = "Each rank's device. `MultiWorker` also takes `@Gpu()` and `@Mirrored()`."},                               \
+#define CLUSTER_PARAMS(devices)                                                                           \
+    {"device", TYPE_DEVICE, "@Cpu()", .doc = "Each rank's device: " devices},                      \
     {"scale_loss", TYPE_BOOL, "True",                                                              \
      .doc = "False adds up the ranks' mean gradients, as Model Garden does. The weights then "     \
             "depend on the number of ranks."}
@@ -70,7 +70,7 @@ const struct configurable multi_worker = {
     .doc = "MPI ranks share out each batch, and all make the same update.",
     .params =
         (const struct param[]){
-            CLUSTER_PARAMS,
+            CLUSTER_PARAMS("`@Cpu()`, `@Gpu()` or `@Mirrored()`."),
             {"allreduce_bytes_per_pack", TYPE_INT, "4194304", "[0, inf)",
              .doc = "Gradients travel in packs of this size, each as soon as it is ready. 0 is no "
                     "limit. It changes no result."},
@@ -94,7 +94,7 @@ const struct configurable parameter_server = {
     .hooks = &(const struct target_hooks){prepare_parameter_server},
     .doc = "MPI ranks share out each batch, and each keeps the optimizer's state for some rows of "
            "every matrix, and updates those. It is synchronous.",
-    .params = (const struct param[]){CLUSTER_PARAMS, {0}},
+    .params = (const struct param[]){CLUSTER_PARAMS("only `@Cpu()`."), {0}},
 };
 
 static bool prepare_cpu(struct experiment *experiment, struct object *device) {

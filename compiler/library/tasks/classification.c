@@ -52,7 +52,13 @@ static bool prepare_classification(struct experiment *experiment, struct evaluat
                                                             : ONE_CLASS;
     bool needs_data = arg_is_none(task, "labels") || arg_is_none(task, "text_pairs");
     experiment->task.kind = &ginc_text_classification;
-    if (!run_survey(experiment, task, needs_data, type, &survey))
+    bool tries_head = type == CLASS_OR_CLASSES && has_problem_type(experiment, "multi_label_classification");
+    if (!run_survey(experiment, task, needs_data, tries_head ? SET_OF_CLASSES : type, &survey))
+        return false;
+    /* A head that was trained with sigmoids keeps them. */
+    if (tries_head && would_keep_head(experiment, task, &survey))
+        survey.has_lists = true;
+    else if (tries_head && !run_survey(experiment, task, needs_data, type, &survey))
         return false;
     if (arg_is_none(task, "labels") && !survey.has_lists)
         review_classes(experiment, &survey, type == CLASS_OR_CLASSES);
@@ -119,7 +125,7 @@ static bool prepare_regression(struct experiment *experiment, struct evaluator *
     if (experiment->pretrained) /* several outputs could be a classifier's */
         experiment->pretrained->drops_head =
             head_labels(experiment).labels.count != count ||
-            (count > 1 && !strstr(experiment->model.config, "\"regression\""));
+            (count > 1 && !has_problem_type(experiment, "regression"));
     return settle_loss(experiment, evaluator, task, FITS_NUMBERS,
                        count > 1 ? "regression" : "regression of one number") &&
            check_sources(experiment, !needs_data, true);

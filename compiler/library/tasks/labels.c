@@ -40,9 +40,10 @@ struct label_set head_labels(const struct experiment *experiment) {
         json_string_value(json_array_get(json_object_get(config, "architectures"), 0));
     const json_t *names = json_object_get(config, "id2label"),
                  *listed = json_object_get(config, "num_labels");
-    size_t count = names    ? json_object_size(names)
-                   : listed ? (size_t)json_integer_value(listed) % (1 << 20)
-                            : 2;
+    size_t count = json_is_integer(listed)  ? (size_t)json_integer_value(listed) % (1 << 20)
+                   : json_is_object(names) ? json_object_size(names)
+                                           : 2;
+    names = json_object_size(names) == count ? names : NULL;
     for (size_t i = 0;
          experiment->pretrained && class && ends_with(class, class_suffix) && i < count; i++) {
         const char *name = json_string_value(json_object_get(names, arena_printf(arena, "%zu", i)));
@@ -51,6 +52,14 @@ struct label_set head_labels(const struct experiment *experiment) {
     }
     json_decref(config);
     return set;
+}
+
+bool has_problem_type(const struct experiment *experiment, const char *wanted) {
+    json_t *config = json_loads(experiment->model.config, 0, NULL);
+    const char *type = json_string_value(json_object_get(config, "problem_type"));
+    bool is_so = experiment->pretrained && type && equal(type, wanted);
+    json_decref(config);
+    return is_so;
 }
 
 static bool are_placeholders(const struct label_set *set) {
@@ -126,10 +135,16 @@ static bool check_found(struct experiment *experiment, const struct object *task
                       source->settings.path, found->labels.count ? found->labels.items[0] : "");
 }
 
-bool settle_labels(struct experiment *experiment, struct object *task,
-                   const struct survey *survey) {
-    struct arena *arena = experiment->arena;
-    struct label_set head = head_labels(experiment), own = {.seen = {.arena = arena}};
+struct choice {
+    struct label_set own, head;
+    bool takes_head_labels, keeps_head;
+};
+
+static bool choose_labels(struct experiment *experiment, const struct object *task,
+                          const struct survey *survey, struct choice *choice) {
+    struct label_set empty = {.seen = {.arena = experiment->arena}}, own = empty;
+    bool is_regressor = experiment->head.kind == &sequence_head && has_problem_type(experiment, "regression");
+    struct label_set head = is_regressor ? empty : head_labels(experiment);
     bool is_listed = !arg_is_none(task, "labels");
     if (is_listed && !read_listed(experiment, task, &own))
         return false;
@@ -140,16 +155,35 @@ bool settle_labels(struct experiment *experiment, struct object *task,
     }
     bool is_same_count = own.labels.count == head.labels.count;
     /* A vector of zeros and ones has a place for each of the head's labels, or it is not theirs. */
-    bool takes_head_labels = head.labels.count >= 2 && covers(&head, &own, is_listed) &&
-                             (is_same_count || !(is_listed || survey->hot_width));
+    bool takes = head.labels.count >= 2 && covers(&head, &own, is_listed) &&
+                 (is_same_count || !(is_listed || survey->hot_width));
+    *choice = (struct choice){.own = own,
+                              .head = head,
+                              .takes_head_labels = takes,
+                              .keeps_head = takes || (is_same_count && are_placeholders(&head))};
+    return true;
+}
+
+bool would_keep_head(struct experiment *experiment, const struct object *task,
+                     const struct survey *survey) {
+    struct choice choice;
+    return choose_labels(experiment, task, survey, &choice) && choice.keeps_head;
+}
+
+bool settle_labels(struct experiment *experiment, struct object *task, const struct survey *survey) {
+    struct arena *arena = experiment->arena;
+    struct choice choice;
+    if (!choose_labels(experiment, task, survey, &choice))
+        return false;
+    struct label_set own = choice.own;
+    bool is_listed = !arg_is_none(task, "labels"), takes_head_labels = choice.takes_head_labels;
     if (takes_head_labels)
-        own = head;
+        own = choice.head;
     else if (!is_listed && !(check_found(experiment, task, &own) &&
                              (survey->is_ordered || check_distinct(experiment, task, &own))))
         return false;
     if (experiment->pretrained)
-        experiment->pretrained->drops_head =
-            !takes_head_labels && !(is_same_count && are_placeholders(&head));
+        experiment->pretrained->drops_head = !choice.keeps_head;
 
     experiment->task.labels = own.labels.items;
     experiment->task.label_count = own.labels.count;

@@ -36,6 +36,10 @@ void review_classes(struct experiment *experiment, struct survey *survey, bool m
 /* labels.c */
 /* Empty unless the pretrained model has a head of this kind. */
 struct label_set head_labels(const struct experiment *experiment);
+/* Whether the pretrained model's config.json says so. */
+bool has_problem_type(const struct experiment *experiment, const char *wanted);
+bool would_keep_head(struct experiment *experiment, const struct object *task,
+                     const struct survey *survey);
 /* Chooses between the task's `labels`, the pretrained head's and those found in the data, and so
  * decides whether that head is kept. */
 bool settle_labels(struct experiment *experiment, struct object *task, const struct survey *survey);

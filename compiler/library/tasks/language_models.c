@@ -1,6 +1,12 @@
 /* The tasks that predict tokens. */
 #include "library/library.h"
 
+static bool finish(struct experiment *experiment) {
+    if (experiment->pretrained)
+        untie_if_different(experiment->pretrained, &experiment->model);
+    return check_sources(experiment, true, false);
+}
+
 static bool prepare_causal_lm(struct experiment *experiment, struct evaluator *evaluator,
                               struct object *task) {
     (void)evaluator;
@@ -15,7 +21,7 @@ static bool prepare_causal_lm(struct experiment *experiment, struct evaluator *e
                                            : "use a GPT-2 model",
                                "%s needs a decoder, but this model's tokens see those that follow",
                                task->configurable->name);
-    return check_sources(experiment, true, false);
+    return finish(experiment);
 }
 
 const struct configurable causal_lm = {
@@ -45,7 +51,7 @@ static bool prepare_masked_lm(struct experiment *experiment, struct evaluator *e
     if (sentence_task && experiment->settings.max_length < experiment->tokens.templates[1].count)
         return diag_error(diag, experiment->spans.max_length,
                           "train.max_length leaves no room for two sentences");
-    return check_sources(experiment, true, false);
+    return finish(experiment);
 }
 
 const struct configurable masked_lm = {

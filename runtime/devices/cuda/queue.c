@@ -1,5 +1,6 @@
 #include "devices/cuda/queue.h"
 
+#include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -41,6 +42,15 @@ bool gpu_check(struct gpu_queue *queue, cudaError_t status, const char *call) {
 
 bool gpu_queue_use(struct gpu_queue *queue) {
     return CUDA(queue, cudaSetDevice, queue->index);
+}
+
+bool gpu_queue_wait(struct gpu_queue *queue) {
+    while (queue->check_network && !queue->has_failed && cudaStreamQuery(queue->stream) == cudaErrorNotReady) {
+        if (!queue->check_network(queue))
+            return false;
+        sched_yield();
+    }
+    return CUDA(queue, cudaStreamSynchronize, queue->stream);
 }
 
 bool gpu_queue_open(struct gpu_queue *queue, size_t index) {

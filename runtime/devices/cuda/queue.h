@@ -26,6 +26,9 @@ struct gpu_queue {
     void *blas_workspace, *workspace;
     size_t workspace_bytes;
     bool is_planning, has_failed;
+    /* Set while the stream's work may wait on a network. False after a fault, which it has reported. */
+    bool (*check_network)(struct gpu_queue *queue);
+    struct gpu_links *links;
     struct error error;
 };
 
@@ -48,6 +51,8 @@ bool count_gpus(size_t *count, struct error *error);
 /* These two make it the thread's current GPU. A queue that failed to open must be closed too. */
 bool gpu_queue_open(struct gpu_queue *queue, size_t index);
 bool gpu_queue_use(struct gpu_queue *queue);
+/* Until the stream has done its work, or the network that it waits on has failed. */
+bool gpu_queue_wait(struct gpu_queue *queue);
 void gpu_queue_close(struct gpu_queue *queue);
 
 /* Returns false. */

@@ -6,7 +6,7 @@
 
 bool replica_wait(struct replica *replica) {
     struct gpu_queue *queue = &replica->queue;
-    bool ok = CUDA(queue, cudaStreamSynchronize, queue->stream);
+    bool ok = gpu_queue_wait(queue);
     for (size_t i = 0; ok && i < replica->deliveries.count; i++) {
         struct delivery delivery = replica->deliveries.items[i];
         memcpy(delivery.to, delivery.from, delivery.bytes);
@@ -18,7 +18,8 @@ bool replica_wait(struct replica *replica) {
 bool copy_now(struct replica *replica, void *to, const void *from, size_t bytes,
               enum cudaMemcpyKind direction) {
     struct gpu_queue *queue = &replica->queue;
-    return gpu_queue_use(queue) &&
+    /* A copy of pageable memory would itself wait, without watching the network. */
+    return gpu_queue_use(queue) && (!queue->check_network || gpu_queue_wait(queue)) &&
            (!bytes || CUDA(queue, cudaMemcpyAsync, to, from, bytes, direction, queue->stream)) &&
            replica_wait(replica);
 }

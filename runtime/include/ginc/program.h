@@ -323,6 +323,7 @@ struct ginc_weight {
     ginc_id adapter[2];
     float adapter_scale;
     bool is_table; /* `init` works it out, and nothing trains it */
+    const char *second_name; /* an export has it under this name too; may be null */
 };
 
 struct ginc_file {
@@ -440,6 +441,9 @@ struct ginc_settings {
     size_t steps_per_loop;   /* that the device may take before the host waits; 0 is 1 */
     size_t num_gpus;         /* of each process */
     size_t first_gpu;        /* counts from 1; 0 for the rank's own on its host */
+    /* As in RoBERTa: a token with `padding_id` has position 0, and the others count from 1. */
+    bool positions_skip_padding;
+    bool last_skips_padding; /* as in GPT-2's classifier: the last token is not one with that id */
 };
 
 enum ginc_on_resume {
@@ -447,6 +451,7 @@ enum ginc_on_resume {
     GINC_SETS_LENGTH,    /* it may change, if the run gets no shorter */
     GINC_FOLLOWS_LENGTH, /* it may change, if the run gets longer and past rates stay */
     GINC_MAY_CHANGE,
+    GINC_NAMES_OUTPUT, /* it may change too, but the manifest records it */
 };
 
 /* One of the experiment's evaluated arguments, by which a run knows the programs that it suits. */

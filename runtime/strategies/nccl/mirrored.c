@@ -8,6 +8,7 @@
 
 struct gpu_links {
     ncclComm_t communicator; /* one for each replica */
+    network_fault *on_fault;
 };
 
 static bool check(struct gpu_queue *queue, ncclResult_t status, const char *call) {
@@ -17,11 +18,27 @@ static bool check(struct gpu_queue *queue, ncclResult_t status, const char *call
 
 #define NCCL(queue, function, ...) check(queue, function(__VA_ARGS__), #function)
 
+/* A sum whose network has failed never ends, unless its communicator is aborted. */
+static bool check_network(struct gpu_queue *queue) {
+    struct gpu_links *links = queue->links;
+    ncclResult_t status = ncclSuccess;
+    if (NCCL(queue, ncclCommGetAsyncError, links->communicator, &status) &&
+        (status == ncclInProgress || check(queue, status, "NCCL's network")))
+        return true;
+    if (links->on_fault)
+        links->on_fault(&queue->error);
+    ncclCommAbort(links->communicator);
+    links->communicator = NULL;
+    queue->check_network = NULL;
+    return false;
+}
+
 static void unlink_gpus(struct gpus *gpus) {
     bool is_broken = first_failure(gpus);
     for (size_t i = 0; i < gpus->count; i++) {
         struct gpu_queue *queue = &gpus->replicas[i].queue;
         ncclComm_t communicator = gpus->links[i].communicator;
+        queue->check_network = NULL;
         if (communicator && is_broken)
             NCCL(queue, ncclCommAbort, communicator);
         else if (communicator && !NCCL(queue, ncclCommDestroy, communicator))
@@ -30,7 +47,7 @@ static void unlink_gpus(struct gpus *gpus) {
     free(gpus->links);
 }
 
-static void link_gpus(struct gpus *gpus, const struct cluster *cluster) {
+static void link_gpus(struct gpus *gpus, const struct cluster *cluster, network_fault *on_fault) {
     struct gpu_queue *first = &gpus->replicas[0].queue;
     size_t rank = cluster ? cluster->rank : 0, ranks = cluster ? cluster->size : 1;
     gpus->links = allocate(gpus->count, sizeof *gpus->links);
@@ -51,12 +68,17 @@ static void link_gpus(struct gpus *gpus, const struct cluster *cluster) {
             NCCL(&gpus->replicas[i].queue, ncclCommInitRank, &gpus->links[i].communicator,
                  (int)(ranks * gpus->count), unique.id, (int)(rank * gpus->count + i));
     check(first, ncclGroupEnd(), "ncclGroupEnd");
+    for (size_t i = 0; i < gpus->count && !first_failure(gpus); i++) {
+        gpus->links[i].on_fault = on_fault;
+        gpus->replicas[i].queue.links = &gpus->links[i];
+        gpus->replicas[i].queue.check_network = check_network;
+    }
 }
 
-void sum_across_gpus(struct gpus *gpus, const struct cluster *cluster) {
+void sum_across_gpus(struct gpus *gpus, const struct cluster *cluster, network_fault *on_fault) {
     struct gpu_queue *first = &gpus->replicas[0].queue;
     if (!gpus->links && !first_failure(gpus))
-        link_gpus(gpus, cluster);
+        link_gpus(gpus, cluster, on_fault);
     /* The others would wait for ever on a GPU that had dropped out. */
     if (first_failure(gpus) || !check(first, ncclGroupStart(), "ncclGroupStart"))
         return;
@@ -88,7 +110,7 @@ void mirrored_gradient(struct device *device, const struct feed *microbatches) {
     struct gpus *gpus = as_gpus(device);
     share_out_gradients(gpus, microbatches, device->program->settings.num_microbatches);
     if (gpus->count > 1)
-        sum_across_gpus(gpus, NULL);
+        sum_across_gpus(gpus, NULL, NULL);
 }
 
 const struct ginc_strategy ginc_mirrored = {.gradient_slots = mirrored_slots,

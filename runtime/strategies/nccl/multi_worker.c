@@ -6,6 +6,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* The other ranks are in NCCL by now, and only the launcher can end them. */
+static void end_job(const struct error *error) {
+    int rank;
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    fprintf(stderr, "error: rank %d: %s\n", rank, error->text);
+    MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+}
+
 /* The ranks first agree that none has failed, or the rest would wait in NCCL for ever. */
 static void exchange(struct mpi_cluster *mpi, const struct feed *own) {
     struct error kept_by_the_device;
@@ -15,12 +23,9 @@ static void exchange(struct mpi_cluster *mpi, const struct feed *own) {
     mpi->cluster.ops->largest(&has_failed, 1);
     if (has_failed)
         return;
-    sum_across_gpus(gpus, &mpi->cluster);
-    /* The others are in NCCL by now, and only the launcher can end them. */
-    if (first_failure(gpus)) {
-        fprintf(stderr, "error: rank %zu: %s\n", mpi->cluster.rank, first_failure(gpus)->text);
-        MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
-    }
+    sum_across_gpus(gpus, &mpi->cluster, end_job);
+    if (first_failure(gpus))
+        end_job(first_failure(gpus));
 }
 
 static struct cluster *join(const struct ginc_program *program) {

@@ -4,6 +4,7 @@
  *   EMULATED_GPUS      how many there are: 2 by default, and -1 for no driver
  *   EMULATED_BYTES     each one's memory
  *   EMULATED_FAILURE   NAME:N makes that function fail the Nth time
+ *   EMULATED_OUTAGE    the network fails in the Nth sum, which then never ends
  *   EMULATED_SHUFFLE   changes the order in which blocks, warps and lanes run */
 #pragma once
 
@@ -29,6 +30,8 @@ int gpu_of(cudaStream_t stream);
 bool is_on_gpu(int gpu, const void *start, size_t bytes);
 void enqueue(cudaStream_t stream, std::function<void()> work);
 void drain(cudaStream_t stream);
+/* Whether the GPU is in a sum that will never end. */
+bool &is_stuck(int gpu);
 
 /* threads.cc */
 void run_grid(dim3 grid, dim3 block, size_t shared_bytes, const std::function<void()> &thread);

@@ -76,6 +76,7 @@ void run_requests() {
         earlier.sums--; /* every rank has read that one, or it would not have offered this */
         std::remove(file_of(earlier, earlier.rank).c_str());
         own.communicator->sums++;
+        is_stuck(own.communicator->gpu) |= static_cast<long>(own.communicator->sums) == setting("EMULATED_OUTAGE", 0);
     }
     requests.clear();
 }
@@ -127,7 +128,15 @@ ncclResult_t ncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueId commId,
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
     BEGIN;
     require(communicators.erase(comm) == 1, "a communicator must be destroyed once");
+    is_stuck(comm->gpu) = false;
     delete comm;
+    return ncclSuccess;
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *asyncError) {
+    BEGIN;
+    require(communicators.count(comm) == 1, "the communicator must be alive");
+    *asyncError = is_stuck(comm->gpu) ? ncclRemoteError : ncclSuccess;
     return ncclSuccess;
 }
 

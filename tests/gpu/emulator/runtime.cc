@@ -189,8 +189,19 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned /*flags*/)
     return cudaSuccess;
 }
 
+bool &emulator::is_stuck(int gpu) {
+    static bool by_gpu[64];
+    return by_gpu[gpu];
+}
+
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+    BEGIN;
+    return is_stuck(gpu_of(stream)) ? cudaErrorNotReady : cudaSuccess;
+}
+
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
     BEGIN;
+    require(!is_stuck(gpu_of(stream)), "this wait would never end");
     drain(stream);
     return cudaSuccess;
 }
