@@ -15,7 +15,6 @@ function(embed symbol folder pattern)
 endfunction()
 embed(embedded_templates "${PROJECT_SOURCE_DIR}/templates" *)
 embed(embedded_presets "${CMAKE_CURRENT_SOURCE_DIR}/presets" *)
-embed(embedded_docs "${PROJECT_SOURCE_DIR}/docs" migrating.md)
 
 list(JOIN GINC_MARCH_LEVELS " " GINC_MARCH_LEVEL_WORDS)
 configure_file(support/build_config.h.in support/build_config.h)
@@ -23,8 +22,7 @@ configure_file(support/build_config.h.in support/build_config.h)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "driver/main.c$")
 add_library(ginc_compiler STATIC ${sources} ${BISON_parser_OUTPUTS} ${FLEX_scanner_OUTPUTS}
-    "${generated}/embedded_templates.c" "${generated}/embedded_presets.c"
-    "${generated}/embedded_docs.c")
+    "${generated}/embedded_templates.c" "${generated}/embedded_presets.c")
 target_include_directories(ginc_compiler PUBLIC . "${generated}")
 target_link_libraries(ginc_compiler PUBLIC ginc_runtime PkgConfig::PCRE2 ${CMAKE_DL_LIBS})
 if(GINC_HAS_CURL)
@@ -37,5 +35,5 @@ set_target_properties(ginc PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY
 add_dependencies(ginc ${GINC_JIT_MODULES})
 install(TARGETS ginc DESTINATION bin)
 
-add_executable(print_reference ../tools/print_reference.c)
-target_link_libraries(print_reference PRIVATE ginc_compiler)
+add_executable(print_page ../tools/print_page.c)
+target_link_libraries(print_page PRIVATE ginc_compiler)

@@ -187,6 +187,8 @@ static bool read_file(struct config *config, const char *path, struct span inclu
                : source_read(config->diag, file.path, include);
     if (!source || !config_spend(config, source->length / INCLUDED_BYTES_PER_STEP, include))
         return false;
+    if (!preset)
+        PUSH(config->diag->arena, config->files, file.path);
     read_source(config, source, &file);
     return true;
 }

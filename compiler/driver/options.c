@@ -1,6 +1,6 @@
 #include "driver/options.h"
 
-#include "driver/migrating.h"
+#include "driver/migrating/migrating.h"
 #include "support/suggest.h"
 #include "support/text.h"
 

@@ -1,5 +1,4 @@
-/* embedded.h: the templates, the presets and docs/migrating.md, which the build copies into ginc.
- */
+/* embedded.h: the templates and the presets, which the build copies into ginc. */
 #pragma once
 
 struct embedded_file {
@@ -7,7 +6,7 @@ struct embedded_file {
 };
 
 /* Each list ends with a null name. */
-extern const struct embedded_file embedded_templates[], embedded_presets[], embedded_docs[];
+extern const struct embedded_file embedded_templates[], embedded_presets[];
 
 /* Null if there is no such file. */
 const char *embedded_text(const struct embedded_file *files, const char *name);

@@ -13,8 +13,8 @@ bool load_checkpoint_weights(struct session *session, size_t step);
 char *pretrained_folder(const struct session *session);
 /* Likewise, for the warm start's. */
 char *warm_start_folder(const struct session *session);
-/* The run's export, or else its newest checkpoint; or with no run, the pretrained model, if that
- * has every weight. */
+/* The export that model_dir has or is, or else the run's newest checkpoint, or for `export` its
+ * best. With no run and no --model_dir, the pretrained model, if that has every weight. */
 bool load_trained(struct session *session);
 /* The one that has scored best, or else the newest. */
 bool load_best_checkpoint(struct session *session);

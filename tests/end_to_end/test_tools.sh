@@ -147,7 +147,9 @@ test_a_running_program_can_be_replaced() {
 }
 
 test_the_help_and_the_manuals_are_current() { # sanitized
-    "$BUILD/compiler/print_reference" | diff - "$SOURCE/docs/reference.md" || fail "run ./dev docs"
+    for page in reference migrating; do
+        "$BUILD/compiler/print_page" $page | diff - "$SOURCE/docs/$page.md" || fail "run ./dev docs"
+    done
     ginc --list >out
     contains out "PolynomialDecay" "ginc/models/bert_tiny.gin"
     ginc --describe Bert.dropout >out

@@ -1,0 +1,48 @@
+/* The flags and settings of FNet. */
+#include "driver/migrating/migrating.h"
+
+static const struct migration rows[] = {
+    {.names = {"--config"}, .form = "`ginc/models/fnet_base.gin` or `ginc/models/fnet_large.gin`", .note = "A preset gives only the model's shape. Put the other settings in a gin file after it."},
+    {.names = {"--workdir"}, .form = "`train.model_dir = 'runs/first'` or `./train --model_dir=runs/first`", .note = "A run that is there is resumed."},
+    {.names = {"--vocab_filepath"}, .form = "`train.tokenizer = @SentencePiece()`, `SentencePiece.model_file = 'c4.model'`", .note = "The special tokens' ids come from the file."},
+    {.names = {"do_lower_case"}, .form = "Not needed", .note = "FNet ignores it."},
+    {.names = {"mode"}, .when = "`pretraining`", .form = "`train.task = @MaskedLM()`, `MaskedLM.sentence_task = 'sentence_order'`", .note = "What FNet calls next-sentence prediction is about the order of two parts of one text."},
+    {.names = {"mode"}, .when = "`classification`", .form = "`train.task = @TextClassification()`", .note = "Use `Regression` for STS-B. ginc cuts the longer text of a pair first, and keeps the last `[SEP]`."},
+    {.names = {"dataset_name"}, .form = "`train.train_data = 'train.csv'`, `train.eval_data = 'test.csv'`", .note = "Save the data set as files first. A dict of paths gives MNLI its two validation sets."},
+    {.names = {"model_arch"}, .when = "`f_net`", .form = "`FNet.mixing = @Fourier()`", .note = "The default."},
+    {.names = {"model_arch"}, .when = "`bert`", .form = "`FNet.mixing = @Attention()`", .note = "This keeps FNet's embeddings and blocks; `Bert` has BERT's."},
+    {.names = {"model_arch"}, .when = "`ff_only`", .form = "`FNet.mixing = None`"},
+    {.names = {"model_arch"}, .when = "`linear`", .form = "`FNet.mixing = @LinearMixing()`"},
+    {.names = {"model_arch"}, .when = "`random`", .form = "`FNet.mixing = @RandomMixing()`", .note = "The matrices are saved with the weights."},
+    {.names = {"model_arch", "frac_order"}, .when = "`frac_net`", .form = "`FNet.mixing = @FractionalFourier()`, `FractionalFourier.order = 0.9`", .note = "The default order is 1. FrFNet's is 0, which mixes nothing."},
+    {.names = {"num_attention_layers", "attention_layout"}, .form = "`FNet.num_attention_layers = 2`, `FNet.attention_layout = 'top'`", .note = "The four layouts keep their names. `mixed` picks exactly that many layers. FNet can pick more if they do not divide the depth."},
+    {.names = {"use_fft"}, .form = "Not needed", .note = "`Fourier` always uses an FFT."},
+    {.names = {"num_layers"}, .form = "`FNet.num_layers = 12`"},
+    {.names = {"d_model", "d_emb"}, .form = "`FNet.hidden_size = 768`", .note = "One width serves both. A narrower embedding is not supported."},
+    {.names = {"d_ff"}, .form = "`FNet.intermediate_size = 3072`", .note = "The default is 4 times the width."},
+    {.names = {"num_heads"}, .form = "`FNet.num_heads = 12`"},
+    {.names = {"max_seq_length"}, .form = "`train.max_length = 512`, `FNet.max_positions = 512`", .note = "The default length is 128. Padding is mixed in, so the length is part of the model."},
+    {.names = {"type_vocab_size"}, .form = "Not needed", .note = "It is always 4."},
+    {.names = {"dropout_rate", "mixing_dropout_rate"}, .form = "`FNet.dropout = 0.1`", .note = "One rate serves both."},
+    {.names = {"masking_rate"}, .form = "`train.task = @MaskedLM()`, `MaskedLM.mask_rate = 0.15`", .note = "ginc leaves special tokens out of the count, and rounds it at random. FNet rounds down."},
+    {.names = {"max_predictions_per_seq"}, .form = "Not needed", .note = "There is no cap."},
+    {.names = {"mask_token_proportion", "random_token_proportion"}, .form = "Not supported", .note = "They are always 0.8 and 0.1, FNet's defaults."},
+    {.names = {"train_batch_size", "eval_batch_size"}, .form = "`train.batch_size = 64`, `train.eval_batch_size = 32`"},
+    {.names = {"learning_rate"}, .form = "`train.learning_rate = 1e-4`", .note = "FNet fine-tunes at 1e-5."},
+    {.topic = "The optimizer", .form = "`AdamW.epsilon = 1e-6`, `AdamW.include_in_weight_decay = '.'`", .note = "FNet decays every weight. By default ginc spares norms and biases."},
+    {.names = {"clipped_grad_norm"}, .form = "`train.max_grad_norm = None`", .note = "FNet's default is no clipping, and ginc's is 1."},
+    {.names = {"num_train_steps", "num_warmup_steps"}, .form = "`train.num_steps = 1000000`, `PolynomialDecay.warmup_steps = 10000`", .note = "The rates are FNet's. A warm-up of 0 is allowed."},
+    {.names = {"num_train_epochs", "warmup_proportion"}, .form = "`train.num_epochs = 3`, `PolynomialDecay.warmup_ratio = 0.1`", .note = "ginc rounds both counts of steps up, and FNet down."},
+    {.names = {"save_checkpoints_steps"}, .form = "`Checkpoint.every_steps = 2000`, `Checkpoint.keep = 2`"},
+    {.names = {"eval_frequency", "eval_proportion"}, .form = "`Evaluation.every_steps = 2000`", .note = "Give a proportion in steps. For pre-training too, ginc evaluates on `train.eval_data`."},
+    {.names = {"max_num_eval_steps"}, .form = "`Evaluation.max_batches = 100`"},
+    {.names = {"init_checkpoint_dir"}, .form = "`train.init_checkpoint = 'runs/fnet'`", .note = "Only weights are loaded; FNet keeps Adam's moments and the step too. For the released weights, use `Pretrained`."},
+    {.names = {"seed"}, .form = "`train.seed = 0`", .note = "The random numbers are not JAX's."},
+};
+
+const struct migration_guide fnet_guide = {
+    .trainer = "FNet",
+    .introduction = "The rows are for `train.model = @FNet()`, and cover FrFNet too. ginc's model is that of transformers: its biases start at zero, and a classifier has dropout before its last layer.",
+    .rows = rows,
+    .row_count = COUNT_OF(rows),
+};
