@@ -21,7 +21,7 @@ struct config {
     LIST(const char *) search_paths;
     bool skip_unknown;
 
-    LIST(const char *) files; /* that have been read */
+    LIST(const char *) files;        /* that have been read */
     LIST(struct binding *) bindings; /* in the order first bound */
     struct map bindings_by_key, scopes;
     bool is_incomplete; /* a file or a line could not be read */

@@ -26,14 +26,16 @@ static bool is_program(const char *path) {
 
 /* No folder of data, and no model's, has such a file of its own. */
 static bool is_ginc_s_form(const char *path) {
-    return ends_with(path, ".c") || ends_with(path, ".ll") || ends_with(path, ".dot") || ends_with(path, ".gin");
+    return ends_with(path, ".c") || ends_with(path, ".ll") || ends_with(path, ".dot") ||
+           ends_with(path, ".gin");
 }
 
 static void consider_path(struct search *search, const char *path, bool may_be_folder) {
     struct stat status;
     if (stat(path, &status) != 0)
         return;
-    search->is_found |= status.st_dev == search->output.st_dev && status.st_ino == search->output.st_ino;
+    search->is_found |=
+        status.st_dev == search->output.st_dev && status.st_ino == search->output.st_ino;
     char *folder = may_be_folder && S_ISDIR(status.st_mode) ? realpath(path, NULL) : NULL;
     search->is_found |= folder && !is_ginc_s_form(search->real_path) &&
                         starts_with(search->real_path, arena_printf(search->arena, "%s/", folder));
@@ -55,7 +57,8 @@ static void consider_text(struct search *search, const char *text, bool is_path)
 
 static void consider_object(struct search *search, const struct object *object);
 
-static void consider_value(struct search *search, const struct value *value, const char *parameter) {
+static void consider_value(struct search *search, const struct value *value,
+                           const char *parameter) {
     static const char *const paths = "path train_data eval_data init_checkpoint";
     if (value->kind == VALUE_STRING || value->kind == VALUE_RAW)
         consider_text(search, value->text, has_word(paths, parameter));
@@ -66,7 +69,8 @@ static void consider_value(struct search *search, const struct value *value, con
 }
 
 static void consider_object(struct search *search, const struct object *object) {
-    void **slot = map_slot(&search->seen, arena_printf(search->arena, "%s/%s", object->scope, object->configurable->name));
+    void **slot = map_slot(&search->seen, arena_printf(search->arena, "%s/%s", object->scope,
+                                                       object->configurable->name));
     if (*slot)
         return;
     *slot = search;
@@ -75,9 +79,12 @@ static void consider_object(struct search *search, const struct object *object) 
 }
 
 /* It reads the config again, in silence, since a partial one may be emitted but not evaluated. */
-bool check_output_is_no_input(struct diag *diag, const struct command_line *line, const char *path) {
-    struct search search = {.arena = diag->arena, .data_dir = line->data_dir, .seen = {.arena = diag->arena}};
-    if (!path || stat(path, &search.output) != 0 || !S_ISREG(search.output.st_mode) || is_program(path))
+bool check_output_is_no_input(struct diag *diag, const struct command_line *line,
+                              const char *path) {
+    struct search search = {
+        .arena = diag->arena, .data_dir = line->data_dir, .seen = {.arena = diag->arena}};
+    if (!path || stat(path, &search.output) != 0 || !S_ISREG(search.output.st_mode) ||
+        is_program(path))
         return true;
     char *real_path = realpath(path, NULL);
     search.real_path = real_path ? real_path : path;
@@ -96,6 +103,7 @@ bool check_output_is_no_input(struct diag *diag, const struct command_line *line
     for (size_t i = 0; i < build.config->files.count; i++)
         consider_path(&search, build.config->files.items[i], false);
     free(real_path);
-    return !search.is_found || diag_error_hint(diag, (struct span){0}, "choose another with -o",
-                                               "will not replace '%s', which this experiment reads", path);
+    return !search.is_found ||
+           diag_error_hint(diag, (struct span){0}, "choose another with -o",
+                           "will not replace '%s', which this experiment reads", path);
 }

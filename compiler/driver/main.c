@@ -110,9 +110,13 @@ static int act(struct diag *diag, const struct command_line *line) {
     bool ok;
     if (line->sweeps.count && (line->action == ACTION_COMPILE || line->action == ACTION_RUN))
         return compile_sweep(diag, line);
-    bool writes_program = line->action == ACTION_COMPILE || (line->action == ACTION_RUN && (line->output || line->debug));
+    bool writes_program = line->action == ACTION_COMPILE ||
+                          (line->action == ACTION_RUN && (line->output || line->debug));
     const char *program = line->output ? line->output : "train";
-    if (!check_output_is_no_input(diag, line, writes_program ? program : line->action == ACTION_EMIT ? line->output : NULL))
+    if (!check_output_is_no_input(diag, line,
+                                  writes_program                ? program
+                                  : line->action == ACTION_EMIT ? line->output
+                                                                : NULL))
         return EXIT_FAILURE;
     if (line->action == ACTION_JIT)
         return run_in_process(&build);

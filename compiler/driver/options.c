@@ -93,8 +93,8 @@ static const struct flag flags[] = {
      .action = ACTION_RESULTS},
     {"--run", NULL, "Compile and run. Arguments after -- go to the program.", .action = ACTION_RUN},
     {"--jit", NULL, "The same, in this process, through LLVM.", .action = ACTION_JIT},
-    {"--sweep", "NAME=[A,B]", "One program for each value; with --run, a table. Repeatable.", add_string,
-     MEMBER(sweeps)},
+    {"--sweep", "NAME=[A,B]", "One program for each value; with --run, a table. Repeatable.",
+     add_string, MEMBER(sweeps)},
     {"-O0", NULL, "Run op by op, and check each result for NaN.", set_true, MEMBER(unoptimized)},
     {"-g", NULL, "Add debug information, and keep the C as PATH.c.", set_true, MEMBER(debug)},
     {"--march", "LEVEL", "x86-64-v3, x86-64-v4, armv8-a or generic.", set_string, MEMBER(march)},
@@ -198,7 +198,8 @@ static const char *find_conflict(const struct command_line *line) {
     if (line->provenance && !prints_config)
         return "--provenance goes with --emit=config or --emit=operative";
     if (line->sweeps.count && action != ACTION_COMPILE && action != ACTION_RUN)
-        return "--sweep compiles, and with --run also runs; it cannot go with --emit, --check, --diff or --jit";
+        return "--sweep compiles, and with --run also runs; it cannot go with --emit, --check, "
+               "--diff or --jit";
     for (size_t i = 0; line->sweeps.count && i < line->program_args.count; i++)
         if (starts_with(line->program_args.items[i], "--mo"))
             return "each run of a sweep has its own folder, inside train.model_dir; bind that";

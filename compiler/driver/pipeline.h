@@ -39,8 +39,9 @@ bool print_summary(struct text *out, const struct build *build);
 bool print_results(struct text *out, struct diag *diag, const string_list *runs);
 /* inputs.c. `path` may be null. */
 bool check_output_is_no_input(struct diag *diag, const struct command_line *line, const char *path);
-/* run.c: both need STAGE_PROGRAM. In the first, ginc becomes the program, so that signals and the exit
- * status are its own. The second returns that status, and sends all output to standard error. */
+/* run.c: both need STAGE_PROGRAM. In the first, ginc becomes the program, so that signals and the
+ * exit status are its own. The second returns that status, and sends all output to standard error.
+ */
 bool become_program(const struct build *build, const char *name);
 int run_program(const struct build *build, const char *name);
 /* in_process.c: for --jit. Returns the exit status, which is the program's once that has begun. */

@@ -18,7 +18,8 @@ static int build_and_open(const struct build *build, const char *name) {
     char *folder = arena_printf(arena, "%s/ginc.XXXXXX", base && *base ? base : "/tmp");
     bool is_kept = build->line->output || build->line->debug;
     if (!is_kept && !mkdtemp(folder))
-        return diag_error(build->diag, nowhere, "cannot create '%s': %s", folder, strerror(errno)) - 1;
+        return diag_error(build->diag, nowhere, "cannot create '%s': %s", folder, strerror(errno)) -
+               1;
     const char *path = is_kept ? name : arena_printf(arena, "%s/train", folder);
     bool ok = build_binary(build, path);
     int program = ok ? open(path, O_RDONLY | O_CLOEXEC) : -1;
@@ -77,5 +78,7 @@ int run_program(const struct build *build, const char *name) {
     bool has_ended = waitpid(child, &status, 0) == child;
     sigaction(SIGINT, &before[0], NULL);
     sigaction(SIGTERM, &before[1], NULL);
-    return passed_on ? 128 + passed_on : has_ended && WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;
+    return passed_on                        ? 128 + passed_on
+           : has_ended && WIFEXITED(status) ? WEXITSTATUS(status)
+                                            : EXIT_FAILURE;
 }

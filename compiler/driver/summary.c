@@ -65,14 +65,15 @@ static bool print_data(struct text *out, const struct experiment *experiment, co
     if (!path || !is_source_here(experiment, source))
         return true;
     struct ginc_program program = {.settings = experiment->settings,
-                                   .tokenizer = experiment->tokenizer, .ginc_version = GINC_VERSION};
+                                   .tokenizer = experiment->tokenizer,
+                                   .ginc_version = GINC_VERSION};
     struct error error;
     struct example_maker maker;
     struct examples examples = {0};
     bool ok = example_maker_open(&maker, &program, &experiment->task, &error);
     maker.purpose = source == &experiment->train_data ? FOR_TRAINING : FOR_EVALUATION;
     ok = ok && read_examples(&maker, &source->settings, experiment->data_dir, machine_cores(),
-                            &examples, &error);
+                             &examples, &error);
     if (ok) {
         *mean_length = (double)examples.totals.tokens / (double)examples.starts.count;
         text_printf(out, "%-13s", title);

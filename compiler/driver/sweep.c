@@ -137,7 +137,8 @@ static void number_folder(const struct build *build, const char *name, const cha
 }
 
 static const char *program_name(struct arena *arena, const struct sweep *sweep, size_t index) {
-    return arena_printf(arena, "%s-%zu", sweep->line->output ? sweep->line->output : "train", index);
+    return arena_printf(arena, "%s-%zu", sweep->line->output ? sweep->line->output : "train",
+                        index);
 }
 
 static bool keeps_programs(const struct command_line *line) {
@@ -157,20 +158,25 @@ static bool check_folder(const struct build *build) {
     bool is_other = manifest && is_other_experiment(manifest, record.arguments.items);
     json_decref(manifest);
     return !is_other ||
-           diag_error_hint(build->diag, (struct span){0}, "bind another train.model_dir, or remove that sweep's folders",
-                           "'%s' holds a run of another sweep, which differs as shown above", folder);
+           diag_error_hint(build->diag, (struct span){0},
+                           "bind another train.model_dir, or remove that sweep's folders",
+                           "'%s' holds a run of another sweep, which differs as shown above",
+                           folder);
 }
 
 /* A loop over the programs would run it too. */
 static bool check_none_left_over(struct diag *diag, const struct sweep *sweep) {
     const char *next = program_name(diag->arena, sweep, sweep->count);
     return !keeps_programs(sweep->line) || !path_exists(NULL, next) ||
-           diag_error_hint(diag, (struct span){0}, "remove those programs, or choose another name with -o",
-                           "'%s' is left from a longer sweep, as this one has %zu programs", next, sweep->count);
+           diag_error_hint(diag, (struct span){0},
+                           "remove those programs, or choose another name with -o",
+                           "'%s' is left from a longer sweep, as this one has %zu programs", next,
+                           sweep->count);
 }
 
 /* A run that fails does not stop the others, but a signal does. */
-static bool run_one(const struct build *build, struct sweep *sweep, size_t index, const char *name) {
+static bool run_one(const struct build *build, struct sweep *sweep, size_t index,
+                    const char *name) {
     const char *folder = arena_printf(sweep->arena, "%s", build->experiment->settings.model_dir);
     say("ginc: run %zu of %zu, in %s", index + 1, sweep->count, folder);
     int status = run_program(build, name);
@@ -197,9 +203,11 @@ static bool build_one(struct diag *diag, struct sweep *sweep, size_t index, bool
     build.experiment->record = record_config(build.evaluator, build.train);
     const char *path = program_name(arena, sweep, index);
     if (!writes)
-        return check_folder(&build) && (!keeps_programs(&line) || check_output_is_no_input(diag, &line, path));
-    return line.action == ACTION_RUN ? run_one(&build, sweep, index, path)
-                                     : build_binary(&build, path) && print_index_line(&build, sweep, index, path);
+        return check_folder(&build) &&
+               (!keeps_programs(&line) || check_output_is_no_input(diag, &line, path));
+    return line.action == ACTION_RUN
+               ? run_one(&build, sweep, index, path)
+               : build_binary(&build, path) && print_index_line(&build, sweep, index, path);
 }
 
 int compile_sweep(struct diag *diag, const struct command_line *line) {
@@ -219,6 +227,7 @@ int compile_sweep(struct diag *diag, const struct command_line *line) {
     }
     struct text table = {.arena = diag->arena};
     if (sweep.folders.count)
-        ok &= print_results(&table, diag, &sweep.folders) && write_text_output(diag, NULL, text_string(&table));
+        ok &= print_results(&table, diag, &sweep.folders) &&
+              write_text_output(diag, NULL, text_string(&table));
     return sweep.status ? sweep.status : ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }

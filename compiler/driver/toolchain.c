@@ -68,8 +68,8 @@ struct link {
     bool uses_cuda;
 };
 
-/* The option makes the same source give the same binary. nvcc has it from 12.9 on, and it changes no
- * result. */
+/* The option makes the same source give the same binary. nvcc has it from 12.9 on, and it changes
+ * no result. */
 static bool takes_random_seed(const char *nvcc) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);

@@ -64,8 +64,9 @@ static void read_gpt2(const struct config_reader *reader, struct model *model) {
     heads->classifier = "score";
     heads->token_dropout =
         read_rate(reader, "classifier_dropout", read_rate(reader, "hidden_dropout", dropout));
-    model->last_skips_padding = json_is_integer(json_object_get(reader->config, "pad_token_id")) &&
-                                json_integer_value(json_object_get(reader->config, "pad_token_id")) >= 0;
+    model->last_skips_padding =
+        json_is_integer(json_object_get(reader->config, "pad_token_id")) &&
+        json_integer_value(json_object_get(reader->config, "pad_token_id")) >= 0;
     if (model->last_skips_padding)
         model->padding_id = read_integer(reader, "pad_token_id", 0, 0, 1 << 24);
     heads->classifier_has_no_bias = true;
@@ -83,9 +84,10 @@ const struct family gpt2_family = {
                 "\"activation_function\": \"gelu_new\", \"resid_pdrop\": 0.1, "
                 "\"attn_pdrop\": 0.1, \"embd_pdrop\": 0.1}",
     .required = "{\"scale_attn_weights\": true, \"scale_attn_by_inverse_layer_idx\": false}",
-    .other_keys = "hidden_dropout n_ctx n_inner n_special predict_special_tokens reorder_and_upcast_attn "
-                  "summary_activation summary_first_dropout summary_proj_to_labels summary_type "
-                  "summary_use_proj",
+    .other_keys =
+        "hidden_dropout n_ctx n_inner n_special predict_special_tokens reorder_and_upcast_attn "
+        "summary_activation summary_first_dropout summary_proj_to_labels summary_type "
+        "summary_use_proj",
     .keys = {.layers = "n_layer",
              .width = "n_embd",
              .heads = "n_head",

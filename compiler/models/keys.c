@@ -11,8 +11,10 @@ static const char required[] =
     "\"quantization_config\": null, \"per_layer_config\": null}";
 static const char honoured[] =
     "architectures auto_map embedding_size eos_token_id id2label initializer_range is_causal "
-    "model_type num_labels pad_token_id problem_type tie_word_embeddings tokenizer_class vocab_size";
-/* Records, defaults for generation that ginc takes as options, and choices that change no result. */
+    "model_type num_labels pad_token_id problem_type tie_word_embeddings tokenizer_class "
+    "vocab_size";
+/* Records, defaults for generation that ginc takes as options, and choices that change no result.
+ */
 static const char harmless[] =
     "_attn_implementation _attn_implementation_autoset _commit_hash _name_or_path _num_labels "
     "attn_implementation bad_words_ids begin_suppress_tokens bos_token_id chunk_size_feed_forward "
@@ -71,7 +73,8 @@ void use_usual_size_keys(json_t *config, const struct family *family) {
 
 void check_keys(const struct config_reader *reader, const struct model *model) {
     const struct family *family = model->family;
-    json_t *wanted = json_loads(required, 0, NULL), *defaults = json_loads(family->defaults, 0, NULL);
+    json_t *wanted = json_loads(required, 0, NULL),
+           *defaults = json_loads(family->defaults, 0, NULL);
     json_object_update_new(wanted, json_loads(family->required, 0, NULL));
     json_object_update_new(wanted, json_pack("{sI sb}", "embedding_size", (json_int_t)model->width,
                                              "is_causal", model->is_causal));
@@ -84,8 +87,10 @@ void check_keys(const struct config_reader *reader, const struct model *model) {
                        key);
     }
     struct text known = {.arena = reader->arena};
-    text_printf(&known, "%s %s %s num_hidden_layers hidden_size num_attention_heads max_position_embeddings",
-                honoured, harmless, family->other_keys ? family->other_keys : "");
+    text_printf(
+        &known,
+        "%s %s %s num_hidden_layers hidden_size num_attention_heads max_position_embeddings",
+        honoured, harmless, family->other_keys ? family->other_keys : "");
     add_keys(&known, wanted);
     add_keys(&known, defaults);
     note_unknown_keys(reader->diag, reader->origin, reader->config, known.data, NULL);

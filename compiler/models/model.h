@@ -65,9 +65,9 @@ struct config_reader;
 
 struct family {
     const char *model_type, *class_prefix, *causal_lm_class;
-    const char *prefix;   /* of the encoder's tensors, in a model with a head */
-    const char *defaults; /* JSON, for what config.json leaves out */
-    const char *required; /* JSON: ginc refuses any other value of these keys */
+    const char *prefix;     /* of the encoder's tensors, in a model with a head */
+    const char *defaults;   /* JSON, for what config.json leaves out */
+    const char *required;   /* JSON: ginc refuses any other value of these keys */
     const char *other_keys; /* that it reads, or that change nothing; with spaces between */
     struct size_keys keys;
     const char *dropout_keys[4];

@@ -14,7 +14,8 @@ static const char *content_of(const json_t *token) {
 json_t *find_added(const struct tokenizer_files *files, const char *text) {
     const json_t *added = json_object_get(files->json, "added_tokens");
     for (size_t i = 0; i < json_array_size(added); i++)
-        if (content_of(json_array_get(added, i)) && equal(content_of(json_array_get(added, i)), text))
+        if (content_of(json_array_get(added, i)) &&
+            equal(content_of(json_array_get(added, i)), text))
             return json_array_get(added, i);
     return NULL;
 }
@@ -22,13 +23,14 @@ json_t *find_added(const struct tokenizer_files *files, const char *text) {
 struct gathering {
     struct pretrained *pretrained;
     struct tokenizer_files *files;
-    json_t *ids; /* of the vocabulary's pieces and of the tokens so far, by text */
+    json_t *ids;    /* of the vocabulary's pieces and of the tokens so far, by text */
     json_t *tokens; /* by text */
     json_int_t next_id;
     size_t embedding_rows;
 };
 
-/* Returns it, or null if the model has no row for it. `given` is its text, or an object of flags. */
+/* Returns it, or null if the model has no row for it. `given` is its text, or an object of flags.
+ */
 static json_t *add_token(struct gathering *all, json_t *given, bool is_special) {
     const char *text = content_of(given);
     const json_t *known = text ? json_object_get(all->ids, text) : NULL;
@@ -89,9 +91,10 @@ static void add_special_tokens(struct gathering *all) {
 static bool is_listed_special(json_t *config, const char *text) {
     bool is_found = false;
     for (size_t i = 0; i < COUNT_OF(token_roles) + json_array_size(extra_tokens(config)); i++) {
-        const char *own = content_of(i < COUNT_OF(token_roles)
-                                         ? json_object_get(config, token_roles[i])
-                                         : json_array_get(extra_tokens(config), i - COUNT_OF(token_roles)));
+        const char *own =
+            content_of(i < COUNT_OF(token_roles)
+                           ? json_object_get(config, token_roles[i])
+                           : json_array_get(extra_tokens(config), i - COUNT_OF(token_roles)));
         is_found |= own && equal(own, text);
     }
     return is_found;
@@ -109,8 +112,9 @@ static json_t *list_older_tokens(struct gathering *all, const json_t *from_json)
     json_t *by_id = later ? json_object() : NULL;
     const char *text;
     json_object_foreach(later, text, id) {
-        set_by_id(by_id, id, json_pack("{ss sb}", "content", text, "special",
-                                       is_listed_special(all->files->config, text)));
+        set_by_id(by_id, id,
+                  json_pack("{ss sb}", "content", text, "special",
+                            is_listed_special(all->files->config, text)));
     }
     for (size_t i = 0; i < json_array_size(from_json); i++) {
         json_t *token = json_array_get(from_json, i);
@@ -121,7 +125,8 @@ static json_t *list_older_tokens(struct gathering *all, const json_t *from_json)
 }
 
 static int compare_ids(const void *left, const void *right) {
-    long a = strtol(*(const char *const *)left, NULL, 10), b = strtol(*(const char *const *)right, NULL, 10);
+    long a = strtol(*(const char *const *)left, NULL, 10),
+         b = strtol(*(const char *const *)right, NULL, 10);
     return (a > b) - (a < b);
 }
 
@@ -142,8 +147,8 @@ static bool add_in_order(struct gathering *all, json_t *by_id) {
             return diag_error(diag, all->pretrained->span,
                               "'%s' lists the added token '%s' with the id %s, but transformers "
                               "would give it %lld",
-                              all->pretrained->settings.path, token ? content_of(token) : "", keys[i],
-                              (long long)id);
+                              all->pretrained->settings.path, token ? content_of(token) : "",
+                              keys[i], (long long)id);
     }
     return true;
 }
@@ -151,7 +156,8 @@ static bool add_in_order(struct gathering *all, json_t *by_id) {
 static json_t *ids_by_text(const json_t *vocabulary) {
     json_t *ids = json_is_object(vocabulary) ? json_copy((json_t *)vocabulary) : json_object();
     for (size_t i = 0; i < json_array_size(vocabulary); i++)
-        json_object_set_new(ids, json_string_value(json_array_get(json_array_get(vocabulary, i), 0)),
+        json_object_set_new(ids,
+                            json_string_value(json_array_get(json_array_get(vocabulary, i), 0)),
                             json_integer((json_int_t)i));
     return ids;
 }
@@ -174,12 +180,13 @@ bool gather_added_tokens(struct pretrained *pretrained, struct tokenizer_files *
                          struct token_sources sources) {
     const json_t *vocabulary = json_object_get(json_object_get(files->json, "model"), "vocab"),
                  *own = json_object_get(files->json, "added_tokens");
-    struct gathering all = {.pretrained = pretrained,
-                            .files = files,
-                            .ids = ids_by_text(vocabulary),
-                            .tokens = json_object(),
-                            .next_id = (json_int_t)(json_object_size(vocabulary) + json_array_size(vocabulary)),
-                            .embedding_rows = sources.embedding_rows};
+    struct gathering all = {
+        .pretrained = pretrained,
+        .files = files,
+        .ids = ids_by_text(vocabulary),
+        .tokens = json_object(),
+        .next_id = (json_int_t)(json_object_size(vocabulary) + json_array_size(vocabulary)),
+        .embedding_rows = sources.embedding_rows};
     for (size_t i = 0; sources.keeps_own && i < json_array_size(own); i++)
         add_token(&all, json_array_get(own, i), false);
     json_t *by_id = json_incref(json_object_get(files->config, "added_tokens_decoder"));

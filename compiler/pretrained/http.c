@@ -69,7 +69,8 @@ struct http_reply http_send(struct arena *arena, struct http_request request) {
         headers = curl_slist_append(headers,
                                     arena_printf(arena, "Authorization: Bearer %s", request.token));
     if (request.from)
-        headers = curl_slist_append(headers, arena_printf(arena, "Range: bytes=%zu-", request.from));
+        headers =
+            curl_slist_append(headers, arena_printf(arena, "Range: bytes=%zu-", request.from));
     const char *certificates = getenv("SSL_CERT_FILE");
     if (certificates && *certificates)
         curl_easy_setopt(curl, CURLOPT_CAINFO, certificates);

@@ -45,8 +45,8 @@ static void write_note(const struct hub_model *model, const char *path, const ch
 
 /* As for huggingface_hub, only the hub's word that something does not exist overrules the cache. */
 static bool leaves_it_to_the_cache(const struct http_reply *reply) {
-    return (reply->status == 0 || reply->status >= 400) && !has_error_code(reply, "RevisionNotFound") &&
-           !has_error_code(reply, "EntryNotFound");
+    return (reply->status == 0 || reply->status >= 400) &&
+           !has_error_code(reply, "RevisionNotFound") && !has_error_code(reply, "EntryNotFound");
 }
 
 static void go_offline(struct hub_model *model, const struct http_reply *reply) {
@@ -65,8 +65,10 @@ static bool find_commit(struct hub_model *model, const char *revision) {
         return (model->commit = known);
     }
     if (model->is_offline)
-        return diag_error(model->diag, model->span,
-                          "'%s' is not in the cache, and HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set", model->repository);
+        return diag_error(
+            model->diag, model->span,
+            "'%s' is not in the cache, and HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set",
+            model->repository);
     if (reply.status < 200 || reply.status >= 400)
         return report_reply(model, &reply, revision, "config.json");
     model->commit = reply_header(&reply, "x-repo-commit");
@@ -129,13 +131,15 @@ enum fetch_result hub_fetch(struct hub_model *model, const char *name) {
         return FETCH_FOUND;
     if (path_exists(NULL, absence))
         return FETCH_ABSENT;
-    struct http_reply reply = model->is_offline ? (struct http_reply){0} : hub_ask(model, model->commit, name);
+    struct http_reply reply =
+        model->is_offline ? (struct http_reply){0} : hub_ask(model, model->commit, name);
     if ((reply.status == 401 || reply.status == 403) && path_exists(model->folder, "config.json"))
         go_offline(model, &reply);
     if (model->is_offline && equal(name, "tokenizer_config.json"))
-        diag_warning(model->diag, model->span, NULL,
-                     "the cache does not say whether '%s' has a %s, so the tokenizer gets its defaults",
-                     model->repository, name);
+        diag_warning(
+            model->diag, model->span, NULL,
+            "the cache does not say whether '%s' has a %s, so the tokenizer gets its defaults",
+            model->repository, name);
     if (model->is_offline)
         return FETCH_ABSENT;
     /* A mirror may not say what it is that it lacks, but any model has a config. The cache keeps a

@@ -60,7 +60,8 @@ static const char *find_token(const struct hub_model *model) {
         return arena_copy(model->diag->arena, token, strcspn(token, " \r\n"));
     char *path = path_from("HF_TOKEN_PATH");
     return hub_read_word(model, path ? hub_keep(model, path)
-                                 : arena_printf(model->diag->arena, "%s/token", hub_keep(model, hub_home_folder())));
+                                     : arena_printf(model->diag->arena, "%s/token",
+                                                    hub_keep(model, hub_home_folder())));
 }
 
 bool is_hex(const char *text, size_t length) {
@@ -92,8 +93,8 @@ static struct http_reply follow(const struct hub_model *model, struct http_reque
         request.token = is_same_origin(request.url, hub_endpoint(model)) ? find_token(model) : NULL;
         struct http_reply reply = http_send(model->diag->arena, request);
         if (!reply.redirect || hops == MOST_REDIRECTS ||
-            (!request.body &&
-             (reply_header(&reply, "x-linked-etag") || !is_same_origin(reply.redirect, hub_endpoint(model)))))
+            (!request.body && (reply_header(&reply, "x-linked-etag") ||
+                               !is_same_origin(reply.redirect, hub_endpoint(model)))))
             return reply;
         request.url = reply.redirect;
     }
@@ -127,8 +128,7 @@ static bool wait_to_retry(const struct http_reply *reply, const char *reason, in
     return true;
 }
 
-struct http_reply hub_ask(const struct hub_model *model, const char *revision,
-                             const char *name) {
+struct http_reply hub_ask(const struct hub_model *model, const char *revision, const char *name) {
     for (int attempt = 1;; attempt++) {
         struct http_reply reply =
             follow(model, (struct http_request){file_url(model, revision, name)});
@@ -142,12 +142,13 @@ bool has_error_code(const struct http_reply *reply, const char *code) {
 }
 
 bool report_reply(const struct hub_model *model, const struct http_reply *reply,
-                   const char *revision, const char *name) {
+                  const char *revision, const char *name) {
     struct diag *diag = model->diag;
     const char *id = model->repository;
     if (has_error_code(reply, "GatedRepo"))
         return diag_error_hint(diag, model->span, "then set HF_TOKEN to a token of that account",
-                               "'%s' is gated: accept its terms at %s/%s", id, hub_endpoint(model), id);
+                               "'%s' is gated: accept its terms at %s/%s", id, hub_endpoint(model),
+                               id);
     if (has_error_code(reply, "RevisionNotFound"))
         return diag_error(diag, model->span, "'%s' has no revision '%s'", id, revision);
     if (has_error_code(reply, "EntryNotFound"))
@@ -164,8 +165,8 @@ bool report_reply(const struct hub_model *model, const struct http_reply *reply,
 
 /* The blob's name, which is usually its hash. Null if it could not name a file. */
 static const char *etag_in(const struct hub_model *model, const struct http_reply *reply) {
-    const char *tag =
-        reply_header(reply, "x-linked-etag") ? reply_header(reply, "x-linked-etag") : reply_header(reply, "etag");
+    const char *tag = reply_header(reply, "x-linked-etag") ? reply_header(reply, "x-linked-etag")
+                                                           : reply_header(reply, "etag");
     if (!tag)
         return NULL;
     tag += starts_with(tag, "W/") ? 2 : 0;
@@ -177,11 +178,13 @@ static const char *etag_in(const struct hub_model *model, const struct http_repl
     return *tag && strlen(tag) < 200 ? tag : NULL;
 }
 
-struct blob blob_in(const struct hub_model *model, const struct http_reply *reply, const char *name) {
+struct blob blob_in(const struct hub_model *model, const struct http_reply *reply,
+                    const char *name) {
     const char *size = reply_header(reply, "x-linked-size");
-    return (struct blob){.name = name,
-                         .etag = etag_in(model, reply),
-                         .size = size || reply->status != 200 ? size : reply_header(reply, "content-length")};
+    return (struct blob){
+        .name = name,
+        .etag = etag_in(model, reply),
+        .size = size || reply->status != 200 ? size : reply_header(reply, "content-length")};
 }
 
 /* Returns what is wrong with it, or null. Any other ETag than these two hashes says nothing. */
@@ -189,7 +192,8 @@ static const char *find_damage(struct blob blob, const char *path, off_t size) {
     struct digest found;
     struct error ignored;
     if (!is_hex(blob.etag, 64) && !is_hex(blob.etag, 40))
-        return blob.size && strtoll(blob.size, NULL, 10) != size ? "what arrived has the wrong size" : NULL;
+        return blob.size && strtoll(blob.size, NULL, 10) != size ? "what arrived has the wrong size"
+                                                                 : NULL;
     return (is_hex(blob.etag, 64) ? sha256_of_file : git_hash_of_file)(path, &found, &ignored) &&
                    equal(found.text, blob.etag)
                ? NULL
@@ -213,7 +217,8 @@ static bool download(const struct hub_model *model, struct blob blob, FILE *file
         bool is_whole = reply.status == 200 || reply.status == 206 || reply.status == 416;
         bool is_written = !ferror(file) && !fflush(file) && !fsync(fileno(file));
         const char *damage = is_written && is_whole ? find_damage(blob, partial, size) : NULL;
-        if (!is_written || (damage && (fseeko(file, 0, SEEK_SET) != 0 || ftruncate(fileno(file), 0) != 0))) {
+        if (!is_written ||
+            (damage && (fseeko(file, 0, SEEK_SET) != 0 || ftruncate(fileno(file), 0) != 0))) {
             fail_errno(&error, "write", partial);
             return diag_error(model->diag, model->span, "%s", error.text);
         }
@@ -233,8 +238,8 @@ bool hub_download(const struct hub_model *model, struct blob blob, const char *p
     const char *partial = arena_printf(model->diag->arena, "%s.%d.incomplete", path, (int)getpid());
     struct error error = {""};
     FILE *file = fopen(partial, "wbe");
-    bool ok = (file || fail_errno(&error, "write", partial)) && download(model, blob, file, partial) &&
-              rename_durably(partial, path, &error);
+    bool ok = (file || fail_errno(&error, "write", partial)) &&
+              download(model, blob, file, partial) && rename_durably(partial, path, &error);
     if (file)
         fclose(file);
     unlink(partial);

@@ -27,6 +27,7 @@ struct blob {
     const char *size; /* in digits; may be null */
 };
 
-struct blob blob_in(const struct hub_model *model, const struct http_reply *reply, const char *name);
+struct blob blob_in(const struct hub_model *model, const struct http_reply *reply,
+                    const char *name);
 /* The file appears at `path` only when it is whole and checked. */
 bool hub_download(const struct hub_model *model, struct blob blob, const char *path);

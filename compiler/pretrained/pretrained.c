@@ -8,8 +8,8 @@
 struct pretrained *pretrained_open(struct diag *diag, struct span span, const char *path,
                                    const char *revision, const char *data_dir) {
     struct pretrained *pretrained = NEW(diag->arena, struct pretrained);
-    *pretrained = (struct pretrained){diag, span, .settings = {path},
-                                      .tensors = {.arena = diag->arena}};
+    *pretrained =
+        (struct pretrained){diag, span, .settings = {path}, .tensors = {.arena = diag->arena}};
     char *folder = join_path(path_exists(data_dir, path) ? data_dir : NULL, path);
     pretrained->folder = arena_printf(diag->arena, "%s", folder);
     free(folder);

@@ -13,7 +13,7 @@ struct pretrained {
     const char *folder;
     struct ginc_pretrained settings;
     struct map tensors; /* for tensors.c */
-    bool drops_head;           /* the task has other labels */
+    bool drops_head;    /* the task has other labels */
 };
 
 /* `revision` may be null. */

@@ -107,8 +107,8 @@ bool list_tensors(struct pretrained *pretrained) {
 }
 
 /* A file may leave out the encoder's prefix, and may call a norm's weights gamma and beta. */
-static const struct stored_tensor *find_spelling(const struct pretrained *pretrained, const char *prefix,
-                                 const char *name) {
+static const struct stored_tensor *find_spelling(const struct pretrained *pretrained,
+                                                 const char *prefix, const char *name) {
     struct arena *arena = pretrained->diag->arena;
     int stem = (int)(strrchr(name, '.') - name);
     const char *old =
@@ -121,8 +121,9 @@ static const struct stored_tensor *find_spelling(const struct pretrained *pretra
     return NULL;
 }
 
-static const struct stored_tensor *find_tensor(const struct pretrained *pretrained, const struct model *model,
-                               const struct weight *weight) {
+static const struct stored_tensor *find_tensor(const struct pretrained *pretrained,
+                                               const struct model *model,
+                                               const struct weight *weight) {
     const struct heads *heads = &model->heads;
     struct arena *arena = pretrained->diag->arena;
     const char *name = stored_name(weight);
@@ -134,8 +135,9 @@ static const struct stored_tensor *find_tensor(const struct pretrained *pretrain
     bool is_lm_bias = heads->lm_bias && equal(name, arena_printf(arena, "%s.bias", heads->lm_bias));
     const struct stored_tensor *twin =
         (is_words && model->ties_embeddings && !found) || is_lm_bias
-            ? find_spelling(pretrained, "",
-                            arena_printf(arena, "%s.%s", heads->lm_matrix, is_words ? "weight" : "bias"))
+            ? find_spelling(
+                  pretrained, "",
+                  arena_printf(arena, "%s.%s", heads->lm_matrix, is_words ? "weight" : "bias"))
             : NULL;
     return twin ? twin : found;
 }
@@ -148,7 +150,8 @@ static float *read_matrix(const struct pretrained *pretrained, const struct stor
     struct error ignored;
     if (!safetensors_open(&file, pretrained->folder, stored->file->name, &ignored))
         return NULL;
-    float *values = safetensors_check(&file, &tensor, &ignored) ? allocate(rows * cols, sizeof(float)) : NULL;
+    float *values =
+        safetensors_check(&file, &tensor, &ignored) ? allocate(rows * cols, sizeof(float)) : NULL;
     if (values && !safetensors_read(&file, &tensor, 0, rows, values, &ignored)) {
         free(values);
         values = NULL;
@@ -159,23 +162,26 @@ static float *read_matrix(const struct pretrained *pretrained, const struct stor
 
 void untie_if_different(const struct pretrained *pretrained, struct model *model) {
     struct arena *arena = pretrained->diag->arena;
-    const struct stored_tensor *words = find_spelling(pretrained, model->family->prefix,
-                                                      arena_printf(arena, "%s.weight", model->words)),
-                               *output = find_spelling(pretrained, "",
-                                                       arena_printf(arena, "%s.weight", model->heads.lm_matrix));
+    const struct stored_tensor *words =
+                                   find_spelling(pretrained, model->family->prefix,
+                                                 arena_printf(arena, "%s.weight", model->words)),
+                               *output = find_spelling(
+                                   pretrained, "",
+                                   arena_printf(arena, "%s.weight", model->heads.lm_matrix));
     if (!model->ties_embeddings || !words || !output)
         return;
     float *first = read_matrix(pretrained, words, model->vocabulary, model->width),
           *second = read_matrix(pretrained, output, model->vocabulary, model->width);
-    model->ties_embeddings = first && second &&
-                             !memcmp(first, second, model->vocabulary * model->width * sizeof(float));
+    model->ties_embeddings =
+        first && second && !memcmp(first, second, model->vocabulary * model->width * sizeof(float));
     free(first);
     free(second);
     if (model->ties_embeddings)
         return;
-    diag_warning(pretrained->diag, pretrained->span, NULL,
-                 "config.json ties '%s' to '%s', but they differ; as in transformers, they stay apart",
-                 output->name, words->name);
+    diag_warning(
+        pretrained->diag, pretrained->span, NULL,
+        "config.json ties '%s' to '%s', but they differ; as in transformers, they stay apart",
+        output->name, words->name);
     json_t *config = json_loads(model->config, 0, NULL);
     json_object_set_new(config, "tie_word_embeddings", json_false());
     model->config = json_to_text(arena, config, JSON_READABLE);

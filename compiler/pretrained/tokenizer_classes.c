@@ -1,6 +1,6 @@
-/* transformers builds most tokenizers from their class and tokenizer_config.json, and takes only the
- * vocabulary from tokenizer.json. This does the same, and keeps the file's own spelling of any step
- * that comes out the same. */
+/* transformers builds most tokenizers from their class and tokenizer_config.json, and takes only
+ * the vocabulary from tokenizer.json. This does the same, and keeps the file's own spelling of any
+ * step that comes out the same. */
 #include "pretrained/tokenizer_files.h"
 
 #include "support/text.h"
@@ -9,8 +9,8 @@
 #include <string.h>
 
 static bool is_class(const char *name, const char *stem) {
-    return starts_with(name, stem) && (equal(name + strlen(stem), "Tokenizer") ||
-                                       equal(name + strlen(stem), "TokenizerFast"));
+    return starts_with(name, stem) &&
+           (equal(name + strlen(stem), "Tokenizer") || equal(name + strlen(stem), "TokenizerFast"));
 }
 
 bool find_tokenizer_class(const char *name, const struct tokenizer_defaults **defaults) {
@@ -83,7 +83,8 @@ static json_t *setting(struct tokenizer_files *files, const char *key, json_t *f
 }
 
 static bool has_vocabulary(const struct tokenizer_files *files, json_t *wanted) {
-    json_t *usual = json_pack("{sO sb}", "type", json_object_get(wanted, "type"), "ignore_merges", 0);
+    json_t *usual =
+        json_pack("{sO sb}", "type", json_object_get(wanted, "type"), "ignore_merges", 0);
     bool is_same = matches(json_object_get(files->json, "model"), wanted, usual);
     json_decref(usual);
     json_decref(wanted);
@@ -126,10 +127,10 @@ static struct steps steps_of_class(struct tokenizer_files *files, enum vocabular
     return (struct steps){
         .vocabulary = json_pack("{ss si}", "type", "Unigram", "unk_id", 3),
         .normalizer = find_precompiled(json_object_get(files->json, "normalizer")),
-        .splitter = json_pack("{ss s[{ss} {ss ss ss sb}]}", "type", "Sequence", "pretokenizers",
-                              "type", "WhitespaceSplit", "type", "Metaspace", "replacement",
-                              "\xE2\x96\x81", "prepend_scheme", has_prefix ? "always" : "never",
-                              "split", 1)};
+        .splitter =
+            json_pack("{ss s[{ss} {ss ss ss sb}]}", "type", "Sequence", "pretokenizers", "type",
+                      "WhitespaceSplit", "type", "Metaspace", "replacement", "\xE2\x96\x81",
+                      "prepend_scheme", has_prefix ? "always" : "never", "split", 1)};
 }
 
 bool use_steps_of_class(struct pretrained *pretrained, struct tokenizer_files *files,
@@ -145,8 +146,8 @@ bool use_steps_of_class(struct pretrained *pretrained, struct tokenizer_files *f
                       stages[i], path, name);
     return has_vocabulary(files, steps.vocabulary) ||
            diag_error_hint(pretrained->diag, pretrained->span, TOKENIZER_JSON_HINT,
-                           "the model in the tokenizer.json of '%s' is not one that %s builds", path,
-                           name);
+                           "the model in the tokenizer.json of '%s' is not one that %s builds",
+                           path, name);
 }
 
 /* Such as "<s>" and its id; or null. */
@@ -161,11 +162,12 @@ static json_t *template_item(const char *kind, const char *id, int type) {
 
 static json_t *frame_with_start(const struct tokenizer_files *files) {
     const char *start = config_token(files, "bos_token");
-    return json_pack("{ss s[oo] s[oooo] s{s{ss s[O] s[s]}}}", "type", "TemplateProcessing", "single",
+    return json_pack("{ss s[oo] s[oooo] s{s{ss s[O] s[s]}}}", "type", "TemplateProcessing",
+                     "single", template_item("SpecialToken", start, 0),
+                     template_item("Sequence", "A", 0), "pair",
                      template_item("SpecialToken", start, 0), template_item("Sequence", "A", 0),
-                     "pair", template_item("SpecialToken", start, 0),
-                     template_item("Sequence", "A", 0), template_item("SpecialToken", start, 1),
-                     template_item("Sequence", "B", 1), "special_tokens", start, "id", start, "ids",
+                     template_item("SpecialToken", start, 1), template_item("Sequence", "B", 1),
+                     "special_tokens", start, "id", start, "ids",
                      json_object_get(find_added(files, start), "id"), "tokens", start);
 }
 
@@ -179,14 +181,15 @@ bool use_frame_of_class(struct pretrained *pretrained, struct tokenizer_files *f
                           role_with_id(files, is_fairseq ? "bos_token" : "cls_token"));
         if (!is_bert)
             json_object_update_new(
-                frame,
-                json_pack("{sb sb}", "trim_offsets",
-                          !is_fairseq && !json_is_false(json_object_get(files->config, "trim_offsets")),
-                          "add_prefix_space",
-                          json_is_true(json_object_get(files->config, "add_prefix_space"))));
+                frame, json_pack("{sb sb}", "trim_offsets",
+                                 !is_fairseq &&
+                                     !json_is_false(json_object_get(files->config, "trim_offsets")),
+                                 "add_prefix_space",
+                                 json_is_true(json_object_get(files->config, "add_prefix_space"))));
     } else if (!has_json && json_is_true(json_object_get(files->config, "add_eos_token"))) {
         return diag_error(pretrained->diag, pretrained->span,
-                          "'%s': ginc lacks this tokenizer's add_eos_token", pretrained->settings.path);
+                          "'%s': ginc lacks this tokenizer's add_eos_token",
+                          pretrained->settings.path);
     } else if (!has_json && json_is_true(json_object_get(files->config, "add_bos_token"))) {
         frame = frame_with_start(files);
     } else {

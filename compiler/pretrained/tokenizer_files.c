@@ -11,7 +11,8 @@
 static const char honoured_keys[] =
     "add_prefix_space added_tokens_decoder additional_special_tokens auto_map do_lower_case "
     "extra_special_tokens init_inputs model_input_names padding_side split_special_tokens "
-    "strip_accents tokenize_chinese_chars tokenizer_class trim_offsets truncation_side " EARLIER_STEPS;
+    "strip_accents tokenize_chinese_chars tokenizer_class trim_offsets "
+    "truncation_side " EARLIER_STEPS;
 /* These change no ids in transformers, or are only defaults for what a ginc config sets. */
 static const char harmless_keys[] =
     "backend chat_template clean_up_tokenization_spaces do_basic_tokenize errors from_slow "
@@ -63,7 +64,8 @@ static enum fetch_result read_older_files(struct pretrained *pretrained,
     if (result != FETCH_FOUND)
         return result;
     if (is_pieces && json_is_false(json_object_get(files->config, "add_prefix_space"))) {
-        fail(error, "'%s': ginc lacks add_prefix_space = false for %s", pretrained->settings.path, name);
+        fail(error, "'%s': ginc lacks add_prefix_space = false for %s", pretrained->settings.path,
+             name);
         return FETCH_ABSENT;
     }
     if (!is_pieces && !is_pairs) /* transformers' default, whatever the vocabulary looks like */
@@ -71,12 +73,15 @@ static enum fetch_result read_older_files(struct pretrained *pretrained,
     /* These readers know special tokens by their text alone, and drop those that they lack. */
     json_t *config = json_copy(files->config);
     use_special_tokens_of(files, class);
-    bool ok = is_pieces ? describe_sentencepiece(pretrained->diag->arena, files, path, is_fairseq, error)
+    bool ok = is_pieces
+                  ? describe_sentencepiece(pretrained->diag->arena, files, path, is_fairseq, error)
               : is_pairs ? describe_byte_pairs(files, pretrained->folder, class->cls, error)
                          : describe_wordpiece(files, path, error);
     if (is_pieces)
         json_object_set(files->config, "split_special_tokens",
-                        json_object_get(json_object_get(config, "split_special_tokens") ? config : files->config,
+                        json_object_get(json_object_get(config, "split_special_tokens")
+                                            ? config
+                                            : files->config,
                                         "split_special_tokens"));
     else
         json_object_update(files->config, config);
@@ -103,20 +108,24 @@ static bool read_configs(struct pretrained *pretrained, struct tokenizer_files *
     return json_object_update_new(files->config, map) == 0;
 }
 
-static bool check_tokenizer_keys(struct pretrained *pretrained, const struct tokenizer_files *files) {
+static bool check_tokenizer_keys(struct pretrained *pretrained,
+                                 const struct tokenizer_files *files) {
     static const char flags[] = "add_prefix_space do_lower_case split_special_tokens "
                                 "strip_accents tokenize_chinese_chars trim_offsets";
     struct diag *diag = pretrained->diag;
-    const char *origin = arena_printf(diag->arena, "%s/tokenizer_config.json", pretrained->settings.path);
+    const char *origin =
+        arena_printf(diag->arena, "%s/tokenizer_config.json", pretrained->settings.path);
     const char *key;
     json_t *value;
     json_object_foreach(files->config, key, value) {
         bool is_side = ends_with(key, "_side") && has_word(honoured_keys, key);
         if ((has_word(flags, key) && !json_is_boolean(value) &&
              !(json_is_null(value) && equal(key, "strip_accents"))) ||
-            (is_side && !equal(config_token(files, key), "left") && !equal(config_token(files, key), "right")) ||
+            (is_side && !equal(config_token(files, key), "left") &&
+             !equal(config_token(files, key), "right")) ||
             (equal(key, "init_inputs") && json_array_size(value)))
-            return diag_error(diag, pretrained->span, "%s: ginc lacks this value of %s", origin, key);
+            return diag_error(diag, pretrained->span, "%s: ginc lacks this value of %s", origin,
+                              key);
     }
     note_unknown_keys(diag, origin, files->config,
                       arena_printf(diag->arena, "%s %s", honoured_keys, harmless_keys), "_token");
@@ -131,7 +140,8 @@ static void use_default_roles(struct tokenizer_files *files, const struct tokeni
     const char *role;
     json_t *text;
     json_object_foreach(defaults.config, role, text) {
-        if (!json_object_get(files->config, role) && (class || find_added(files, json_string_value(text))))
+        if (!json_object_get(files->config, role) &&
+            (class || find_added(files, json_string_value(text))))
             json_object_set(files->config, role, text);
     }
     json_decref(defaults.config);
@@ -143,23 +153,26 @@ static bool settle_class(struct pretrained *pretrained, const struct model *mode
     const char *named = json_string_value(json_object_get(config, "tokenizer_class"));
     if (!*config_token(files, "tokenizer_class"))
         json_object_set_new(files->config, "tokenizer_class",
-                            named ? json_string(named) : json_sprintf("%sTokenizer", model->family->class_prefix));
+                            named ? json_string(named)
+                                  : json_sprintf("%sTokenizer", model->family->class_prefix));
     json_decref(config);
     const char *name = config_token(files, "tokenizer_class");
     return find_tokenizer_class(name, class) ||
            diag_error_hint(pretrained->diag, pretrained->span, TOKENIZER_JSON_HINT,
-                           "'%s': ginc lacks the tokenizer class '%s'", pretrained->settings.path, name);
+                           "'%s': ginc lacks the tokenizer class '%s'", pretrained->settings.path,
+                           name);
 }
 
 /* Without token_type_ids among its inputs, a model takes every token to be of type 0. */
 static bool settle_input_names(struct pretrained *pretrained, const struct model *model,
-                               struct tokenizer_files *files, const struct tokenizer_defaults *class) {
+                               struct tokenizer_files *files,
+                               const struct tokenizer_defaults *class) {
     const char *name = config_token(files, "tokenizer_class");
     bool gives_types = class && !starts_with(name, "DistilBert") &&
                        (class->files == WORDPIECE_FILES || class->files == SENTENCEPIECE_FILES);
     if (!gives_types && model->token_types > 1)
-        json_object_update_missing_new(
-            files->config, json_pack("{s[ss]}", "model_input_names", "input_ids", "attention_mask"));
+        json_object_update_missing_new(files->config, json_pack("{s[ss]}", "model_input_names",
+                                                                "input_ids", "attention_mask"));
     const json_t *names = json_object_get(files->config, "model_input_names");
     for (size_t i = 0; model->is_causal && i < json_array_size(names); i++)
         if (json_is_string(json_array_get(names, i)) &&
@@ -175,7 +188,8 @@ static bool settle_input_names(struct pretrained *pretrained, const struct model
 
 /* A template of one token before the text is the only kind that a language model's text gets. */
 static void note_start_token(struct tokenizer_files *files) {
-    const json_t *single = json_object_get(json_object_get(files->json, "post_processor"), "single");
+    const json_t *single =
+        json_object_get(json_object_get(files->json, "post_processor"), "single");
     json_object_del(files->config, "add_bos_token");
     if (json_array_size(single) == 2 && json_object_get(json_array_get(single, 1), "Sequence"))
         json_object_set_new(files->config, "add_bos_token", json_true());

@@ -148,7 +148,8 @@ static void write_heads(struct data_writer *w, const struct experiment *experime
 
 static void write_arguments(struct data_writer *w, const struct config_record *record) {
     static const char *const rules[] = {"GINC_MUST_MATCH", "GINC_SETS_LENGTH",
-                                        "GINC_FOLLOWS_LENGTH", "GINC_MAY_CHANGE", "GINC_NAMES_OUTPUT"};
+                                        "GINC_FOLLOWS_LENGTH", "GINC_MAY_CHANGE",
+                                        "GINC_NAMES_OUTPUT"};
     w->begin(w, PROGRAM(arguments),
              TABLE("arguments", struct ginc_argument,
                    "A run's folder takes this program only if these match its own."));

@@ -3,6 +3,7 @@
 # package. Each saying is labelled with the name of the file that it comes from.
 set -euo pipefail
 export LC_ALL=C
+here=$(dirname "$(realpath "$0")")
 mkdir -p "$1"
 cd "$1"
 
@@ -37,11 +38,4 @@ for part in train test; do
     rm authored
 done
 
-# Special tokens, every character, common endings, and each word that the training text repeats.
-{
-    printf '%s\n' '[PAD]' '[UNK]' '[CLS]' '[SEP]' '[MASK]'
-    awk 'BEGIN { for (c = 33; c < 127; c++) if (c < 65 || c > 90) printf "%c\n", c }'
-    printf '##%s\n' {a..z} {0..9} ed er ing ly es al ion ment ness
-    cut -f1 train.tsv | tr '[:upper:]' '[:lower:]' | tr -cs '[:lower:]' '\n' | sort | uniq -c |
-        awk '$1 > 1 && length($2) > 1 { print $2 }'
-} >vocab.txt
+cut -f1 train.tsv | "$here/../make_vocabulary.sh" >vocab.txt

@@ -1,4 +1,5 @@
-/* What a data set's examples depend on, and whether its files stay as they were while it is read. */
+/* What a data set's examples depend on, and whether its files stay as they were while it is read.
+ */
 #include "batch/example_cache.h"
 #include "batch/task_kind.h"
 #include "storage/hub_cache.h"
@@ -50,12 +51,8 @@ static void describe_maker(byte_array *key, const struct example_maker *maker) {
         format_string("%d %d %zu %zu %zu %zu %d %d", LAYOUT_VERSION, (int)maker->purpose,
                       program->settings.max_length, task->text_count, task->label_count,
                       task->doc_stride, task->is_multi_label, task->has_sentence_task);
-    const char *texts[] = {
-        numbers,
-        program->ginc_version,
-        task->kind->name,
-        program->tokenizer.json,
-        program->tokenizer.config};
+    const char *texts[] = {numbers, program->ginc_version, task->kind->name,
+                           program->tokenizer.json, program->tokenizer.config};
     add_keys(key, texts, sizeof texts / sizeof texts[0]);
     add_keys(key, task->labels, task->labels ? task->label_count : 0);
     append_bytes(key, program->tokenizer.model, program->tokenizer.model_bytes);
@@ -114,7 +111,8 @@ uint64_t stamp_of_files(const struct ginc_dataset *dataset, const char *data_dir
         if (stat(files.items[i], &status) != 0 || !S_ISREG(status.st_mode))
             continue;
         const uint64_t parts[] = {status.st_ino, (uint64_t)status.st_size,
-                                  (uint64_t)status.st_ctim.tv_sec, (uint64_t)status.st_ctim.tv_nsec};
+                                  (uint64_t)status.st_ctim.tv_sec,
+                                  (uint64_t)status.st_ctim.tv_nsec};
         for (size_t j = 0; j < sizeof parts / sizeof parts[0]; j++)
             stamp = derive_key(stamp, parts[j]);
     }

@@ -1,5 +1,5 @@
-/* A cache file holds the examples' numbers, their starts, a trailer, and the CRC-32 of all those. It
- * gets its name only when it is complete. */
+/* A cache file holds the examples' numbers, their starts, a trailer, and the CRC-32 of all those.
+ * It gets its name only when it is complete. */
 #include "batch/example_cache.h"
 
 #include <errno.h>
@@ -80,7 +80,8 @@ static void trim_cache(const struct cache_writer *writer) {
     ARRAY(struct entry) entries = {0};
     for (size_t i = 0; i < names.count; i++) {
         struct entry entry = {join_path(writer->folder, names.items[i])};
-        if (strspn(names.items[i], "0123456789abcdef") == 64 && stat(entry.path, &entry.status) == 0)
+        if (strspn(names.items[i], "0123456789abcdef") == 64 &&
+            stat(entry.path, &entry.status) == 0)
             APPEND(entries, entry);
         else
             free(entry.path);
@@ -88,7 +89,8 @@ static void trim_cache(const struct cache_writer *writer) {
     if (entries.count)
         qsort(entries.items, entries.count, sizeof(struct entry), newest_first);
     double bytes = 0;
-    for (const struct entry *entry = entries.items; entry < entries.items + entries.count; entry++) {
+    for (const struct entry *entry = entries.items; entry < entries.items + entries.count;
+         entry++) {
         bool is_whole = !strchr(strrchr(entry->path, '/'), '.');
         bytes += is_whole ? (double)entry->status.st_size : 0;
         if (is_whole ? bytes > writer->most_bytes && strcmp(entry->path, writer->path) != 0
@@ -168,13 +170,16 @@ static bool write_end(struct cache_writer *writer, const struct examples *exampl
     char block[1 << 16];
     for (size_t count; (count = fread(block, 1, sizeof block, writer->starts));)
         fwrite(block, 1, count, file);
-    writer->sum = (uint32_t)crc32_combine(writer->sum, writer->starts_sum, (z_off_t)(8 * writer->example_count));
+    writer->sum = (uint32_t)crc32_combine(writer->sum, writer->starts_sum,
+                                          (z_off_t)(8 * writer->example_count));
     put(file, &writer->sum, &trailer, sizeof trailer);
     fwrite(&writer->sum, sizeof writer->sum, 1, file);
-    return !ferror(file) && !ferror(writer->starts) && fflush(file) == 0 && fsync(fileno(file)) == 0;
+    return !ferror(file) && !ferror(writer->starts) && fflush(file) == 0 &&
+           fsync(fileno(file)) == 0;
 }
 
-bool cache_writer_finish(struct cache_writer *writer, struct examples *examples, struct error *error) {
+bool cache_writer_finish(struct cache_writer *writer, struct examples *examples,
+                         struct error *error) {
     if (!write_end(writer, examples))
         return fail_errno(error, "write", writer->path);
     if (!map_file(fileno(writer->numbers), examples))

@@ -1,5 +1,5 @@
-/* example_cache.h: a large data set's examples, in a file of the user's cache. The file is named by a
- * hash of everything that they depend on, and is checked whenever it is mapped. */
+/* example_cache.h: a large data set's examples, in a file of the user's cache. The file is named by
+ * a hash of everything that they depend on, and is checked whenever it is mapped. */
 #pragma once
 
 #include "batch/examples.h"
@@ -31,6 +31,7 @@ bool cache_writer_open(struct cache_writer *writer, struct error *error);
 /* Moves the examples so far out of memory. Their totals stay. */
 void cache_writer_take(struct cache_writer *writer, struct examples *examples);
 /* Names the file, and maps it into `examples`. */
-bool cache_writer_finish(struct cache_writer *writer, struct examples *examples, struct error *error);
+bool cache_writer_finish(struct cache_writer *writer, struct examples *examples,
+                         struct error *error);
 /* At any stage. It frees `path` too. */
 void cache_writer_close(struct cache_writer *writer);

@@ -25,7 +25,7 @@ struct examples {
     ARRAY(uint64_t) starts;
     struct totals totals;
     struct reading_report report; /* set by read_examples */
-    uint64_t stamp; /* likewise; see stamp_of_files */
+    uint64_t stamp;               /* likewise; see stamp_of_files */
     size_t mapped_bytes;          /* if the two are in a cache file */
 };
 

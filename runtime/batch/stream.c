@@ -74,7 +74,8 @@ int32_t *token_stream_add(struct token_stream *stream, struct batch *batch,
     if (length > batch->open_feed->longest)
         batch->open_feed->longest = length;
     stream->first->ints[row] = row_in_microbatch(stream->tokens, first);
-    int32_t padding = (int32_t)settings->padding_id, last = (int32_t)example.length - 1, counted = 0;
+    int32_t padding = (int32_t)settings->padding_id, last = (int32_t)example.length - 1,
+            counted = 0;
     while (settings->last_skips_padding && last > 0 && example.tokens[last] == padding)
         last--;
     stream->last->ints[row] = stream->first->ints[row] + last;
@@ -83,7 +84,8 @@ int32_t *token_stream_add(struct token_stream *stream, struct batch *batch,
         stream->ids->ints[t] = is_real ? example.tokens[position] : padding;
         stream->types->ints[t] = is_real && position >= example.second_type_from;
         stream->positions->ints[t] = !settings->positions_skip_padding ? (int32_t)position
-                                     : stream->ids->ints[t] == padding ? 0 : ++counted;
+                                     : stream->ids->ints[t] == padding ? 0
+                                                                       : ++counted;
         stream->examples->ints[t] = segment;
         stream->segments->ints[t] = is_real ? segment : segment | GINC_PADDING_BIT;
         stream->mask->floats[t] = is_real;

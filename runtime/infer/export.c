@@ -101,14 +101,17 @@ static bool can_write_in(const char *folder, struct error *error) {
         free(nearest);
         nearest = parent;
     }
-    bool ok = (is_folder(nearest) || fail(error, "cannot write in '%s': '%s' is a file", folder, nearest)) &&
+    bool ok = (is_folder(nearest) ||
+               fail(error, "cannot write in '%s': '%s' is a file", folder, nearest)) &&
               (access(nearest, W_OK | X_OK) == 0 || fail_errno(error, "write in", nearest));
     free(nearest);
     return ok;
 }
 
-/* Without weights beside it, such a file is the user's, or is left from an export that was cut short. */
-static bool check_spared(const char *folder, const char *name, const char *text, struct error *error) {
+/* Without weights beside it, such a file is the user's, or is left from an export that was cut
+ * short. */
+static bool check_spared(const char *folder, const char *name, const char *text,
+                         struct error *error) {
     char *path = join_path(folder, name);
     byte_array found = {0};
     bool ok = !path_exists(NULL, path) || path_exists(folder, "model.safetensors") ||

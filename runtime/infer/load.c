@@ -103,7 +103,8 @@ static bool was_tokenized_so(const struct session *session, const char *path, co
     json_decref(config);
     if (is_earlier)
         say("warning: %s has the %s that earlier versions of ginc used; this program's is the one "
-            "that transformers uses", path, stage);
+            "that transformers uses",
+            path, stage);
     return is_earlier;
 }
 
@@ -201,7 +202,8 @@ static bool load_best_up_to(struct session *session, size_t newest) {
         say("warning: the best checkpoint, '%s', is damaged: %s", folder, session->error.text);
     free(folder);
     step = is_sound ? step : newest;
-    say("taking the %s checkpoint of '%s', of step %zu", step == newest ? "newest" : "best", run, step);
+    say("taking the %s checkpoint of '%s', of step %zu", step == newest ? "newest" : "best", run,
+        step);
     return load_checkpoint_weights(session, step);
 }
 

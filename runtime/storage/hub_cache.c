@@ -9,7 +9,8 @@
 static void append_expanded(byte_array *to, const char *text) {
     static const char letters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
     for (size_t taken; *text; text += taken) {
-        size_t braced = text[1] == '{', length = *text == '$' ? strspn(text + 1 + braced, letters) : 0;
+        size_t braced = text[1] == '{',
+               length = *text == '$' ? strspn(text + 1 + braced, letters) : 0;
         char *name = format_string("%.*s", (int)length, text + 1 + braced);
         const char *value = length && (!braced || text[2 + length] == '}') ? getenv(name) : NULL;
         append_bytes(to, value ? value : text, value ? strlen(value) : 1);

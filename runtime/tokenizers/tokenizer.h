@@ -34,8 +34,8 @@ struct tokenizer {
     struct pipeline *pipeline;
 };
 
-/* A key of tokenizer_config.json: the digests of steps that ginc has replaced. A run that was stored
- * with those still opens. */
+/* A key of tokenizer_config.json: the digests of steps that ginc has replaced. A run that was
+ * stored with those still opens. */
 #define EARLIER_STEPS "ginc_earlier_steps"
 json_t *step_digest(const json_t *step);
 bool is_earlier_step(const json_t *config, const json_t *step);

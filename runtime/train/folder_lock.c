@@ -1,5 +1,6 @@
-/* NFS shares a lock between hosts only on a regular file that is open for writing. The folder itself
- * is locked too, since programs of release 0.1 lock that, and it works where nothing can be written. */
+/* NFS shares a lock between hosts only on a regular file that is open for writing. The folder
+ * itself is locked too, since programs of release 0.1 lock that, and it works where nothing can be
+ * written. */
 #include "train/folder_lock.h"
 
 #include "support/files.h"
@@ -21,7 +22,8 @@ static bool is_still_named(int file, const char *path) {
     return fstat(file, &own) == 0 && stat(path, &named) == 0 && own.st_ino == named.st_ino;
 }
 
-bool lock_folder(struct folder_lock *lock, const char *folder, const char *activity, struct error *error) {
+bool lock_folder(struct folder_lock *lock, const char *folder, const char *activity,
+                 struct error *error) {
     if (!make_folders(folder, error))
         return false;
     int whole = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC), file = -1;
@@ -30,7 +32,8 @@ bool lock_folder(struct folder_lock *lock, const char *folder, const char *activ
     char *path = join_path(folder, ".ginc.lock");
     bool is_busy = is_held_by_another(whole);
     /* The last holder may remove the file between the opening and the locking. */
-    for (int tries = 0; !is_busy && tries < 3 && (file < 0 || !is_still_named(file, path)); tries++) {
+    for (int tries = 0; !is_busy && tries < 3 && (file < 0 || !is_still_named(file, path));
+         tries++) {
         if (file >= 0)
             close(file);
         file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);

@@ -9,6 +9,7 @@ struct folder_lock {
 };
 
 /* Makes the folder if need be. `activity` is what another holder would be doing. */
-bool lock_folder(struct folder_lock *lock, const char *folder, const char *activity, struct error *error);
+bool lock_folder(struct folder_lock *lock, const char *folder, const char *activity,
+                 struct error *error);
 /* Leaves no file behind. */
 void unlock_folder(struct folder_lock *lock);

@@ -136,7 +136,8 @@ static bool arguments_differ(const struct ginc_argument *rows, json_t *old, cons
 
 bool is_other_experiment(const json_t *stored, const struct ginc_argument *arguments) {
     json_t *own = list_arguments(arguments);
-    bool is_other = arguments_differ(arguments, json_object_get(stored, "arguments"), own, true, true);
+    bool is_other =
+        arguments_differ(arguments, json_object_get(stored, "arguments"), own, true, true);
     json_decref(own);
     return is_other;
 }

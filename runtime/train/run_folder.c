@@ -212,7 +212,8 @@ bool add_missing_exports(const struct run_folder *folder, struct session *sessio
     if (copy && !path_exists(copy, "model.safetensors") &&
         !(load_export(session) && export_model(session, copy, false)))
         return false;
-    char *encoder = join_path(folder->path, settings->sub_model_export_name ? settings->sub_model_export_name : "export");
+    char *encoder = join_path(
+        folder->path, settings->sub_model_export_name ? settings->sub_model_export_name : "export");
     /* The encoder's export may need a pooler that the whole model's lacks. */
     bool ok = path_exists(encoder, "model.safetensors") ||
               (load_best_checkpoint(session) && export_model(session, encoder, true));

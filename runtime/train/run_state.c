@@ -137,7 +137,7 @@ static json_t *state_to_json(const struct run_state *state, size_t steps_per_epo
         "awaits_evaluation", state->awaits_evaluation, "best", "step", (json_int_t)state->best_step,
         "metrics", state->best, "evaluations_since", (json_int_t)state->evaluations_since_best,
         "latest_metrics", state->latest, "logs", state->log_mark, "evaluated_step",
- state->evaluated_step == SIZE_MAX ? NULL : json_integer((json_int_t)state->evaluated_step));
+        state->evaluated_step == SIZE_MAX ? NULL : json_integer((json_int_t)state->evaluated_step));
 }
 
 static bool state_from_json(json_t *json, struct run_state *state) {
@@ -158,7 +158,8 @@ static bool state_from_json(json_t *json, struct run_state *state) {
                                 .unlogged = mean_from_json(unlogged),
                                 .unsummarized = mean_from_json(unsummarized),
                                 .awaits_evaluation = awaits,
- .evaluated_step = evaluated ? (size_t)json_integer_value(evaluated) : SIZE_MAX,
+                                .evaluated_step =
+                                    evaluated ? (size_t)json_integer_value(evaluated) : SIZE_MAX,
                                 .best_step = (size_t)best_step,
                                 .evaluations_since_best = (size_t)since_best,
                                 .best = json_is_object(best) ? json_incref(best) : NULL,
@@ -216,7 +217,8 @@ bool load_checkpoint(struct session *session, size_t step, struct run_state *sta
     return ok;
 }
 
-void rotate_checkpoints(const struct session *session, const struct run_state *state, step_list *steps) {
+void rotate_checkpoints(const struct session *session, const struct run_state *state,
+                        step_list *steps) {
     size_t keep = session->program->settings.kept_checkpoints, left = 0;
     if (keep == 0 || steps->count <= keep)
         return;

@@ -15,7 +15,8 @@ struct run_state {
     uint64_t rates_hash; /* of every learning rate that has been applied */
     struct loss_mean unlogged, unsummarized;
     bool awaits_evaluation;
-    size_t evaluated_step; /* of the scores in `latest`; SIZE_MAX if an older checkpoint did not say */
+    size_t
+        evaluated_step; /* of the scores in `latest`; SIZE_MAX if an older checkpoint did not say */
     size_t best_step, evaluations_since_best;
     json_t *best;   /* the metrics at that step; null if there are none yet */
     json_t *latest; /* the last value of each metric */
@@ -33,4 +34,5 @@ bool save_checkpoint(struct session *session, const struct run_state *state,
 /* The checkpoint must have been found sound.  */
 bool load_checkpoint(struct session *session, size_t step, struct run_state *state);
 /* Removes all but the newest few, and the best, from the folder and from `steps`. */
-void rotate_checkpoints(const struct session *session, const struct run_state *state, step_list *steps);
+void rotate_checkpoints(const struct session *session, const struct run_state *state,
+                        step_list *steps);

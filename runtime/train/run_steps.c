@@ -155,7 +155,8 @@ static bool evaluate_now(struct run *run) {
         return stop_signal() ||
                fail(&session->error, "step %zu: %s", state->step, session->error.text);
     progress_metrics(&run->progress, state->step, metrics);
-    drop_scores(state->latest, metrics); /* one that is undefined now must not keep its last value */
+    drop_scores(state->latest,
+                metrics); /* one that is undefined now must not keep its last value */
     json_object_update(state->latest, metrics);
     state->awaits_evaluation = false;
     state->evaluated_step = state->step;

@@ -129,15 +129,18 @@ static json_t *continue_run(struct run *run) {
 static bool check_data_unchanged(const struct run *run) {
     struct session *session = run->session;
     const char *data_dir = session->options.data_dir;
-    bool ok = check_unchanged(&session->program->train_data, data_dir, run->trainer.examples->stamp, &session->error);
+    bool ok = check_unchanged(&session->program->train_data, data_dir, run->trainer.examples->stamp,
+                              &session->error);
     for (size_t i = 0; ok && i < run->eval_sets.count; i++)
-        ok = check_unchanged(&run->eval_sets.datasets[i], data_dir, run->eval_sets.examples[i].stamp, &session->error);
+        ok = check_unchanged(&run->eval_sets.datasets[i], data_dir,
+                             run->eval_sets.examples[i].stamp, &session->error);
     return ok;
 }
 
 static json_t *run_in_folder(struct run *run) {
     struct session *session = run->session;
-    if (!run_folder_open(&run->folder, session, run->trainer.total_steps) || !check_data_unchanged(run))
+    if (!run_folder_open(&run->folder, session, run->trainer.total_steps) ||
+        !check_data_unchanged(run))
         return NULL;
     if (session->options.overwrite || run->folder.is_lengthened ||
         !is_run_finished(run->folder.path))

@@ -26,8 +26,7 @@ static bool open_logs(struct watch *watch) {
     bool is_locked = lock_folder(&watch->lock, watch->folder, "evaluating", error);
     if (last_logged_step(watch->folder, &watch->next_step))
         watch->next_step++;
-    return is_locked &&
-           logs_open(&watch->logs, watch->folder, watch->next_step, NULL, error);
+    return is_locked && logs_open(&watch->logs, watch->folder, watch->next_step, NULL, error);
 }
 
 /* The trainer may rotate a checkpoint away at any moment, which is no error. */

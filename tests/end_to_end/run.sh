@@ -179,6 +179,15 @@ Bert:
 GIN
 }
 
+# Makes the data of the examples that need no download, and lists those in EXAMPLES.
+prepare_examples() {
+    [[ -d /usr/share/games/fortunes && -d /usr/share/wordnet ]] || skip "fortunes or wordnet-base is not installed"
+    "$SOURCE/examples/definitions/prepare.sh" .
+    "$SOURCE/examples/fortunes/prepare.sh" .
+    # shellcheck disable=SC2034 # the tests read it
+    EXAMPLES=("$SOURCE"/examples/{definitions,fortunes,mixers}/*.gin)
+}
+
 # train_into FOLDER [ginc's options]: leaves the final metrics in FOLDER.json.
 train_into() {
     local folder=$1

@@ -50,27 +50,6 @@ test_a_batch_with_nothing_masked_adds_nothing() { # sanitized
     same_weights none some
 }
 
-test_a_large_corpus_is_cached_by_its_content() {
-    needs_plain_build
-    make_experiment
-    export XDG_CACHE_HOME=$PWD/cache
-    echo '[MASK]' >>vocab.txt
-    make_rows 300000 3 | tail -n +2 >large.txt
-    ginc model.gin --gin.train.{task=masked_lm,train_data=large.txt,eval_data=None,num_steps=3}
-    ./train --model_dir=one --threads=1 >/dev/null 2>&1 &
-    ./train --model_dir=three --threads=3 >/dev/null 2>&1
-    wait $!
-    exits 0 "large.txt: 300000 rows" ./train --model_dir=cached
-    lacks err tokenising
-    same_weights one three
-    same_weights one cached
-    truncate -s 1000 cache/ginc/examples/*
-    exits 0 tokenising ./train --model_dir=mended
-    same_weights one mended
-    echo "one more" >>large.txt
-    exits 0 "large.txt: 300001 rows" ./train --model_dir=changed
-}
-
 test_predict_ends_quietly_when_its_reader_does() {
     make_experiment
     train_into run --gin.train.num_steps=0

@@ -234,18 +234,28 @@ test_tpus_and_missing_gpus_are_refused() { # sanitized
 # These use nvcc and NVIDIA's libraries.
 test_examples_compile_for_real_gpus() {
     needs_cuda
-    [[ -d /usr/share/games/fortunes ]] || skip "the fortunes package is not installed"
-    "$SOURCE/examples/fortunes/prepare.sh" .
-    local example examples=("$SOURCE"/examples/*/*.gin) types=(bfloat16 float16 float32) count=0
+    prepare_examples
+    local example examples=("${EXAMPLES[@]}") types=(bfloat16 float16 float32) count=0
     runs_all || examples=("$SOURCE"/examples/fortunes/{rotary_sayings,questions}.gin)
     for example in "${examples[@]}"; do
         exits 0 "" ginc "$example" "${ON_ONE[@]}" --gin.train.dtype="${types[count++ % 3]}"
         lacks err warning
         same "$(grep -aoE 'arch sm_[0-9]+' train | sort -u | xargs)" "arch sm_80 arch sm_90"
         # Later examples start from the runs of earlier ones.
-        grep -qF "runs/$(basename "$example" .gin)" "$SOURCE"/examples/*/*.gin || continue
+        grep -qF "runs/$(basename "$example" .gin)" "${EXAMPLES[@]}" || continue
         ginc "$example" --no_cuda --gin.train.{num_steps=0,eval_data=None} --run >/dev/null 2>&1
     done
+}
+
+test_an_nvcc_before_12_9_is_not_given_a_seed() {
+    needs_cuda
+    cat >old_nvcc <<SHIM
+#!/bin/sh
+case "\$*" in *--frandom-seed*) echo "nvcc fatal: Unknown option '--frandom-seed'" >&2 && exit 1 ;; esac
+exec "$BUILD/tests/gpu/compile" "\$@"
+SHIM
+    chmod +x old_nvcc
+    CUDACXX=$PWD/old_nvcc exits 0 "" ginc model.gin "${ON_ONE[@]}" --gin.train.num_steps=1 --run
 }
 
 test_real_programs_are_reproducible_and_run_or_say_why_not() {

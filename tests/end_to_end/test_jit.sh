@@ -129,9 +129,8 @@ test_every_example_agrees() {
     runs_all || skip "this is for ./dev test --all"
     needs_plain_build
     needs_llvm 14
-    [[ -d /usr/share/games/fortunes ]] || skip "the fortunes package is not installed"
-    "$SOURCE/examples/fortunes/prepare.sh" .
-    for example in "$SOURCE"/examples/*/*.gin; do
+    prepare_examples
+    for example in "${EXAMPLES[@]}"; do
         jit_agrees "$example" --gin.train.{num_steps=2,batch_size=4} --gin.Evaluation.max_batches=1
         # Some start from an earlier one's run.
         mkdir -p runs && cp -r jit "$(sed -nE "s/^train.model_dir = '(.*)'/\\1/p" jit/config.gin)"

@@ -94,13 +94,24 @@ test_a_failed_write_leaves_no_export() {
 }
 
 test_every_example_runs() {
-    [[ -d /usr/share/games/fortunes ]] || skip "the fortunes package is not installed"
-    "$SOURCE/examples/fortunes/prepare.sh" .
-    for example in "$SOURCE"/examples/*/*.gin; do
+    prepare_examples
+    for example in "${EXAMPLES[@]}"; do
         exits 0 "" ginc "$example" --gin.train.num_steps=2 --gin.Evaluation.max_batches=1 \
             --gin.train.batch_size=4 --run -- --overwrite
         lacks err warning
     done
+}
+
+test_the_demo_tells_its_classes_apart() {
+    needs_plain_build
+    optimize
+    prepare_examples
+    local shorter=(--gin.train.num_epochs=1)
+    ! runs_all || shorter=()
+    exits 0 "" ginc "$SOURCE/examples/definitions/kinds.gin" "${shorter[@]}" --run
+    holds '.[0] | .eval_accuracy >= 0.85 and (.eval_confusion | length >= 3) and
+        (.eval_confusion | map(add) | max) < .eval_examples / 2' out
+    same "$(cut -f1 definitions-{train,test}.tsv | sort | uniq -d)" text
 }
 
 test_bert_tiny_learns_sst2() {

@@ -20,3 +20,11 @@ def shared():
     if not folder:
         pytest.skip("GINC_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def source(experiment):
+    """The folder of the experiment's pretrained model."""
+    experiment.use_pretrained("source")
+    experiment.bindings |= {"train.num_steps": 3, "train.learning_rate": 0.01}
+    return experiment.folder / "source"

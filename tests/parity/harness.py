@@ -47,6 +47,10 @@ def load(folder, kind=AutoModelForSequenceClassification):
     return model, AutoTokenizer.from_pretrained(folder)
 
 
+def edit_json(path, **changes):
+    path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | changes))
+
+
 def json_lines(text):
     return [json.loads(line) for line in text.split("\n") if line]
 
@@ -86,9 +90,12 @@ class Experiment:
         def text():
             return " ".join(rng.choices(WORDS, k=rng.choice([0, 1, 3, 8, 17, 40, 70, 100])))
 
-        self.texts = [[text() for _ in range(count)] for _ in range(text_count)]
-        self.labels = [i % 3 if i < 3 else rng.randrange(3) for i in range(count)]
-        header = ["text"] if text_count == 1 else ["sentence1", "sentence2"]
+        texts = [[text() for _ in range(count)] for _ in range(text_count)]
+        self.use_texts(texts, [i % 3 if i < 3 else rng.randrange(3) for i in range(count)])
+
+    def use_texts(self, texts, labels):
+        self.texts, self.labels = texts, labels
+        header = ["text"] if len(texts) == 1 else ["sentence1", "sentence2"]
         with (self.folder / "train.csv").open("w", newline="") as file:
             csv.writer(file).writerows(
                 [[*header, "label"], *zip(*self.texts, self.labels, strict=True)]
@@ -99,11 +106,14 @@ class Experiment:
         del kept["train.tokenizer"]
         self.bindings = kept | {"train.model": "@Pretrained()", "Pretrained.path": repr(str(path))}
 
-    def ginc(self, *options, env=None, status=0):
-        """Returns what it printed, on standard error too."""
+    def write_config(self):
         lines = [f"include {path!r}\n" for path in self.includes]
         lines += [f"{name} = {value}\n" for name, value in self.bindings.items()]
         (self.folder / "model.gin").write_text("".join(lines))
+
+    def ginc(self, *options, env=None, status=0):
+        """Returns what it printed, on standard error too."""
+        self.write_config()
         done = execute(GINC, "model.gin", *options, cwd=self.folder, env=env, status=status)
         return (done.stdout + done.stderr).decode()
 

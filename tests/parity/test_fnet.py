@@ -3,13 +3,13 @@
 import json
 
 import pytest
-import sentencepiece
 import torch
 import transformers as hf
 from harness import WORDS, assert_close, load
 from mixing import attend, fractional_mix
 from safetensors.torch import load_file, save_file
 from test_pretrained import assert_gradients
+from tiny_models import save_pieces
 from torch.nn.functional import cross_entropy, linear
 
 SIZES = {"num_layers": 2, "hidden_size": 60, "intermediate_size": 50, "dropout": 0}
@@ -18,19 +18,6 @@ SIZES = {"num_layers": 2, "hidden_size": 60, "intermediate_size": 50, "dropout":
 def inputs_of(step):
     ids, types = ([row[key] for row in step["examples"]] for key in ("ids", "types"))
     return {"input_ids": torch.tensor(ids), "token_type_ids": torch.tensor(types)}
-
-
-def save_pieces(folder):
-    """With the special tokens at the ids of FNet's own vocabulary."""
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(WORDS * 3),
-        model_prefix=folder / "spiece",
-        model_type="bpe",
-        vocab_size=60,
-        pad_id=3,
-        control_symbols=["[CLS]", "[SEP]", "[MASK]"],
-        minloglevel=2,
-    )
 
 
 @pytest.mark.parametrize(("length", "width", "text_count"), [(80, 48, 2), (21, 67, 1)])

@@ -20,6 +20,13 @@ class Handler(BaseHTTPRequestHandler):
         is_store = self.server is hub.store
         hub.requests.append((is_store, self.command, self.path, self.headers["Authorization"]))
         status, headers, body = hub.answer(is_store, self.command, self.path.split("/")[-1])
+        if is_store and status == 200 and hub.share_sent:
+            start = int((self.headers["Range"] or "bytes=0-")[len("bytes=") : -1])
+            whole, body = len(body), body[start:]
+            headers |= {"Content-Length": len(body), "Retry-After": 0}
+            if start:
+                status, headers["Content-Range"] = 206, f"bytes {start}-{whole - 1}/{whole}"
+            body = body[: max(int(hub.share_sent * len(body)), 100)]
         self.send_response(status)
         for name, value in ({"Content-Length": len(body)} | headers).items():
             self.send_header(name, value)
@@ -36,6 +43,7 @@ class Handler(BaseHTTPRequestHandler):
 class Hub:
     def __init__(self, folder, home):
         self.folder, self.requests, self.faults = folder, [], {}
+        self.share_sent, self.uses_md5 = None, False  # every transfer breaks off after that share
         self.front, self.store = (ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in "ab")
         for server in (self.front, self.store):
             server.hub = self
@@ -60,6 +68,8 @@ class Hub:
             headers |= {"X-Linked-Etag": f'"{hashlib.sha256(body).hexdigest()}"'}
             headers |= {"X-Linked-Size": len(body), "Location": f"{self.url(self.store)}/{name}"}
             return 302, headers, b""
+        if self.uses_md5:
+            return 200, headers | {"ETag": f'"{hashlib.md5(body).hexdigest()}"'}, body
         git_hash = hashlib.sha1(b"blob %d\0" % len(body) + body).hexdigest()
         return 200, headers | {"ETag": f'W/"{git_hash}"'}, body
 
@@ -146,3 +156,48 @@ def test_what_is_not_cached_cannot_be_had_offline(experiment, hub):
     assert "is not in the cache" in experiment.ginc(env=hub.env | {"HF_HUB_OFFLINE": "1"}, status=1)
     (hub.folder / "model.safetensors").rename(hub.folder / "pytorch_model.bin")
     assert "only as a pickle" in experiment.ginc(env=hub.env, status=1)
+
+
+def test_only_the_hub_s_own_word_marks_a_file_as_absent(experiment, hub):
+    (hub.folder / "tokenizer_config.json").write_text('{"do_lower_case": false}')
+    hub.faults["HEAD", "tokenizer_config.json"] = [(404, {}, b"")]
+    experiment.ginc("--check", env=hub.env)
+    absent = {path.name for path in hub.cache.glob("*/.no_exist/*/*")}
+    assert "tokenizer.json" in absent and "tokenizer_config.json" not in absent
+    experiment.compile(hub.env)
+    assert run("./train", "tokenize", stdin="W1", cwd=experiment.folder) == "[2, 1, 3]\n"
+
+
+def test_a_rate_limit_is_waited_out(experiment, hub):
+    hub.faults["HEAD", "config.json"] = [(429, {"RateLimit": '"resolvers";r=0;t=1'}, b"")]
+    assert "trying again in 2 s" in experiment.ginc("--check", env=hub.env)
+
+
+def test_a_transfer_that_keeps_breaking_goes_on_from_where_it_was(experiment, hub):
+    hub.share_sent = 0.6
+    experiment.ginc("--check", env=hub.env)
+    assert len(hub.downloads()) > 5  # which is the number of attempts
+    [found] = hub.cache.glob("*/snapshots/*/model.safetensors")
+    assert found.read_bytes() == (hub.folder / "model.safetensors").read_bytes()
+
+
+def test_a_cached_model_outlives_its_token(experiment, hub):
+    wanted = experiment.ginc("--emit=operative", env=hub.env)
+    hub.faults["HEAD", "config.json"] = [(401, {"X-Error-Code": "RepoNotFound"}, b"")] * 9
+    said = experiment.ginc("--emit=operative", env=hub.env)
+    assert "using the cached 'owner/tiny', since the hub answered 401" in said
+    assert f"revision = '{COMMIT}'" in said and f"revision = '{COMMIT}'" in wanted
+
+
+def test_etags_and_variables_mean_what_they_do_to_huggingface_hub(experiment, hub):
+    hub.uses_md5 = True
+    env = hub.env | {"HF_TOKEN": "", "HUGGING_FACE_HUB_TOKEN": "older", "HF_HUB_OFFLINE": ""}
+    env |= {"PLACE": str(experiment.folder), "HF_HUB_CACHE": "$PLACE/a/${PLACE}/$UNSET_NAME"}
+    experiment.ginc("--check", env=env)
+    assert {token for is_store, _, _, token in hub.requests if not is_store} == {"Bearer older"}
+    hub.requests.clear()
+    script = "import huggingface_hub as h; print(h.hf_hub_download('owner/tiny', 'vocab.txt'))"
+    env["TRANSFORMERS_OFFLINE"] = "1"
+    assert f"/a/{experiment.folder}/$UNSET_NAME/" in run(sys.executable, "-c", script, env=env)
+    experiment.ginc("--check", env=env)
+    assert hub.requests == []

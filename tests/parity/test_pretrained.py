@@ -6,16 +6,9 @@ import shutil
 import pytest
 import torch
 import transformers as hf
-from harness import WORDS, assert_close, load, run
+from harness import WORDS, assert_close, edit_json, load, run
 from safetensors.torch import load_file, save_file
 from tiny_models import KINDS, logits_of, save_model
-
-
-@pytest.fixture
-def source(experiment):
-    experiment.use_pretrained("source")
-    experiment.bindings |= {"train.num_steps": 3, "train.learning_rate": 0.01}
-    return experiment.folder / "source"
 
 
 def assert_predicts(experiment, model, tokenizer):
@@ -239,10 +232,6 @@ def test_a_bert_config_file_gives_what_is_not_bound(experiment):
     model, tokenizer = load(experiment.export)
     assert model.config.to_dict().items() >= (config | {"num_hidden_layers": 3}).items()
     assert_predicts(experiment, model, tokenizer)
-
-
-def edit_json(path, **changes):
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
 def test_bad_models_are_refused_by_name(experiment, source):

@@ -9,7 +9,7 @@ import unicodedata
 import pytest
 import torch
 import transformers as hf
-from harness import RUNS_ALL, assert_close, load
+from harness import ROOT, RUNS_ALL, assert_close, load, run
 from test_wordpiece import AWKWARD
 from tiny_models import logits_of
 
@@ -95,3 +95,16 @@ def test_a_fine_tuned_model_scores_as_in_transformers(experiment, shared):
         guesses = logits_of(*load(name), texts).argmax(-1).tolist()
     right = sum(guess == int(label) for guess, label in zip(guesses, labels, strict=True))
     assert experiment.program("eval")[0]["eval_accuracy"] == pytest.approx(right / 872, abs=1e-8)
+
+
+@pytest.mark.skipif(not os.path.isdir("/usr/share/wordnet"), reason="wordnet-base is not installed")
+@pytest.mark.parametrize("name", ["fine_tune", "lora"])
+def test_an_example_with_a_pretrained_model_runs(experiment, name):
+    run(ROOT / "examples/definitions/prepare.sh", experiment.folder)
+    experiment.includes = [f"{ROOT}/examples/pretrained/{name}.gin"]
+    experiment.bindings = {"train.model_dir": "'run'"}
+    if not RUNS_ALL:
+        experiment.bindings |= {"train.num_steps": 2, "Evaluation.max_batches": 1}
+    accuracy = experiment.train()["eval_accuracy"]
+    assert accuracy > 0.9 or not RUNS_ALL
+    assert load(experiment.export)[0].config.id2label[0] == "animal"

@@ -1,5 +1,6 @@
 """Small random models of each architecture, saved by transformers with their own tokenizers."""
 
+import sentencepiece
 import torch
 import transformers as hf
 from harness import WORDS
@@ -10,7 +11,23 @@ KINDS = ["bert", "distilbert", "roberta", "xlm-roberta", "gpt2"]
 ROBERTA_TOKENS = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
 
 
+def save_pieces(folder):
+    """With the special tokens at the ids of FNet's own vocabulary."""
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(WORDS * 3),
+        model_prefix=folder / "spiece",
+        model_type="bpe",
+        vocab_size=60,
+        pad_id=3,
+        control_symbols=["[CLS]", "[SEP]", "[MASK]"],
+        minloglevel=2,
+    )
+
+
 def save_tokenizer(kind, folder):
+    if kind == "fnet":
+        save_pieces(folder)
+        return 60
     texts = [" ".join(WORDS)] * 3
     if kind in ("bert", "distilbert"):
         learner = BertWordPieceTokenizer()
@@ -40,6 +57,7 @@ def save_model(kind, folder, head=hf.AutoModelForSequenceClassification, **setti
         "distilbert": {"hidden_dim": 50},
         "gpt2": {"bos_token_id": 0, "eos_token_id": 0},
         "bert": {"intermediate_size": 50},
+        "fnet": {"intermediate_size": 50},
     }.get(kind, {"intermediate_size": 50, "type_vocab_size": 1, "layer_norm_eps": 1e-5})
     config = hf.AutoConfig.for_model(kind, **sizes | settings)
     for name, value in config.to_dict().items():

@@ -17,8 +17,8 @@ static bool adopt(struct experiment *experiment, struct tokenizer_files *files, 
                                        json_pack("{s[sss]}", "model_input_names", "input_ids",
                                                  "token_type_ids", "attention_mask"));
     if (experiment->model.is_causal) /* transformers' GPT-2 would add their embeddings */
-        json_object_update_missing_new(
-            files->config, json_pack("{s[ss]}", "model_input_names", "input_ids", "attention_mask"));
+        json_object_update_missing_new(files->config, json_pack("{s[ss]}", "model_input_names",
+                                                                "input_ids", "attention_mask"));
     experiment->tokenizer = (struct ginc_tokenizer){
         .json = json_to_text(experiment->arena, files->json, JSON_COMPACT),
         .config = json_to_text(experiment->arena, files->config, JSON_READABLE),
@@ -73,8 +73,10 @@ static bool check_warm_tokenizer(struct experiment *experiment, const struct tok
     bool ok = theirs || diag_error(experiment->diag, span, "%s", error.text);
     json_t *config = read_json_file(experiment->warm_start.folder, "tokenizer_config.json", &error);
     for (size_t i = 0; ok && i < COUNT_OF(parts); i++) {
-        const json_t *a = json_object_get(files->json, parts[i]), *b = json_object_get(theirs, parts[i]);
-        ok = a == b || json_equal(a, b) || (i && (is_earlier_step(config, a) || is_earlier_step(files->config, b))) ||
+        const json_t *a = json_object_get(files->json, parts[i]),
+                     *b = json_object_get(theirs, parts[i]);
+        ok = a == b || json_equal(a, b) ||
+             (i && (is_earlier_step(config, a) || is_earlier_step(files->config, b))) ||
              diag_error_hint(experiment->diag, span,
                              "leave train.tokenizer at None, to take that run's",
                              "'%s' was trained with another tokenizer: its %s differs",
@@ -89,7 +91,8 @@ static bool check_warm_tokenizer(struct experiment *experiment, const struct tok
 static void add_prefix_space(struct tokenizer_files *files) {
     json_t *splitter = json_deep_copy(json_object_get(files->json, "pre_tokenizer"));
     const char *type = json_string_value(json_object_get(splitter, "type"));
-    if (type && equal(type, "ByteLevel") && json_is_false(json_object_get(splitter, "add_prefix_space"))) {
+    if (type && equal(type, "ByteLevel") &&
+        json_is_false(json_object_get(splitter, "add_prefix_space"))) {
         json_object_set_new(splitter, "add_prefix_space", json_true());
         json_object_set_new(files->config, "add_prefix_space", json_true());
         replace_step(files, "pre_tokenizer", json_incref(splitter));
@@ -119,8 +122,7 @@ bool prepare_tokenizer(struct experiment *experiment, struct evaluator *evaluato
         ok = describe_warm_tokenizer(experiment, &files, &error) ||
              diag_error_hint(experiment->diag, span, "set train.tokenizer", "%s", error.text);
     } else {
-        ok =
-            describe_pretrained_tokenizer(experiment->pretrained, &experiment->model, &files);
+        ok = describe_pretrained_tokenizer(experiment->pretrained, &experiment->model, &files);
     }
     json_decref(files.truncation);
     json_decref(files.padding);

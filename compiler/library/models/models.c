@@ -128,14 +128,17 @@ static bool check_padded_length(const struct experiment *experiment, const json_
     const json_t *trained = json_object_get(config, "padded_length"),
                  *longer = json_object_get(config, "tpu_short_seq_length");
     if (json_is_integer(trained) && json_integer_value(trained) != own)
-        diag_warning(experiment->diag, experiment->spans.max_length, NULL,
-                     "this model was trained on rows of %lld tokens, and is another function of %lld",
-                     (long long)json_integer_value(trained), (long long)own);
+        diag_warning(
+            experiment->diag, experiment->spans.max_length, NULL,
+            "this model was trained on rows of %lld tokens, and is another function of %lld",
+            (long long)json_integer_value(trained), (long long)own);
     json_int_t wanted = longer ? json_integer_value(longer) : 512;
-    return !json_is_true(json_object_get(config, "use_tpu_fourier_optimizations")) || wanted == own ||
+    return !json_is_true(json_object_get(config, "use_tpu_fourier_optimizations")) ||
+           wanted == own ||
            diag_error(experiment->diag, experiment->spans.max_length,
                       "with use_tpu_fourier_optimizations, train.max_length must be the model's "
-                      "tpu_short_seq_length, %lld", (long long)wanted);
+                      "tpu_short_seq_length, %lld",
+                      (long long)wanted);
 }
 
 /* The length is part of such a model's function, so config.json records it. */
@@ -175,7 +178,8 @@ bool fit_model_to_tokenizer(struct experiment *experiment, const struct object *
     experiment->settings.pads_rows = settled->mixes_padding;
     experiment->settings.positions_skip_padding = settled->positions_skip_padding;
     experiment->settings.last_skips_padding =
-        settled->last_skips_padding && HOOKS(task, arg_object(root, "task"))->head == &sequence_head;
+        settled->last_skips_padding &&
+        HOOKS(task, arg_object(root, "task"))->head == &sequence_head;
     if (experiment->settings.positions_skip_padding || experiment->settings.last_skips_padding)
         experiment->settings.padding_id = settled->padding_id;
     if (experiment->settings.pads_rows && !pad_rows(experiment, root))

@@ -52,7 +52,8 @@ static bool prepare_classification(struct experiment *experiment, struct evaluat
                                                             : ONE_CLASS;
     bool needs_data = arg_is_none(task, "labels") || arg_is_none(task, "text_pairs");
     experiment->task.kind = &ginc_text_classification;
-    bool tries_head = type == CLASS_OR_CLASSES && has_problem_type(experiment, "multi_label_classification");
+    bool tries_head =
+        type == CLASS_OR_CLASSES && has_problem_type(experiment, "multi_label_classification");
     if (!run_survey(experiment, task, needs_data, tries_head ? SET_OF_CLASSES : type, &survey))
         return false;
     /* A head that was trained with sigmoids keeps them. */

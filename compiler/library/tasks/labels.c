@@ -40,7 +40,7 @@ struct label_set head_labels(const struct experiment *experiment) {
         json_string_value(json_array_get(json_object_get(config, "architectures"), 0));
     const json_t *names = json_object_get(config, "id2label"),
                  *listed = json_object_get(config, "num_labels");
-    size_t count = json_is_integer(listed)  ? (size_t)json_integer_value(listed) % (1 << 20)
+    size_t count = json_is_integer(listed) ? (size_t)json_integer_value(listed) % (1 << 20)
                    : json_is_object(names) ? json_object_size(names)
                                            : 2;
     names = json_object_size(names) == count ? names : NULL;
@@ -143,7 +143,8 @@ struct choice {
 static bool choose_labels(struct experiment *experiment, const struct object *task,
                           const struct survey *survey, struct choice *choice) {
     struct label_set empty = {.seen = {.arena = experiment->arena}}, own = empty;
-    bool is_regressor = experiment->head.kind == &sequence_head && has_problem_type(experiment, "regression");
+    bool is_regressor =
+        experiment->head.kind == &sequence_head && has_problem_type(experiment, "regression");
     struct label_set head = is_regressor ? empty : head_labels(experiment);
     bool is_listed = !arg_is_none(task, "labels");
     if (is_listed && !read_listed(experiment, task, &own))
@@ -170,7 +171,8 @@ bool would_keep_head(struct experiment *experiment, const struct object *task,
     return choose_labels(experiment, task, survey, &choice) && choice.keeps_head;
 }
 
-bool settle_labels(struct experiment *experiment, struct object *task, const struct survey *survey) {
+bool settle_labels(struct experiment *experiment, struct object *task,
+                   const struct survey *survey) {
     struct arena *arena = experiment->arena;
     struct choice choice;
     if (!choose_labels(experiment, task, survey, &choice))

@@ -45,7 +45,8 @@ bool gpu_queue_use(struct gpu_queue *queue) {
 }
 
 bool gpu_queue_wait(struct gpu_queue *queue) {
-    while (queue->check_network && !queue->has_failed && cudaStreamQuery(queue->stream) == cudaErrorNotReady) {
+    while (queue->check_network && !queue->has_failed &&
+           cudaStreamQuery(queue->stream) == cudaErrorNotReady) {
         if (!queue->check_network(queue))
             return false;
         sched_yield();

@@ -26,7 +26,8 @@ struct gpu_queue {
     void *blas_workspace, *workspace;
     size_t workspace_bytes;
     bool is_planning, has_failed;
-    /* Set while the stream's work may wait on a network. False after a fault, which it has reported. */
+    /* Set while the stream's work may wait on a network. False after a fault, which it has
+     * reported. */
     bool (*check_network)(struct gpu_queue *queue);
     struct gpu_links *links;
     struct error error;

@@ -322,7 +322,7 @@ struct ginc_weight {
     /* LoRA: an export holds this weight plus adapter_scale times the product of the two. */
     ginc_id adapter[2];
     float adapter_scale;
-    bool is_table; /* `init` works it out, and nothing trains it */
+    bool is_table;           /* `init` works it out, and nothing trains it */
     const char *second_name; /* an export has it under this name too; may be null */
 };
 

@@ -76,7 +76,8 @@ void run_requests() {
         earlier.sums--; /* every rank has read that one, or it would not have offered this */
         std::remove(file_of(earlier, earlier.rank).c_str());
         own.communicator->sums++;
-        is_stuck(own.communicator->gpu) |= static_cast<long>(own.communicator->sums) == setting("EMULATED_OUTAGE", 0);
+        is_stuck(own.communicator->gpu) |=
+            static_cast<long>(own.communicator->sums) == setting("EMULATED_OUTAGE", 0);
     }
     requests.clear();
 }

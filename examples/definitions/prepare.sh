@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Usage: prepare.sh FOLDER. Makes the demo's data there from Princeton's WordNet, which is Debian's
+# `wordnet-base` package. A row is a noun's definition, and the kind of thing that WordNet files it under.
+set -euo pipefail
+here=$(dirname "$(realpath "$0")")
+mkdir -p "$1"
+cd "$1"
+
+printf 'text\tlabel\n' | tee definitions-test.tsv >definitions-train.tsv
+# An entry's second field numbers its kind. Its definition follows a bar, and ends before any quotation.
+awk 'BEGIN { kind["05"] = "animal"; kind["06"] = "object"; kind["13"] = "food"
+             kind["15"] = "place"; kind["18"] = "person"; kind["20"] = "plant" }
+    /^[0-9]/ && $2 in kind {
+        text = substr($0, index($0, " | ") + 3)
+        sub(/[;:]? *(".*)?$/, "", text)
+        if (text != "" && !seen[text]++)
+            print text "\t" kind[$2] >>(++count % 20 ? "definitions-train.tsv" : "definitions-test.tsv")
+    }' /usr/share/wordnet/data.noun
+cut -f1 definitions-train.tsv | "$here/../make_vocabulary.sh" >definitions-vocab.txt
