@@ -15,7 +15,7 @@ from typing import Any
 import torch
 import transformers
 from tokenizers import BertWordPieceTokenizer
-from workloads import GPT2_VOCABULARY, LEARNING_RATE, WORKLOADS, Workload, read_rows
+from workloads import GPT2_VOCABULARY, LEARNING_RATE, MASK_RATE, WORKLOADS, Workload, read_rows
 
 Batch = dict[str, Any]
 
@@ -54,6 +54,10 @@ def prepare(workload: Workload) -> tuple[Any, list[Batch]]:
         num_attention_heads=workload.heads,
         intermediate_size=4 * workload.width,
     )
+    if workload.task == "MaskedLM":
+        ids = torch.randint(config.vocab_size, shape)
+        targets = ids.where(torch.rand(shape) < MASK_RATE, -100)
+        return transformers.BertForMaskedLM(config), [{"input_ids": ids, "labels": targets}]
     if workload.task == "QuestionAnswering":
         ids = torch.randint(config.vocab_size, shape)
         places = torch.randint(workload.max_length, shape[:1])

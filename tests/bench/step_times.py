@@ -32,15 +32,15 @@ def run_system(system: str, workload: Workload, folder: Path) -> Figures:
 
 def mean_flops(workload: Workload, folder: Path) -> float:
     """Of the steps that are timed."""
-    size = workload.batch_size
+    size, vocabulary = workload.batch_size, (folder / "vocab.txt").read_bytes().count(b"\n")
     if workload.task != "TextClassification":
-        return workload.needed_flops([workload.max_length] * size)
+        return workload.needed_flops([workload.max_length] * size, vocabulary)
     texts = "".join(f"{text}\n" for text, _ in read_rows(folder))
     ids = subprocess.check_output(["./train", "tokenize"], input=texts, text=True, cwd=folder)
     lengths = [min(len(json.loads(line)), workload.max_length) for line in ids.splitlines()]
     batches = [lengths[start : start + size] for start in range(0, len(lengths), size)]
     return statistics.mean(
-        workload.needed_flops(batches[step % len(batches)]) for step in range(1, workload.steps)
+        workload.needed_flops(batches[step % len(batches)], vocabulary) for step in range(1, workload.steps)
     )
 
 

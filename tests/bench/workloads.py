@@ -7,12 +7,13 @@ from typing import Literal
 
 ROOT = Path(__file__).resolve().parents[2]
 GINC = ROOT / "build/ginc"
-LEARNING_RATE, GPT2_VOCABULARY = 1e-4, 50257
+LEARNING_RATE, GPT2_VOCABULARY, MASK_RATE = 1e-4, 50257, 0.15
 
 Figures = dict[str, float]
-Task = Literal["TextClassification", "CausalLM", "QuestionAnswering"]
+Task = Literal["TextClassification", "MaskedLM", "CausalLM", "QuestionAnswering"]
 DATA_FILES = {
     "TextClassification": "rows.tsv",
+    "MaskedLM": "text.txt",
     "CausalLM": "text.txt",
     "QuestionAnswering": "questions.jsonl",
 }
@@ -53,7 +54,7 @@ WordPiece.vocab_file = 'vocab.txt'
   num_heads = {self.heads}
 {sizes if model == "Gpt2" else ""}"""
 
-    def needed_flops(self, lengths: list[int]) -> float:
+    def needed_flops(self, lengths: list[int], vocabulary: int) -> float:
         """Of a step's matrix products, with no padding and no row that the loss does not read."""
         width, tokens = self.width, sum(lengths)
         pairs = sum(n * (n + 1) / 2 if self.task == "CausalLM" else n * n for n in lengths)
@@ -61,6 +62,10 @@ WordPiece.vocab_file = 'vocab.txt'
         if self.task == "TextClassification":  # the last layer and the pooler, on first tokens
             last = 4 * width * (width + 1) * tokens + 22 * width * width * len(lengths)
             return 3 * ((self.layers - 1) * layer + last)
+        if self.task == "MaskedLM":  # the last layer and the head, on masked tokens
+            head = MASK_RATE * tokens * 2 * width * (width + vocabulary)
+            last = 4 * width * width * tokens * (1 - MASK_RATE) + MASK_RATE * layer
+            return 3 * ((self.layers - 1) * layer + last + head)
         outputs = GPT2_VOCABULARY if self.task == "CausalLM" else 2
         return 3 * (self.layers * layer + 2 * width * outputs * tokens)
 
@@ -71,6 +76,7 @@ WORKLOADS = {
         Workload("tiny", layers=2, width=128, heads=2, steps=300),
         Workload("minilm", layers=6, width=384, heads=12, steps=40),
         Workload("base", layers=12, width=768, heads=12, steps=12),
+        Workload("mlm_mini", layers=4, width=256, heads=4, steps=16, batch_size=16, task="MaskedLM"),
         Workload("one_row", layers=6, width=384, heads=12, steps=100, batch_size=1),
         Workload("squad", 6, 384, 12, 5, batch_size=8, max_length=384, task="QuestionAnswering"),
         Workload("gpt2_64", 12, 768, 12, 5, batch_size=4, max_length=64, task="CausalLM"),
