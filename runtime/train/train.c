@@ -10,6 +10,7 @@
 #include "train/run.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static bool check_past_rates(struct run *run) {
     uint64_t hash = 0;

@@ -41,7 +41,7 @@ test_any_number_of_ranks_gives_the_same_bits() {
             same_run alone "$program$ranks"
         done
         contains err "rank 0 of 4: " "rank 3 of 4: "
-        same "$(grep -c '^train.csv: ' err)" 1
+        same "$(grep -c '^train.csv: ' err)" 2 # its columns and its counts, each from one rank
     done
     on 4 servers moved --stop_after=13
     on 2 workers moved --stop_after=22 --threads=2

@@ -255,7 +255,8 @@ case "\$*" in *--frandom-seed*) echo "nvcc fatal: Unknown option '--frandom-seed
 exec "$BUILD/tests/gpu/compile" "\$@"
 SHIM
     chmod +x old_nvcc
-    CUDACXX=$PWD/old_nvcc exits 0 "" ginc model.gin "${ON_ONE[@]}" --gin.train.num_steps=1 --run
+    CUDACXX=$PWD/old_nvcc CC=$BUILD/tests/gpu/compile \
+        exits 0 "" ginc model.gin "${ON_ONE[@]}" --gin.train.num_steps=1 --run
 }
 
 test_real_programs_are_reproducible_and_run_or_say_why_not() {

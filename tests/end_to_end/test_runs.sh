@@ -105,9 +105,11 @@ test_saving_does_not_list_the_checkpoints_each_time() {
     for steps in 4 24; do
         ginc model.gin --gin.train.num_steps=$steps --gin.Checkpoint.{every_steps=1,keep=1000}
         strace -f -y -e trace=getdents64 -o calls ./train --model_dir=run$steps >out 2>err
-        grep -c '/checkpoints>' calls >listings$steps
+        grep -c '/checkpoints>' calls >listings$steps || true
     done
     cmp listings4 listings24
+    strace -f -y -e trace=getdents64 -o calls ./train --model_dir=run24 >out 2>err
+    contains calls '/checkpoints>' # a run that resumes has to list them
 }
 
 test_a_run_locks_a_regular_file() { # sanitized
