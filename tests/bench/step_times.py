@@ -40,7 +40,8 @@ def mean_flops(workload: Workload, folder: Path) -> float:
     lengths = [min(len(json.loads(line)), workload.max_length) for line in ids.splitlines()]
     batches = [lengths[start : start + size] for start in range(0, len(lengths), size)]
     return statistics.mean(
-        workload.needed_flops(batches[step % len(batches)], vocabulary) for step in range(1, workload.steps)
+        workload.needed_flops(batches[step % len(batches)], vocabulary)
+        for step in range(1, workload.steps)
     )
 
 

@@ -76,7 +76,9 @@ WORKLOADS = {
         Workload("tiny", layers=2, width=128, heads=2, steps=300),
         Workload("minilm", layers=6, width=384, heads=12, steps=40),
         Workload("base", layers=12, width=768, heads=12, steps=12),
-        Workload("mlm_mini", layers=4, width=256, heads=4, steps=16, batch_size=16, task="MaskedLM"),
+        Workload(
+            "mlm_mini", layers=4, width=256, heads=4, steps=16, batch_size=16, task="MaskedLM"
+        ),
         Workload("one_row", layers=6, width=384, heads=12, steps=100, batch_size=1),
         Workload("squad", 6, 384, 12, 5, batch_size=8, max_length=384, task="QuestionAnswering"),
         Workload("gpt2_64", 12, 768, 12, 5, batch_size=4, max_length=64, task="CausalLM"),

@@ -103,7 +103,9 @@ def agrees_unless_refused(experiment, kind, rng):
     texts = [[text() for _ in range(12)] for _ in range(text_count)]
     experiment.use_texts(texts, [0, 1, 2] * 4)
     experiment.write_config()
-    done = subprocess.run([GINC, "model.gin"], cwd=experiment.folder, capture_output=True, text=True)
+    done = subprocess.run(
+        [GINC, "model.gin"], cwd=experiment.folder, capture_output=True, text=True
+    )
     if done.returncode:
         assert done.returncode == 1
         assert any(key in done.stderr for part in settings for key in part), done.stderr

@@ -11,7 +11,24 @@ import pandas as pd
 import pytest
 from harness import ROOT, RUNS_ALL, json_lines, run
 
-PIECES = ["film", "NA", "null", ",", ";", "|", '"', "'", "\\", "[", "]", "#", "é", "語", "😀", "1.0"]
+PIECES = [
+    "film",
+    "NA",
+    "null",
+    ",",
+    ";",
+    "|",
+    '"',
+    "'",
+    "\\",
+    "[",
+    "]",
+    "#",
+    "é",
+    "語",
+    "😀",
+    "1.0",
+]
 CLASSES = ["pos", "None", "a, b", "it's", 'say "x"', "[x]", "né", "B-LOC"]
 TAGS = ["O", "B-PER", "I-PER", "B-creative-work"]
 SEEDS = range(300 if RUNS_ALL else 25)
@@ -45,7 +62,9 @@ def random_data(rng, kind):
         labels = [rng.choices(TAGS, k=len(sentence)) for sentence in words]
         columns, texts = {"tokens": words, "ner_tags": labels}, words
     else:
-        names = rng.choice([["text"], ["sentence"], ["premise", "hypothesis"], ["query", "passage"]])
+        names = rng.choice(
+            [["text"], ["sentence"], ["premise", "hypothesis"], ["query", "passage"]]
+        )
         texts = [[random_text(rng) for _ in names] for _ in range(count)]
         width = rng.choice([1, 3])
         labels = [
@@ -77,7 +96,9 @@ def write_table(rng, frame, path):
         quoting=rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
         lineterminator=ending,
     )
-    text = rng.choice(["", "", f"Exported in May{ending}{ending}"]) + text + ending * rng.randrange(3)
+    text = (
+        rng.choice(["", "", f"Exported in May{ending}{ending}"]) + text + ending * rng.randrange(3)
+    )
     content = text.encode(rng.choice(["utf-8", "utf-8-sig", "utf-16"]))
     path.write_bytes(gzip.compress(content) if rng.random() < 0.2 else content)
 

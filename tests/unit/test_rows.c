@@ -210,8 +210,8 @@ TEST(json_is_read_as_python_and_pandas_write_it) {
         "{\"text\":{\"5\":\"a\",\"1\":\"b\"},\"label\":{\"5\":\"x\",\"1\":\"y\"}}",
         "{\"5\":{\"text\":\"a\",\"label\":\"x\"},\"1\":{\"text\":\"b\",\"label\":\"y\"}}",
         "{\"columns\":[\"text\",\"label\"],\"index\":[5,1],\"data\":[[\"a\",\"x\"],[\"b\",\"y\"]]}",
-        "{\"text\":\"a\",\"label\":\"x\",\"n\":NaN}\n{\"text\":\"b\",\"label\":\"y\",\"n\":-"
-        "Infinity}"};
+        ("{\"text\":\"a\",\"label\":\"x\",\"n\":NaN}\n"
+         "{\"text\":\"b\",\"label\":\"y\",\"n\":-Infinity}")};
     for (size_t i = 0; i < sizeof shapes / sizeof shapes[0]; i++)
         expect(".json", shapes[i], detect, "a>x;b>y;");
     expect(".json", "{\"text\": \"a\\u0000\\ud83d \\ud83d\\ude00\", \"label\": 1}", detect,
