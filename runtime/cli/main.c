@@ -171,6 +171,33 @@ static bool apply_option(struct session *session, int letter, const char *argume
     }
 }
 
+/* `of_generate` names an option of generate's that was given, if any. */
+static bool check_options_apply(struct session *session, const struct command *command,
+                                const char *of_generate) {
+    const struct options *options = &session->options;
+    if ((options->overwrite || options->stop_after != SIZE_MAX) && command->run != train_command)
+        return fail(&session->error, "--overwrite and --stop_after go only with training");
+    if (options->watches && command->run != eval_command)
+        return fail(&session->error, "--watch goes only with eval");
+    if ((options->from_step != SIZE_MAX || options->to_step != SIZE_MAX) &&
+        command->run != verify_command)
+        return fail(&session->error, "--from and --to go only with verify");
+    if (options->from_step != SIZE_MAX && options->from_step >= options->to_step)
+        return fail(&session->error, "--to must be a later step than --from");
+    if ((options->keep || options->format) && command->run != predict_command)
+        return fail(&session->error, "%s goes only with predict",
+                    options->keep ? "--keep" : "--format");
+    if (options->sampling.top_k && command->run != predict_command &&
+        command->run != generate_command)
+        return fail(&session->error, "--top_k goes only with predict and generate");
+    if (of_generate && command->run != generate_command)
+        return fail(&session->error, "--%s goes only with generate%s", of_generate,
+                    strcmp(of_generate, "seed") ? "" : "; for training, compile with train.seed");
+    if (options->shows_offsets && command->run != tokenize_command)
+        return fail(&session->error, "--offsets goes only with tokenize");
+    return command->run != predict_command || check_predict_options(session);
+}
+
 /* Null after an error. */
 static const struct command *parse_command_line(struct session *session, int argc, char **argv) {
     static const struct option known[] = {
@@ -218,27 +245,7 @@ static const struct command *parse_command_line(struct session *session, int arg
         fail(&session->error, "unexpected argument '%s'", argv[optind]);
     else if (command->run == export_command && !(options->file && *options->file))
         fail(&session->error, "export needs a folder");
-    else if ((options->overwrite || options->stop_after != SIZE_MAX) &&
-             command->run != train_command)
-        fail(&session->error, "--overwrite and --stop_after go only with training");
-    else if (options->watches && command->run != eval_command)
-        fail(&session->error, "--watch goes only with eval");
-    else if ((options->from_step != SIZE_MAX || options->to_step != SIZE_MAX) &&
-             command->run != verify_command)
-        fail(&session->error, "--from and --to go only with verify");
-    else if (options->from_step != SIZE_MAX && options->from_step >= options->to_step)
-        fail(&session->error, "--to must be a later step than --from");
-    else if ((options->keep || options->format) && command->run != predict_command)
-        fail(&session->error, "%s goes only with predict", options->keep ? "--keep" : "--format");
-    else if (options->sampling.top_k && command->run != predict_command &&
-             command->run != generate_command)
-        fail(&session->error, "--top_k goes only with predict and generate");
-    else if (of_generate && command->run != generate_command)
-        fail(&session->error, "--%s goes only with generate%s", of_generate,
-             strcmp(of_generate, "seed") ? "" : "; for training, compile with train.seed");
-    else if (options->shows_offsets && command->run != tokenize_command)
-        fail(&session->error, "--offsets goes only with tokenize");
-    else if (command->run != predict_command || check_predict_options(session))
+    else if (check_options_apply(session, command, of_generate))
         return command;
     return NULL;
 }

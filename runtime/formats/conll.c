@@ -87,6 +87,8 @@ static struct survey survey_lines(struct file_reader *file) {
         if (is_break(line) || line[strspn(line, " ")] == '#')
             continue;
         struct fields fields = split_line(file, line);
+        if (!fields.count)
+            continue;
         if (!survey.width && (fields.count > 1 || !strchr(line, '\t')))
             survey.width = fields.count;
         survey.lines++;

@@ -26,7 +26,7 @@ void encoder_set_window(struct encoder *encoder, size_t bytes) {
     encoder->window_bytes = bytes;
 }
 
-static void encode_window(const struct window *window, size_t begin, token_list *tokens) {
+static void encode_window(struct window *window, size_t begin, token_list *tokens) {
     tokens->count = 0;
     encode_text(window->encoder, window->text + begin, window->end - begin, tokens);
     for (size_t i = 0; begin && i < tokens->count; i++) {

@@ -60,8 +60,8 @@ WordPiece.vocab_file = 'vocab.txt'
         pairs = sum(n * (n + 1) / 2 if self.task == "CausalLM" else n * n for n in lengths)
         layer = 24 * width * width * tokens + 4 * width * pairs
         if self.task == "TextClassification":  # the last layer and the pooler, on first tokens
-            last = 4 * width * (width + 1) * tokens + 22 * width * width * len(lengths)
-            return 3 * ((self.layers - 1) * layer + last)
+            first = 4 * width * (width + 1) * tokens + 22 * width * width * len(lengths)
+            return 3 * ((self.layers - 1) * layer + first)
         if self.task == "MaskedLM":  # the last layer and the head, on masked tokens
             head = MASK_RATE * tokens * 2 * width * (width + vocabulary)
             last = 4 * width * width * tokens * (1 - MASK_RATE) + MASK_RATE * layer

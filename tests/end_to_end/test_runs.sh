@@ -108,7 +108,8 @@ test_saving_does_not_list_the_checkpoints_each_time() {
         grep -c '/checkpoints>' calls >listings$steps || true
     done
     cmp listings4 listings24
-    strace -f -y -e trace=getdents64 -o calls ./train --model_dir=run24 >out 2>err
+    ./train --model_dir=stopped --stop_after=2 >out 2>err
+    strace -f -y -e trace=getdents64 -o calls ./train --model_dir=stopped >out 2>err
     contains calls '/checkpoints>' # a run that resumes has to list them
 }
 
