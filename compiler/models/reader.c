@@ -64,8 +64,8 @@ activation_function *read_activation(const struct config_reader *reader, const c
     for (size_t i = 0; name && i < COUNT_OF(known); i++)
         if (equal(name, known[i].name))
             return known[i].function;
-    diag_error(reader->diag, reader->span, "%s: ginc lacks the activation '%s'", reader->origin,
-               name ? name : "");
+    diag_error(reader->diag, reader->span, "%s: ginc lacks the activation '%s', which %s names",
+               reader->origin, name ? name : "", key);
     return gelu;
 }
 

@@ -120,7 +120,18 @@ STEP(strip_spaces) {
         add_like(out, in[i].code, in[i]);
 }
 
-/* With flags[0], the pattern's last character may repeat. */
+/* As SentencePiece does, this leaves other white space. */
+STEP(strip_plain_spaces) {
+    while (count && in[count - 1].code == ' ')
+        count--;
+    size_t i = 0;
+    while (i < count && in[i].code == ' ')
+        i++;
+    for (; i < count; i++)
+        add_like(out, in[i].code, in[i]);
+}
+
+/* With flags[0], the pattern's last character may repeat. With flags[1], it must start the text. */
 STEP(replace) {
     const struct characters *pattern = &step->pattern;
     for (size_t i = 0; i < count;) {
@@ -128,7 +139,7 @@ STEP(replace) {
         while (length < pattern->count && i + length < count &&
                in[i + length].code == pattern->items[length].code)
             length++;
-        if (length == 0 || length < pattern->count) {
+        if (length == 0 || length < pattern->count || (step->flags[1] && i)) {
             add_like(out, in[i].code, in[i]);
             i++;
             continue;
@@ -160,15 +171,23 @@ static void add_bert_steps(step_list *steps, const json_t *json) {
         APPEND(*steps, (struct step){lowercase});
 }
 
+/* Of regular expressions, it takes those that transformers writes for SentencePiece's models. */
 static bool read_replacement(struct step *step, const json_t *json, struct error *error) {
     const json_t *pattern = json_object_get(json, "pattern");
-    const char *text = json_text(pattern, "String"), *content = json_text(json, "content");
-    if (json_object_get(pattern, "Regex")) {
-        if (strcmp(json_text(pattern, "Regex"), " {2,}") != 0)
-            return fail(error, "ginc lacks the normalizer Replace for the pattern '%s'",
-                        json_text(pattern, "Regex"));
+    const char *text = json_text(pattern, "String"), *content = json_text(json, "content"),
+               *regex = json_text(pattern, "Regex");
+    if (!strcmp(regex, "\\A +| +\\z") && !*content) {
+        step->run = strip_plain_spaces;
+        return true;
+    }
+    if (!strcmp(regex, " {2,}")) {
         text = "  ";
         step->flags[0] = true;
+    } else if (!strcmp(regex, "\\A\xE2\x96\x81")) {
+        text = regex + 2;
+        step->flags[1] = true;
+    } else if (json_object_get(pattern, "Regex")) {
+        return fail(error, "ginc lacks the normalizer Replace for the pattern '%s'", regex);
     }
     step->run = replace;
     add_utf8(&step->pattern, text, strlen(text), 0);

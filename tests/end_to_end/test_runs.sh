@@ -68,7 +68,7 @@ test_model_dir_takes_an_export_and_no_typo() { # sanitized
     make_experiment
     train_into base --gin.train.num_steps=0
     sed -i '/^Bert:/,$d; /WordPiece/d; s/@Bert/@Pretrained/' model.gin
-    train_into tuned --gin.Pretrained.path=base/export --gin.train.{adapter=lora,num_steps=9}
+    train_into tuned --gin.Pretrained.path=base/export --gin.train.{adapter=@LoRA\(\),num_steps=9}
     exits 1 "there is no trained model in 'typo'" ./tuned.bin export copy --model_dir=typo
     exits 1 "there is no trained model in 'typo'" ./tuned.bin predict test.csv --model_dir=typo
     [[ ! -e copy ]]

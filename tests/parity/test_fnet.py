@@ -191,8 +191,9 @@ def test_each_mixer(experiment, mixing, attending, bindings):
     experiment.use_pretrained("source")
     own = ("FNet", "Fractional")
     experiment.bindings = {k: v for k, v in experiment.bindings.items() if not k.startswith(own)}
+    experiment.bindings["train.model_dir"] = "'unused'"
     experiment.compile()
-    assert experiment.program("predict", "train.csv", "--model_dir=none") == wanted
+    assert experiment.program("predict", "train.csv") == wanted
 
 
 def test_order_one_is_fourier_and_the_order_s_gradient_is_the_slope(experiment):

@@ -198,6 +198,6 @@ def test_etags_and_variables_mean_what_they_do_to_huggingface_hub(experiment, hu
     hub.requests.clear()
     script = "import huggingface_hub as h; print(h.hf_hub_download('owner/tiny', 'vocab.txt'))"
     env["TRANSFORMERS_OFFLINE"] = "1"
-    assert f"/a/{experiment.folder}/$UNSET_NAME/" in run(sys.executable, "-c", script, env=env)
+    assert f"/a{experiment.folder}/$UNSET_NAME/" in run(sys.executable, "-c", script, env=env)
     experiment.ginc("--check", env=env)
     assert hub.requests == []

@@ -3,7 +3,7 @@
 import pytest
 import torch
 import transformers as hf
-from harness import WORDS, assert_close, edit_json, load, run
+from harness import WORDS, assert_close, edit_json, execute, load
 from safetensors.torch import load_file
 from test_pretrained import assert_predicts, rewrite
 from tiny_models import logits_of, save_model
@@ -113,7 +113,8 @@ def test_generation_starts_and_ends_as_the_files_say(experiment, source):
     experiment.bindings["train.task"] = "@CausalLM()"
     experiment.compile()
     wanted = tokenizer.decode(ids[1 : ids.index(ids[-1], prompt["input_ids"].shape[1])])
-    assert run("./train", "generate", "w3 w4", cwd=experiment.folder) == wanted + "\n"
+    found = execute("./train", "generate", "w3 w4", cwd=experiment.folder).stdout
+    assert found.decode(errors="replace") == wanted + "\n"  # a random model splits characters
 
 
 @pytest.mark.parametrize(

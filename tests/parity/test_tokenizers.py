@@ -30,6 +30,17 @@ PIPELINES = {
         "Unigram",
     ),
     "replaced": (n.Sequence([n.Prepend("▁"), n.Replace(" ", "▁")]), None, "BPE"),
+    "converted": (
+        n.Sequence(
+            [
+                n.Replace(tk.Regex(r"\A +| +\z"), ""),
+                n.Replace(" ", "▁"),
+                n.Replace(tk.Regex(r"\A▁"), "▁▁"),
+            ]
+        ),
+        p.Metaspace(split=False),
+        "Unigram",
+    ),
     "bert": (n.BertNormalizer(), p.BertPreTokenizer(), "WordPiece"),
 }
 

@@ -25,6 +25,10 @@ static const char *const steps[][2] = {
     {"{'normalizers':[{'type':'Prepend','prepend':'" SPACE_MARK "'},"
      "{'type':'Replace','pattern':{'String':' '},'content':'" SPACE_MARK "'}]}",
      "null"},
+    {"{'normalizers':[{'type':'Replace','pattern':{'Regex':'\\\\A +| +\\\\z'},'content':''},"
+     "{'type':'Replace','pattern':{'Regex':'\\\\A" SPACE_MARK "'},'content':'" SPACE_MARK SPACE_MARK
+     "'}]}",
+     "{'type':'Metaspace','replacement':'" SPACE_MARK "','split':false}"},
     {"{'type':'Replace','pattern':{'String':'aa'},'content':'b'}", "{'type':'WhitespaceSplit'}"},
     {"null", "null"},
 };
