@@ -19,7 +19,7 @@ static const char harmless_keys[] =
     "full_tokenizer_file is_local keep_accents legacy local_files_only max_len max_length "
     "merges_file model_max_length model_specific_special_tokens name_or_path never_split "
     "pad_to_multiple_of pad_token_type_id processor_class remove_space sp_model_kwargs "
-    "special_tokens_map_file stride tokenizer_file truncation_strategy use_fast vocab_file";
+    "special_tokens_map_file stride tokenizer_file truncation_strategy unk_id use_fast vocab_file";
 
 bool describe_tokenizer_json(struct tokenizer_files *files, const char *path, struct error *error) {
     files->json = read_json_file(NULL, path, error);

@@ -33,8 +33,6 @@ OF_MODEL = {
     "fnet": {
         "hidden_act": ACTIVATIONS,
         "layer_norm_eps": [1e-12, 0.1],
-        "use_tpu_fourier_optimizations": FLAGS,
-        "tpu_short_seq_length": [LENGTH, 32],
     },
     "gpt2": {
         "activation_function": ACTIVATIONS,
@@ -88,7 +86,9 @@ def scores_of(folder, texts, pads):
 def agrees_unless_refused(experiment, kind, rng):
     source = experiment.folder / "source"
     subprocess.run(["rm", "-rf", source, experiment.folder / "out"], check=True)
-    save_model(kind, source, num_labels=3)
+    # This one cannot be edited in afterwards, as it adds tensors to the model's file.
+    tpu = {"use_tpu_fourier_optimizations": True, "tpu_short_seq_length": LENGTH}
+    save_model(kind, source, num_labels=3, **tpu if kind == "fnet" and rng.random() < 0.3 else {})
     if rng.random() < 0.5 or kind == "fnet":  # with a tokenizer.json, as transformers saves it
         hf.AutoTokenizer.from_pretrained(source).save_pretrained(source)
     settings = draw(rng, OF_ANY_MODEL | OF_MODEL.get(kind, OF_BERT)), draw(rng, OF_ANY_TOKENIZER)
@@ -112,6 +112,8 @@ def agrees_unless_refused(experiment, kind, rng):
         return False
     found = [list(row["scores"].values()) for row in experiment.program("predict", "train.csv")]
     experiment.program("export", "out")
+    if kind == "fnet":  # the same function; from_pretrained leaves the TPU form's matrices unset
+        edit_json(source / "config.json", use_tpu_fourier_optimizations=False)
     for folder in (source, experiment.folder / "out"):
         assert_close(torch.tensor(found), scores_of(folder, texts, kind == "fnet"), folder.name)
     return True

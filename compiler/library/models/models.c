@@ -151,12 +151,14 @@ static bool pad_rows(struct experiment *experiment, const struct object *root) {
     if (model->padding_id >= tokens->vocabulary_size)
         return diag_error(experiment->diag, span,
                           "this model mixes padding in, but the tokenizer lacks its padding token");
-    if (tokens->padding_id != NO_TOKEN && model->padding_id != (size_t)tokens->padding_id)
-        diag_warning(
-            experiment->diag, span, NULL,
-            "rows are padded with the model's pad_token_id, %zu, though the tokenizer's is %d",
-            model->padding_id, tokens->padding_id);
     experiment->settings.padding_id = model->padding_id;
+    if (tokens->padding_id != NO_TOKEN && model->padding_id != (size_t)tokens->padding_id) {
+        experiment->settings.padding_id = (size_t)tokens->padding_id;
+        diag_warning(experiment->diag, span, NULL,
+                     "as in transformers, rows are padded with the tokenizer's padding token, %d, "
+                     "though the model's pad_token_id is %zu",
+                     tokens->padding_id, model->padding_id);
+    }
 
     json_t *config = json_loads(model->config, 0, NULL);
     if (!check_padded_length(experiment, config)) {
@@ -165,6 +167,9 @@ static bool pad_rows(struct experiment *experiment, const struct object *root) {
     }
     json_object_set_new(config, "padded_length",
                         json_integer((json_int_t)experiment->settings.max_length));
+    /* It is the same function either way, but transformers loads the TPU's form wrongly. */
+    if (json_is_true(json_object_get(config, "use_tpu_fourier_optimizations")))
+        json_object_set_new(config, "use_tpu_fourier_optimizations", json_false());
     model->config = json_to_text(experiment->arena, config, JSON_READABLE);
     return true;
 }
