@@ -69,6 +69,10 @@ def test_random_tables_read_back_the_same(read, tmp_path):
     seeds, written = range(200 if RUNS_ALL else 15), 0
     for seed in seeds:
         table, schema, rows = random_table(seed)
+        try:
+            table.validate(full=True)
+        except pa.ArrowInvalid:  # as pyarrow builds an empty dictionary under a null struct
+            continue
         paths = write_every_way(table, tmp_path / "table", seed)
         written += len(paths)
         # As text, so that the order of columns counts, and 1, 1.0 and True differ.

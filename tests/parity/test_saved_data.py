@@ -3,9 +3,11 @@
 import csv
 import random
 import re
+from functools import partial
 
 import datasets
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from harness import RUNS_ALL, WORDS
 from random_tables import CODECS
@@ -44,10 +46,9 @@ def save_every_way(folder, columns, names, chosen=None):
         "dict": splits.save_to_disk,
     }
     for codec in CODECS:
-        for name, saved in {"pandas": frame, "datasets": data}.items():
-            writers[f"{name}-{codec}.parquet"] = lambda path, saved=saved, codec=codec: (
-                saved.to_parquet(path, compression=codec)
-            )
+        writers[f"pandas-{codec}.parquet"] = partial(frame.to_parquet, compression=codec)
+        # datasets chooses its own codec, so its table and metadata go through pyarrow.
+        writers[f"datasets-{codec}.parquet"] = partial(pq.write_table, data.data.table, compression=codec)
     if not is_listed:
         writers["categories.parquet"] = frame.astype({label: "category"}).to_parquet
     for name in chosen or writers:
