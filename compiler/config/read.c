@@ -38,9 +38,12 @@ static void report_unknown_param(struct config *config, const struct configurabl
     for (const struct param *param = target->params; param->name; param++)
         suggestion_consider(&suggestion, param->name);
     const char *hint = suggestion_hint(arena, &suggestion, "");
+    struct text owners = {.arena = arena};
     for (configurable_table row = config->table; *row && !hint; row++)
         if (find_param(*row, statement->parameter))
-            hint = arena_printf(arena, "did you mean '%s.%s'?", (*row)->name, statement->parameter);
+            text_printf(&owners, "%s'%s.%s'", owners.length ? " or " : "", (*row)->name,
+                        statement->parameter);
+    hint = owners.length ? arena_printf(arena, "did you mean %s?", owners.data) : hint;
     diag_error_hint(config->diag, statement->span,
                     hint ? hint : arena_printf(arena, "see ginc --describe %s", target->name),
                     "%s has no parameter '%s'", target->name, statement->parameter);

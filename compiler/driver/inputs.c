@@ -1,5 +1,6 @@
 /* Whether an output would replace a file that the experiment reads. */
 #include "driver/pipeline.h"
+#include "driver/toolchain.h"
 #include "support/files.h"
 
 #include <glob.h>
@@ -14,15 +15,6 @@ struct search {
     struct map seen; /* objects, by scope and name */
     bool is_found;
 };
-
-static bool is_program(const char *path) {
-    char start[4] = "";
-    FILE *file = fopen(path, "rbe");
-    bool is_elf = file && fread(start, 1, 4, file) == 4 && !memcmp(start, "\177ELF", 4);
-    if (file)
-        fclose(file);
-    return is_elf;
-}
 
 /* No folder of data, and no model's, has such a file of its own. */
 static bool is_ginc_s_form(const char *path) {

@@ -1,6 +1,8 @@
 #include "driver/options.h"
 
 #include "driver/migrating/migrating.h"
+#include "models/model.h"
+#include "support/files.h"
 #include "support/suggest.h"
 #include "support/text.h"
 
@@ -195,6 +197,11 @@ static const char *find_conflict(const struct command_line *line) {
         return "--diff takes two gin files";
     if (line->files.count == 0 && line->bindings.count == 0)
         return "no gin file was given; see --help";
+    for (size_t i = 0; i < line->files.count; i++)
+        if (has_word("predict eval generate export tokenize verify", line->files.items[i]) &&
+            !path_exists(NULL, line->files.items[i]))
+            return "predict, eval and the like are commands of the compiled program; with --run or "
+                   "--jit, put them after '--'";
     if (line->provenance && !prints_config)
         return "--provenance goes with --emit=config or --emit=operative";
     if (line->sweeps.count && action != ACTION_COMPILE && action != ACTION_RUN)

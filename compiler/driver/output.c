@@ -6,8 +6,16 @@
 #include <string.h>
 #include <sys/stat.h>
 
+bool is_program(const char *path) {
+    char start[4] = "";
+    FILE *file = fopen(path, "rbe");
+    bool is_elf = file && fread(start, 1, 4, file) == 4 && !memcmp(start, "\177ELF", 4);
+    if (file)
+        fclose(file);
+    return is_elf;
+}
+
 bool check_output_path(struct diag *diag, const char *path) {
-    static const char *const inputs[] = {".gin", ".csv", ".tsv"};
     struct stat status;
     if (stat(path, &status) != 0)
         return true;
@@ -16,10 +24,10 @@ bool check_output_path(struct diag *diag, const char *path) {
                                "the output '%s' is a folder", path);
     if (!S_ISREG(status.st_mode))
         return diag_error(diag, (struct span){0}, "the output '%s' is not a plain file", path);
-    for (size_t i = 0; i < COUNT_OF(inputs); i++)
-        if (ends_with(path, inputs[i]))
-            return diag_error(diag, (struct span){0}, "will not replace '%s' with a program", path);
-    return true;
+    /* A name such as train.py is the user's. mktemp's have a dot too, but its files are empty. */
+    const char *dot = strrchr(path, '.');
+    return !dot || strchr(dot, '/') || !status.st_size || is_program(path) ||
+           diag_error(diag, (struct span){0}, "will not replace '%s' with a program", path);
 }
 
 static bool write_in_place(FILE *file, const char *text) {

@@ -13,6 +13,7 @@ const char *find_prefix(struct diag *diag);
 void offer_modules(struct arena *arena);
 /* Refuses a path that would replace one of the user's inputs. */
 bool check_output_path(struct diag *diag, const char *path);
+bool is_program(const char *path);
 /* A null path, or "-", is standard output. */
 bool write_text_output(struct diag *diag, const char *path, const char *text);
 bool link_program(struct diag *diag, const struct command_line *line, const char *c_text,

@@ -13,6 +13,7 @@ struct pretrained {
     const char *folder;
     struct ginc_pretrained settings;
     struct map tensors; /* for tensors.c */
+    bool generates;     /* the task is CausalLM */
     bool drops_head;    /* the task has other labels */
 };
 

@@ -76,13 +76,18 @@ static bool add_tensors(struct pretrained *pretrained, struct ginc_file *entry) 
         return diag_error(pretrained->diag, pretrained->span, "%s", error.text);
     entry->sha256 = arena_printf(pretrained->diag->arena, "%s", hash.text);
     json_t *unused;
+    bool has_adapters = false;
     json_object_foreach(file.header, name, unused) {
+        has_adapters |= strstr(name, ".lora_B") != NULL;
         struct stored_tensor *tensor = NEW(pretrained->diag->arena, struct stored_tensor);
         *tensor = (struct stored_tensor){arena_printf(pretrained->diag->arena, "%s", name), entry};
         *map_slot(&pretrained->tensors, unwrapped(name)) = tensor;
     }
     safetensors_close(&file);
-    return true;
+    return !has_adapters || diag_error_hint(pretrained->diag, pretrained->span,
+                                            "name an export, which has them merged in",
+                                            "'%s' has LoRA adapters that this model would drop",
+                                            pretrained->settings.path);
 }
 
 bool list_tensors(struct pretrained *pretrained) {

@@ -174,6 +174,13 @@ static bool settle_input_names(struct pretrained *pretrained, const struct model
         json_object_update_missing_new(files->config, json_pack("{s[ss]}", "model_input_names",
                                                                 "input_ids", "attention_mask"));
     const json_t *names = json_object_get(files->config, "model_input_names");
+    /* The pipeline that generates text passes no types, whatever the tokenizer gives. */
+    if (model->is_causal && gives_types && !names && !pretrained->generates)
+        return diag_error_hint(pretrained->diag, pretrained->span,
+                               "to do without, set model_input_names in tokenizer_config.json to "
+                               "input_ids and attention_mask",
+                               "'%s': %s gives token_type_ids, which ginc lacks for a decoder",
+                               pretrained->settings.path, name);
     for (size_t i = 0; model->is_causal && i < json_array_size(names); i++)
         if (json_is_string(json_array_get(names, i)) &&
             equal(json_string_value(json_array_get(names, i)), "token_type_ids"))

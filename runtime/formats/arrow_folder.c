@@ -47,7 +47,8 @@ static const char *choose_split(const char *folder, const json_t *splits, const 
         fail(error, "%s: Dataset.split is '%s', but the splits are: %s", folder, split,
              names.items);
     else if (!chosen)
-        fail(error, "%s: set Dataset.split to one of: %s", folder, names.items);
+        fail(error, "%s: set Dataset.split to one of: %s; or name that split's folder", folder,
+             names.items);
     free(names.items);
     return chosen;
 }

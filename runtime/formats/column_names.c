@@ -51,6 +51,13 @@ bool is_among(const char *name, const char *const *names) {
     return *names;
 }
 
+bool is_id_name(const char *name) {
+    size_t length = strlen(name);
+    const char *end = name + (length > 2 ? length - 2 : 0);
+    return length > 2 && !strcasecmp(end, "id") &&
+           (strchr(" _-.", end[-1]) || (*end == 'I' && islower((unsigned char)end[-1])));
+}
+
 char *next_placeholder(const char **pattern, byte_array *text) {
     for (const char *at = *pattern; *at; at++) {
         size_t length = strcspn(at + 1, "{}");

@@ -28,17 +28,38 @@ size_t count_words(const char *text) {
     return 3 * figures >= 2 * words && words < LONG_TEXT_WORDS ? 0 : words; /* as in a date */
 }
 
-/* Short phrases that recur are categories. A list in a cell is not text either. */
+/* Of the strings at any depth; null if there is none. */
+static const char *longest_string(json_t *json) {
+    const char *longest = json_string_value(json);
+    void *member = json_object_iter(json);
+    for (size_t i = 0; member || i < json_array_size(json); i++) {
+        const char *own =
+            longest_string(member ? json_object_iter_value(member) : json_array_get(json, i));
+        longest = own && (!longest || strlen(own) > strlen(longest)) ? own : longest;
+        member = json_object_iter_next(json, member);
+    }
+    return longest;
+}
+
+bool is_nested(const struct file_reader *file, size_t column) {
+    const json_t *first = sampled_cell(file, 0, column).json;
+    return json_is_array(first) || json_is_object(first);
+}
+
+/* Short phrases that recur are categories. A list or an object counts as its longest string. */
 bool is_running_text(const struct file_reader *file, size_t column) {
     json_t *distinct = json_object();
     size_t filled = 0, words = 0;
     for (size_t row = 0; row < json_array_size(file->sample); row++) {
-        const char *text = sampled_cell(file, row, column).text;
-        if (!text || !*text)
-            continue;
-        filled++;
-        words += is_list_literal(text) || parse_flag(text) >= 0 ? 0 : count_words(text);
-        json_object_setn_new_nocheck(distinct, text, strnlen(text, 256), json_null());
+        struct cell cell = sampled_cell(file, row, column);
+        json_t *parsed = cell.text ? parse_literal(cell.text) : NULL;
+        const char *text = longest_string(parsed ? parsed : (json_t *)cell.json);
+        if (text && *text) {
+            filled++;
+            words += parse_flag(text) >= 0 ? 0 : count_words(text);
+            json_object_setn_new_nocheck(distinct, text, strnlen(text, 256), json_null());
+        }
+        json_decref(parsed);
     }
     bool is_varied = 2 * json_object_size(distinct) > filled;
     json_decref(distinct);
@@ -133,6 +154,11 @@ static bool settle_words(struct file_reader *file, struct error *error) {
         file->usual->text[0].name;
     if (!names_words)
         columns->id = NO_COLUMN;
+    static const char *const documents[] = {"doc_id", "document_id", "doc", "document", NULL};
+    for (size_t i = 0; columns->id != NO_COLUMN && !columns->document.count && i < columns->count;
+         i++)
+        if (!is_column_taken(columns, i) && is_among(record_field(&file->names, i), documents))
+            APPEND(columns->document, i);
     columns->has_word_on_each_row =
         names_words && (columns->id != NO_COLUMN || file->table.has_blanks);
     return columns->has_word_on_each_row || !file->request.needs_labels || file->dataset->format ||

@@ -42,7 +42,8 @@ static bool is_text(const struct columns *columns, size_t index) {
 
 bool is_column_taken(const struct columns *columns, size_t index) {
     return is_text(columns, index) || has_index(&columns->target.columns, index) ||
-           has_index(&columns->labels, index) || (ptrdiff_t)index == columns->id;
+           has_index(&columns->labels, index) || has_index(&columns->document, index) ||
+           has_index(&columns->answer_start, index) || (ptrdiff_t)index == columns->id;
 }
 
 /* A field that is nested, or that the first object lacks, becomes one more column. */
@@ -151,8 +152,9 @@ static bool take_usual(struct file_reader *file, const char *const *names, index
     return true;
 }
 
-/* The one column that is neither taken nor a row number. */
-static ptrdiff_t find_only_other(const struct file_reader *file) {
+/* The one column that is neither taken nor a row number. A name such as class_id suits a class,
+ * but no text or measure. */
+static ptrdiff_t find_only_other(const struct file_reader *file, bool may_be_id) {
     ptrdiff_t found = NO_COLUMN;
     for (size_t i = 0; i < file->columns.count; i++) {
         if (is_column_taken(&file->columns, i) ||
@@ -162,7 +164,9 @@ static ptrdiff_t find_only_other(const struct file_reader *file) {
             return NO_COLUMN;
         found = (ptrdiff_t)i;
     }
-    return found;
+    bool is_id = found != NO_COLUMN && file->columns.has_header &&
+                 is_id_name(record_field(&file->names, (size_t)found));
+    return is_id && !may_be_id ? NO_COLUMN : found;
 }
 
 static bool find_text_column(struct file_reader *file, struct error *error) {
@@ -191,7 +195,8 @@ static bool find_label_column(struct file_reader *file, struct error *error) {
     if (take(labels, find_free(file, file->usual->label.name)))
         return true;
     if (file->request.kind == ROWS_OF_QUESTIONS) {
-        take(labels, find_column(file, "answers"));
+        if (!take(labels, find_column(file, "answers")) && !take(labels, find_free(file, "answer")))
+            take(labels, find_free(file, "answer_text"));
         return true;
     }
     bool is_clear = take_usual(file, label_names, labels) &&
@@ -199,6 +204,19 @@ static bool find_label_column(struct file_reader *file, struct error *error) {
     return is_clear || !file->request.needs_labels ||
            fail_with_names(file, error, format_string("several columns could be the label"),
                            "set Dataset.label");
+}
+
+/* Whether a dotted name in the config reaches into the column. */
+static bool has_taken_field(const struct file_reader *file, size_t column) {
+    const char *name = record_field(&file->names, column);
+    size_t length = strlen(name);
+    for (size_t i = 0; i < file->columns.count; i++) {
+        const char *other = record_field(&file->names, i);
+        if (is_column_taken(&file->columns, i) && !strncmp(other, name, length) &&
+            other[length] == '.')
+            return is_nested(file, column);
+    }
+    return false;
 }
 
 /* A guess must not drop text in silence. A question takes the one other text as its pair. A usual
@@ -211,22 +229,27 @@ static bool check_unread(struct file_reader *file, struct error *error) {
         !(columns->is_text_guessed || is_detected(file->usual, "text")))
         return true;
     for (size_t i = 0; i < columns->count; i++)
-        if (!is_column_taken(columns, i) && is_running_text(file, i))
+        if (!is_column_taken(columns, i) && !has_taken_field(file, i) && is_running_text(file, i))
             APPEND(columns->unread, i);
     const char *name = record_field(&file->names, columns->text[0].columns.items[0]);
     if (!columns->unread.count || !columns->is_text_guessed || columns->text[1].columns.count ||
         is_among(name, plain))
         return true;
     bool takes_pairs = file->request.kind == ROWS_WITH_LABELS;
-    if (takes_pairs && columns->unread.count == 1 && is_among(name, asking))
+    bool has_fields = is_nested(file, columns->unread.items[0]);
+    if (takes_pairs && columns->unread.count == 1 && !has_fields && is_among(name, asking))
         return take(&columns->text[1].columns,
                     (ptrdiff_t)columns->unread.items[--columns->unread.count]);
     const char *other = record_field(&file->names, columns->unread.items[0]);
+    const char *more = has_fields ? "; a dotted name reaches a nested field"
+                       : takes_pairs || columns->target.columns.count
+                           ? ""
+                           : "; or name the text to produce in Dataset.target";
     return fail(error,
                 "%s:%zu: both '%.40s' and '%.40s' hold text; set Dataset.text to one of them, %sor "
                 "to a template such as '{%.40s}\\n{%.40s}'%s",
                 file->path, file->names.line, name, other, takes_pairs ? "to a list of two, " : "",
-                name, other, takes_pairs ? "" : "; or name the text to produce in Dataset.target");
+                name, other, more);
 }
 
 static bool find_kept(struct file_reader *file, struct error *error) {
@@ -244,7 +267,7 @@ static bool find_rest(struct file_reader *file, struct error *error) {
     if (columns->has_header && !((text->count || find_text_column(file, error)) &&
                                  (labels->count || find_label_column(file, error))))
         return false;
-    if (!text->count && !take(text, find_only_other(file)))
+    if (!text->count && !take(text, find_only_other(file, false)))
         return fail_with_names(file, error, format_string("cannot tell which column is the text"),
                                "set Dataset.text");
     if (!file->request.needs_labels) {
@@ -254,7 +277,7 @@ static bool find_rest(struct file_reader *file, struct error *error) {
     if (!labels->count && file->request.kind == ROWS_OF_QUESTIONS)
         return fail_with_names(file, error, format_string("no column is named 'answers'"),
                                "set Dataset.label");
-    if (!labels->count && !take(labels, find_only_other(file)))
+    if (!labels->count && !take(labels, find_only_other(file, file->request.label_type != NUMBERS)))
         return fail_with_names(file, error, format_string("cannot tell which column is the label"),
                                "set Dataset.label");
     for (size_t i = 0; i < labels->count; i++)
@@ -271,8 +294,12 @@ bool settle_columns(struct file_reader *file, struct error *error) {
         return false;
     if (is_for_prediction(file))
         columns->target.columns.count = 0;
-    if (file->request.kind == ROWS_OF_QUESTIONS)
+    if (file->request.kind == ROWS_OF_QUESTIONS) {
         columns->id = find_column(file, "id");
+        if (columns->labels.count &&
+            !is_same_name(record_field(&file->names, columns->labels.items[0]), "answers"))
+            take(&columns->answer_start, find_free(file, "answer_start"));
+    }
     if (!check_unread(file, error))
         return false;
     columns->text_count = columns->text[1].columns.count ? 2 : 1;
@@ -286,5 +313,7 @@ void columns_free(struct columns *columns) {
     free(columns->target.columns.items);
     free(columns->labels.items);
     free(columns->kept.items);
+    free(columns->document.items);
+    free(columns->answer_start.items);
     free(columns->unread.items);
 }

@@ -19,8 +19,10 @@ struct columns {
     size_t count, text_count;
     struct text_source text[2], target;
     index_list labels, kept;
-    index_list unread; /* running text that a guess left out */
-    ptrdiff_t id;      /* of a question, or of the sentence that a word belongs to */
+    index_list unread;       /* running text that a guess left out */
+    ptrdiff_t id;            /* of a question, or of the sentence that a word belongs to */
+    index_list document;     /* within which a sentence's id is unique; at most one */
+    index_list answer_start; /* of an answer that is plain text; at most one */
     enum label_type label_type;
     bool is_text_guessed;
     bool has_word_lists, has_label_lists; /* written inside cells of text */
@@ -37,6 +39,7 @@ void columns_free(struct columns *columns);
 /* column_types.c */
 bool settle_types(struct file_reader *file, struct error *error);
 bool is_running_text(const struct file_reader *file, size_t column);
+bool is_nested(const struct file_reader *file, size_t column);
 /* Of letters; in scripts without spaces, two characters count as one. */
 size_t count_words(const char *text);
 extern const char *const label_type_names[];
@@ -50,6 +53,8 @@ extern const char *const pair_names[][2];
 /* Letter case, spaces, quotes, '_' and '-' do not count. */
 bool is_same_name(const char *a, const char *b);
 bool is_among(const char *name, const char *const *names);
+/* Such as review_id and textID, but not valid. */
+bool is_id_name(const char *name);
 ptrdiff_t find_name(const struct record *header, const char *name);
 bool looks_like_header(const struct file_reader *file, const struct record *first);
 bool names_word_and_tag(const char *word, const char *tag);

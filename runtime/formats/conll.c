@@ -195,6 +195,12 @@ static bool settle_conll(struct file_reader *file, struct error *error) {
                                   (width > 2 || !file->request.needs_labels));
     size_t word = file->conll.is_numbered ? CONLLU_WORD : 0,
            tag = file->conll.is_conllu ? CONLLU_TAG : width - 1;
+    if (width > 1 && !dataset->text[0].number && !dataset->label.number &&
+        is_most(survey.entity_tags[0], survey.lines) &&
+        !is_most(survey.entity_tags[tag], survey.lines)) {
+        word = 1; /* the tag comes first, as in MIT's corpora */
+        tag = 0;
+    }
     if (file->conll.is_numbered && !file->conll.is_conllu && width > 3 &&
         !dataset->text[0].number) {
         for (tag = 2; tag < width && !is_most(survey.entity_tags[tag], survey.lines);)

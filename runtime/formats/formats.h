@@ -33,6 +33,7 @@ struct file_reader {
     json_t *sample;      /* the first records, as objects or as arrays of strings */
     struct columns columns;
     json_t *classes;
+    json_t *kept_classes; /* for each kept column, its classes' names or null */
 
     struct {
         char separator;
@@ -41,6 +42,7 @@ struct file_reader {
         size_t empty_rows;  /* that are still to be given, before `record` */
         bool is_empty_row, awaits_turn;
         bool follows_blank, has_blanks;
+        bool has_decimal_comma, may_have_thousands; /* in the targets so far: "1,5" and "1.500" */
     } table;
     struct {
         /* Appends to `queue`. */

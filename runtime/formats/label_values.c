@@ -36,6 +36,21 @@ static bool parse_number(const char *written, bool has_decimal_comma, float *num
     return ok;
 }
 
+/* Beside "12,5", "1.500" is more likely 1500 than 1.5. */
+static bool check_marks(struct file_reader *file, struct row *row, struct error *error) {
+    FOR_EACH_TEXT (text, row->labels) {
+        const char *point = strchr(text, '.');
+        file->table.has_decimal_comma |= strchr(text, ',') != NULL;
+        file->table.may_have_thousands |=
+            point && strlen(point + 1) == 3 && strtol(text, NULL, 10) != 0;
+    }
+    return !(file->table.has_decimal_comma && file->table.may_have_thousands) ||
+           fail(error,
+                "%s:%zu: the targets have both decimal commas and points that may mark thousands; "
+                "write them all with a decimal point",
+                file->path, file->line);
+}
+
 static bool convert_numbers(struct file_reader *file, struct row *row, struct error *error) {
     RESERVE(file->values, row->labels.count);
     float *value = file->values.items;
@@ -46,7 +61,8 @@ static bool convert_numbers(struct file_reader *file, struct row *row, struct er
                            "the target '%.60s' is not a plain number, with a decimal point and no "
                            "marks for thousands",
                            text);
-    return row->labels.count || bad_row(file, error, "the target is empty");
+    return row->labels.count ? check_marks(file, row, error)
+                             : bad_row(file, error, "the target is empty");
 }
 
 static void replace_labels(struct file_reader *file, struct row *row, struct list_builder labels) {
@@ -125,6 +141,22 @@ static bool read_offset(const json_t *json, int64_t *offset) {
     return ok;
 }
 
+/* One answer, with its start in another column. An empty one means that there is none. */
+static bool fill_plain_answer(struct file_reader *file, struct row *row, struct error *error) {
+    struct cell cell = cell_at(file, file->columns.labels.items[0]),
+                start = cell_at(file, file->columns.answer_start.items[0]);
+    json_t *offset = start.json ? json_incref((json_t *)start.json) : json_string(start.text);
+    bool is_empty = cell.text ? !*cell.text : json_is_null(cell.json),
+         ok = is_empty ||
+              (read_offset(offset, &row->answer_start) && append_scalar(&file->labels.bytes, cell));
+    json_decref(offset);
+    if (ok && !is_empty)
+        list_add(&file->labels, "", 0);
+    row->labels = list_view(&file->labels);
+    return ok || bad_row(file, error,
+                         "the answer is not one text, or answer_start is not a whole number");
+}
+
 /* `answers` is a list of objects, as in SQuAD, or an object of lists, as in Hugging Face's copy. */
 static bool fill_answers(struct file_reader *file, struct row *row, struct error *error) {
     struct cell cell = cell_at(file, file->columns.labels.items[0]);
@@ -188,7 +220,7 @@ bool fill_labels(struct file_reader *file, struct row *row, struct error *error)
     const struct columns *columns = &file->columns;
     list_clear(&file->labels);
     if (columns->label_type == ANSWERS)
-        return fill_answers(file, row, error);
+        return (columns->answer_start.count ? fill_plain_answer : fill_answers)(file, row, error);
     for (size_t i = 0; i < columns->labels.count; i++) {
         struct cell cell = cell_at(file, columns->labels.items[i]);
         if (add_labels(file, cell, row))
@@ -197,6 +229,12 @@ bool fill_labels(struct file_reader *file, struct row *row, struct error *error)
         if (json_is_object(cell.json))
             bad_row(file, error,
                     "%s is an object; name one of its fields in Dataset.label, after a dot", title);
+        else if (json_is_array(json_array_get(cell.json, 0)) ||
+                 json_is_object(json_array_get(cell.json, 0)))
+            bad_row(file, error,
+                    "%s is a nested list, such as of spans; give a plain list of labels, or a tag "
+                    "for each word",
+                    title);
         else
             bad_row(file, error, "%s is missing or null, or is not a label or a whole list of them",
                     title);

@@ -1,4 +1,4 @@
-/* Lists and dicts inside cells, as pandas, numpy, `datasets` and JSON write them to CSV. */
+/* Lists and dicts inside cells, as pandas, numpy, `datasets`, R and JSON write them to CSV. */
 #include "formats/rows.h"
 
 #include <ctype.h>
@@ -143,8 +143,9 @@ static json_t *parse_item(const char **at, int depth) {
 
 json_t *parse_literal(const char *text) {
     skip_spaces(&text);
-    if (!strcmp(text, "set()"))
+    if (!strcmp(text, "set()") || !strcmp(text, "character(0)"))
         return json_array();
+    text += !strncmp(text, "c(", 2); /* R's vectors are otherwise like tuples */
     if (!*text || !(strchr("[({", *text) || !strncmp(text, "array(", 6)))
         return NULL;
     bool is_round = *text == '(';

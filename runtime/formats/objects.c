@@ -180,6 +180,11 @@ bool open_arrow(struct file_reader *file, struct error *error) {
         columns->label_type = SET_OF_CLASSES;
     if (suits_model(names, file->request))
         file->classes = json_incref(names);
+    file->kept_classes = json_array();
+    for (size_t i = 0; i < columns->kept.count; i++) {
+        names = arrow_class_names(file->arrow, record_field(&file->names, columns->kept.items[i]));
+        json_array_append(file->kept_classes, names ? names : json_null());
+    }
     select_columns(file);
     return true;
 }

@@ -48,6 +48,8 @@ void describe_file(const struct file_reader *file, struct reading_report *report
     byte_array text = {0}, unread = {0};
     add(&text, format_string("%s%s", file->format,
                              file->sample && !columns->has_header ? " with no header" : ""));
+    if (file->arrow && file->dataset->split && !file->dataset->is_other_file)
+        add(&text, format_string(", split '%.40s'", file->dataset->split));
     add_source(&text, file, file->request.kind == ROWS_OF_WORDS ? "; words from " : "; text from ",
                &columns->text[0]);
     add_source(&text, file, " paired with ", &columns->text[1]);
@@ -85,6 +87,9 @@ path_list list_reading_notes(const struct reading_report *report) {
     if (report->malformed)
         APPEND(notes, format_string("skipped %zu malformed %s; the first is %s", report->malformed,
                                     rows_word(report->malformed), report->first_fault));
+    if (report->blank)
+        APPEND(notes, format_string("note: the text is empty in %zu %s", report->blank,
+                                    rows_word(report->blank)));
     if (report->overflowing)
         APPEND(notes, format_string("warning: columns with no name are not read, and are filled "
                                     "in %zu %s; is a quote missing?",

@@ -34,6 +34,7 @@ static void close_file(struct file_reader *file) {
     free(file->numbers.items);
     json_decref(file->sample);
     json_decref(file->classes);
+    json_decref(file->kept_classes);
     json_decref(file->kept);
     json_decref(file->objects.queue);
     *file = (struct file_reader){0};
@@ -197,6 +198,7 @@ enum read_result rows_next(struct row_reader *reader, struct row *row, struct er
         if (result == READ_OK && is_wanted(reader, row)) {
             if (row->words.first && !row->text[0])
                 join_words(file, row);
+            reader->report.blank += reader->request.needs_labels && row->text[0] && !*row->text[0];
             return READ_OK;
         }
         if (result == READ_FAILED && !skips_failure(reader, error))

@@ -73,6 +73,7 @@ struct reading_report {
     char unread[256];  /* the columns of running text that a guess left out; may be empty */
     char first_fault[256];
     size_t skipped, malformed; /* rows, under skip_labels and bad_rows */
+    size_t blank;              /* rows with a label, but no text */
     size_t overflowing;        /* rows that fill a column with no name */
 };
 

@@ -26,8 +26,19 @@ static void add_source(source_list *sources, const char *path, bool is_document)
     APPEND(*sources, (struct source_file){format_string("%s", path), is_document});
 }
 
+/* The ending of a file that holds many rows; or null. */
+static const char *table_extension(const char *path) {
+    static const char *const endings[] = {".csv", ".tsv", ".jsonl", ".json", ".parquet", ".arrow"};
+    const char *dot = strrchr(path, '.');
+    for (size_t i = 0; dot && i < sizeof endings / sizeof endings[0]; i++)
+        if (!strcasecmp(dot, endings[i]))
+            return dot;
+    return NULL;
+}
+
 /* Files beside the classes' folders, such as a README, are not rows. */
-static bool add_class_folders(const char *folder, source_list *sources, struct error *error) {
+static bool add_class_folders(const char *folder, bool is_stated, source_list *sources,
+                              struct error *error) {
     path_list classes = list_visible(folder);
     size_t before = sources->count;
     bool ok = true;
@@ -39,16 +50,23 @@ static bool add_class_folders(const char *folder, source_list *sources, struct e
                       "'%s' is a folder within a class's; name the folder that has one for each "
                       "class, such as '%s'",
                       files.items[j], classes.items[i]);
+            const char *ending = is_stated ? NULL : table_extension(files.items[j]);
+            ok = ok && (!ending || fail(error,
+                                        "'%s' holds rows, not one text; give a pattern such as "
+                                        "'%s/*%s', or set Dataset.format = 'folders'",
+                                        files.items[j], classes.items[i], ending));
             add_source(sources, files.items[j], true);
         }
         free_paths(&files);
     }
+    const char *ending = classes.count ? table_extension(classes.items[classes.count - 1]) : NULL;
+    ok = ok && (sources->count > before ||
+                fail(error,
+                     "'%s' is a folder, but has no folder of texts for each class; to read its "
+                     "files, give a pattern such as '%s/*%s'",
+                     folder, folder, ending ? ending : ".csv"));
     free_paths(&classes);
-    return ok && (sources->count > before ||
-                  fail(error,
-                       "'%s' is a folder, but has no folder of texts for each class; to read its "
-                       "files, give a pattern such as '%s/*.csv'",
-                       folder, folder));
+    return ok;
 }
 
 static bool add_path(const struct ginc_dataset *dataset, const char *path, source_list *sources,
@@ -72,7 +90,8 @@ static bool add_path(const struct ginc_dataset *dataset, const char *path, sourc
         return fail(error, "'%s' is %sa folder, but Dataset.format is '%s'", path,
                     is_folder(path) ? "" : "not ", format);
     if (is_folder(path))
-        return add_class_folders(path, sources, error);
+        return add_class_folders(path, dataset->format && !strcmp(dataset->format, "folders"),
+                                 sources, error);
     add_source(sources, path, false);
     return true;
 }

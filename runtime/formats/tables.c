@@ -136,6 +136,9 @@ static bool check_width(struct file_reader *file, struct error *error) {
                                           : "bar";
     const char *hint = file->request.kind == ROWS_OF_TEXT && file->columns.has_header
                            ? "; if this is plain text, set Dataset.format = 'text'"
+                       : count == wanted + 1 && !strcmp(record_field(record, 0), "1") &&
+                               record->line == file->names.line + 1
+                           ? "; if R wrote the file, give it row.names = FALSE"
                        : separator != '\t' && count > wanted
                            ? "; quote text that holds the separator"
                            : "";
@@ -184,9 +187,25 @@ static void drop_unnamed_columns(struct file_reader *file) {
         names->starts.count--;
 }
 
+/* pandas calls columns that have no names 0, 1 and so on, and writes that as a header. */
+static bool numbers_the_columns(const struct file_reader *file) {
+    const struct ginc_dataset *dataset = file->dataset;
+    bool is_so = file->record.starts.count > 1 && dataset->header != GINC_HAS_HEADER &&
+                 !dataset->label.name &&
+                 (!dataset->text[0].name || strchr(dataset->text[0].name, '{'));
+    for (size_t i = 0; is_so && i < file->record.starts.count; i++) {
+        char digits[24];
+        snprintf(digits, sizeof digits, "%zu", i);
+        is_so = !strcmp(record_field(&file->record, i), digits);
+    }
+    return is_so;
+}
+
 static bool read_first_row(struct file_reader *file, size_t title_rows, struct error *error) {
     enum read_result result = READ_OK;
     for (size_t i = 0; result == READ_OK && i <= title_rows; i++)
+        result = next_filled(file->input, file->table.separator, &file->record, error);
+    if (result == READ_OK && numbers_the_columns(file))
         result = next_filled(file->input, file->table.separator, &file->record, error);
     if (result != READ_OK)
         return result == READ_ENDED && fail(error, "%s: the file is empty", file->path);
@@ -215,6 +234,11 @@ bool open_table(struct file_reader *file, char separator, struct error *error) {
     enum ginc_header header = label != NO_COLUMN ? GINC_NO_HEADER
                               : dataset->header  ? dataset->header
                                                  : detect_header(file);
+    if (file->table.width == 1 && file->request.needs_labels && header != GINC_HAS_HEADER)
+        return fail(error,
+                    "%s:%zu: no comma, semicolon, bar or tab parts the text from its label; save "
+                    "the file as CSV",
+                    file->path, file->line);
     if (header == GINC_DETECT_HEADER)
         return fail(error,
                     "%s:%zu: cannot tell whether this is a header, as '%.30s' and the rest are not "

@@ -7,7 +7,13 @@
 static bool refuse_cell(struct file_reader *file, size_t column, const char *wanted,
                         struct error *error) {
     char *title = column_title(file, column);
-    bad_row(file, error, "%s is missing or null, or is not %s", title, wanted);
+    const json_t *json = cell_at(file, column).json;
+    if (json_is_object(json) || json_is_object(json_array_get(json, 0)))
+        bad_row(file, error,
+                "%s has fields, and is not %s; name one after a dot, as in 'a.b' or 'a.0.b'", title,
+                wanted);
+    else
+        bad_row(file, error, "%s is missing or null, or is not %s", title, wanted);
     free(title);
     return false;
 }
@@ -58,9 +64,22 @@ static bool fill_words(struct file_reader *file, struct row *row, struct error *
     return true;
 }
 
-static json_t *kept_value(const struct file_reader *file, size_t column) {
-    struct cell cell = cell_at(file, column);
-    return cell.json   ? json_incref((json_t *)cell.json)
+/* A new reference to the value, with indexes replaced by any `names` that they have. */
+static json_t *with_names(const json_t *value, const json_t *names) {
+    if (json_is_array(names) && json_is_array(value)) {
+        json_t *list = json_array();
+        for (size_t i = 0; i < json_array_size(value); i++)
+            json_array_append_new(list, with_names(json_array_get(value, i), names));
+        return list;
+    }
+    json_t *name =
+        json_is_integer(value) ? json_array_get(names, (size_t)json_integer_value(value)) : NULL;
+    return json_incref(name ? name : (json_t *)value);
+}
+
+static json_t *kept_value(const struct file_reader *file, size_t index) {
+    struct cell cell = cell_at(file, file->columns.kept.items[index]);
+    return cell.json   ? with_names(cell.json, json_array_get(file->kept_classes, index))
            : cell.text ? json_string(cell.text)
                        : json_null();
 }
@@ -71,8 +90,7 @@ static void fill_kept(struct file_reader *file, struct row *row) {
     json_decref(file->kept);
     row->kept = file->kept = json_object();
     for (size_t i = 0; i < file->columns.kept.count; i++)
-        json_object_set_new(file->kept, file->request.kept[i],
-                            kept_value(file, file->columns.kept.items[i]));
+        json_object_set_new(file->kept, file->request.kept[i], kept_value(file, i));
 }
 
 static bool fill_row(struct file_reader *file, struct row *row, struct error *error) {
@@ -96,14 +114,20 @@ static enum read_result take_record(struct file_reader *file, struct error *erro
     return result;
 }
 
-/* A sentence's id is on each of its words, or on the first alone. */
+/* A sentence's id is on each of its words, or on the first alone. So is its document's. */
 static bool starts_sentence(struct file_reader *file) {
     if (file->columns.id == NO_COLUMN)
         return file->table.follows_blank;
     byte_array *current = &file->texts[1], *id = &file->scratch;
     id->count = 0;
-    if (!append_scalar(id, cell_at(file, (size_t)file->columns.id)) || !id->count ||
-        (current->count && !strcmp(id->items, current->items)))
+    if (!append_scalar(id, cell_at(file, (size_t)file->columns.id)) || !id->count)
+        return false;
+    size_t own = id->count;
+    append_bytes(id, "\t", 1);
+    bool has_document = file->columns.document.count &&
+                        append_scalar(id, cell_at(file, file->columns.document.items[0])) &&
+                        id->count > own + 1;
+    if (current->count && !strncmp(id->items, current->items, has_document ? SIZE_MAX : own + 1))
         return false;
     current->count = 0;
     append_bytes(current, id->items, id->count);

@@ -132,6 +132,12 @@ bool check_export_folder(struct session *session, const char *folder, bool is_en
     if ((program->pretrained.path && is_same_folder(pretrained_folder(session), folder)) ||
         (program->warm_start.path && is_same_folder(warm_start_folder(session), folder)))
         return fail(error, "will not export over the pretrained model in '%s'", folder);
+    if (path_exists(folder, "checkpoint.json"))
+        return fail(error, "will not export over the checkpoint '%s'", folder);
+    if (path_exists(folder, "../manifest.json") && path_exists(folder, "../results.json") &&
+        is_same_folder(join_path(folder, "../export"), folder) &&
+        !is_same_folder(join_path(folder, ".."), session->options.model_dir))
+        return fail(error, "will not export over '%s', which is the result of another run", folder);
     if (program->settings.exports_config && path_exists(folder, "config.gin") &&
         !path_exists(folder, "config.json"))
         return fail(error, "will not export over the config.gin in '%s', which is no export",

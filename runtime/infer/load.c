@@ -153,6 +153,40 @@ static bool check_same_model(struct session *session, const char *folder) {
                            tokenizer_keys);
 }
 
+static const char *own_argument(const struct ginc_program *program, const char *path) {
+    const struct ginc_argument *row = program->arguments;
+    while (row->path && strcmp(row->path, path) != 0)
+        row++;
+    return row->path ? row->value : NULL;
+}
+
+/* A checkpoint keeps its adapters apart, so it means the same only to a program that has them all,
+ * at the scale that the run's manifest records. */
+static bool check_same_adapters(struct session *session, const char *folder,
+                                const struct safetensors *file) {
+    const struct ginc_program *program = session->program;
+    size_t stored = 0, own = 0;
+    const char *name;
+    json_t *entry;
+    json_object_foreach(file->header, name, entry) {
+        stored += strstr(name, ".lora_B") != NULL;
+    }
+    for (size_t i = 0; i < program->weight_count; i++)
+        own += strstr(stored_weight(program, &program->weights[i]).name, ".lora_B") != NULL;
+    struct error ignored;
+    json_t *manifest = stored ? read_json_file(folder, "../../manifest.json", &ignored) : NULL;
+    static const char alpha[] = "train.adapter.alpha";
+    const char *before = json_string_value(
+                   json_object_get(json_object_get(manifest, "arguments"), alpha)),
+               *now = own_argument(program, alpha);
+    bool is_same = stored <= own && (!before || !now || !strcmp(before, now));
+    json_decref(manifest);
+    return is_same || fail(&session->error,
+                           "'%s' has LoRA adapters that differ from this program's; use the run's "
+                           "own program, or its export",
+                           folder);
+}
+
 /* In an export the adapters have been merged in, so they are left as zeros. */
 static bool load_model_file(struct session *session, const char *folder, bool is_export) {
     const struct ginc_program *program = session->program;
@@ -160,7 +194,7 @@ static bool load_model_file(struct session *session, const char *folder, bool is
     if (!check_same_model(session, folder) ||
         !safetensors_open(&file, folder, "model.safetensors", &session->error))
         return false;
-    bool ok = true;
+    bool ok = is_export || check_same_adapters(session, folder, &file);
     for (const struct ginc_weight *weight = program->weights;
          ok && weight < program->weights + program->weight_count; weight++) {
         struct named_tensor stored = stored_weight(program, weight);

@@ -82,6 +82,8 @@ struct ginc_dataset dataset_for_file(const struct ginc_program *program, const c
     struct ginc_dataset dataset =
         program->eval_data_count ? program->eval_data[0] : program->train_data;
     dataset.name = NULL;
+    if (!program->eval_data_count || dataset.is_held_out)
+        dataset.split = NULL; /* or it would be the training split */
     dataset.is_other_file = true;
     dataset.path = path;
     dataset.more_path_count = 0;

@@ -172,3 +172,30 @@ SHIM
     same "$(PATH=$PWD/bin:$PATH "$SOURCE/tools/list_libraries.sh" | grep -v -- -dev | xargs)" \
         "libutf8proc3 libssl3t64 libpcre2-8-0"
 }
+
+test_a_lora_checkpoint_is_refused_where_it_would_mean_another_model() { # sanitized
+    make_experiment
+    train_into base --gin.train.num_steps=0
+    sed -i '/^Bert:/,$d; /WordPiece/d; s/@Bert/@Pretrained/' model.gin
+    printf '%s\n' "Pretrained.path = 'base/export'" "train.num_steps = 9" >>model.gin
+    ginc model.gin --gin.train.adapter='@LoRA()'
+    exits 0 "" ./train --stop_after=2
+    exits 0 "" ./train eval
+    exits 1 "would drop" ginc model.gin --check --gin.Pretrained.path=runs/model/checkpoints/step-2
+    exits 1 "adapters that differ" ginc model.gin --run -- eval
+    exits 1 "adapters that differ" ginc model.gin --gin.train.adapter='@LoRA()' --gin.LoRA.alpha=64 --run -- export copy
+    [[ ! -e copy ]]
+}
+
+test_no_output_replaces_a_script_a_checkpoint_or_another_run() { # sanitized
+    make_experiment
+    echo 'print(1)' >train.py
+    exits 1 "will not replace 'train.py'" ginc model.gin -o train.py
+    contains train.py 'print(1)'
+    train_into first --gin.train.num_steps=2
+    exits 0 "" ./first.bin --model_dir=second
+    exits 1 "will not export over the checkpoint" ./first.bin export first/checkpoints/step-2 --model_dir=first
+    exits 1 "the result of another run" ./first.bin export second/export --model_dir=first
+    exits 0 "" ./first.bin export first/export --model_dir=first
+    exits 2 "commands of the compiled program" ginc model.gin predict test.csv
+}

@@ -252,3 +252,24 @@ test_what_was_found_is_recorded_and_compiles_again() {
     ginc run/config.gin -o swapped --gin.train/Dataset.text="['passage', 'question']"
     exits 1 "train.train_data.text: ['question', 'passage'] -> ['passage', 'question']" ./swapped --model_dir=run
 }
+
+test_shares_ids_and_tables_in_folders_are_not_taken_for_what_they_are_not() { # sanitized
+    sample "" TextClassification
+    printf '%s\n' '{"text": "a", "labels": [0.2, 0.8]}' '{"text": "b", "labels": [0.8, 0.2]}' >soft.jsonl
+    refused soft.jsonl "hold shares such as 0.8"
+    printf 'text,label\na,0.25\n,1\n' >shares.csv
+    checked shares.csv
+    contains err "the labels are shares such as 0.25"
+    contains out "the text is empty in 1 row"
+    mkdir -p splits/{train,test}
+    printf 'text,label\na,x\nb,y\n' | tee splits/train/a.csv >splits/test/a.csv
+    refused splits "give a pattern such as 'splits/test/*.csv'"
+    checked splits --gin.Dataset.format=folders
+    contains out "2 ('test', 'train')"
+
+    sample "" Regression
+    printf 'text,review_id\na,1\nb,2\n' >ids.csv
+    refused ids.csv "cannot tell which column is the label"
+    printf 'text;score\na;12,5\nb;1.500\n' >marks.csv
+    refused marks.csv "marks.csv:3: the targets have both decimal commas and points"
+}

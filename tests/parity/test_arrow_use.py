@@ -30,7 +30,8 @@ def data(experiment, monkeypatch):
 
 def test_classes_keep_their_names_and_damage_is_an_error(experiment, data):
     experiment.train()
-    found = experiment.program("predict", "train.parquet", "--keep=text")
+    found = experiment.program("predict", "train.parquet", "--keep=text,label")
+    assert [row["input_label"] for row in found] == [NAMES[i] for i in data["label"]]
     assert [row["text"] for row in found] == list(data["text"])
     assert list(found[0]["scores"]) == NAMES
 
@@ -53,6 +54,19 @@ def test_a_folder_says_what_it_lacks(experiment, data):
     assert "has no splits" in refusal("saved/test", "train")
     (experiment.folder / "saved/test/data-00000-of-00001.arrow").unlink()
     assert "lists 'data-00000-of-00001.arrow', which is missing" in refusal("saved", "test")
+
+
+def test_the_training_split_is_not_scored_in_silence(experiment, data):
+    datasets.DatasetDict(train=data, test=data.select([0, 1])).save_to_disk(
+        experiment.folder / "saved"
+    )
+    experiment.bindings |= {"train.train_data": "'saved'", "Dataset.split": "'train'"}
+    experiment.train()
+    assert "name that split's folder" in experiment.failure("eval", "saved")
+    assert experiment.program("eval", "saved/test")[0]["eval_examples"] == 2
+    assert "evaluates on the training split" in experiment.ginc(
+        "--check", "--gin.train.eval_data=saved"
+    )
 
 
 def test_programs_find_the_module_of_a_moved_installation(experiment, data):

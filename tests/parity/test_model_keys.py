@@ -134,3 +134,13 @@ def test_what_ginc_lacks_is_named(experiment, source, name, changes, status, mes
     assert "does not know" not in experiment.ginc("--check")
     edit_json(source / f"{name}.json", **changes)
     assert message in experiment.ginc("--check", status=status)
+
+
+def test_a_decoder_is_refused_a_tokenizer_whose_class_gives_types(experiment, source):
+    save_model("bert", experiment.folder / "bert")
+    save_model("gpt2", source, num_labels=3)
+    hf.AutoTokenizer.from_pretrained(experiment.folder / "bert").save_pretrained(source)
+    assert "token_type_ids" in hf.AutoTokenizer.from_pretrained(source)("w1")
+    assert "gives token_type_ids" in experiment.ginc("--check", status=1)
+    edit_json(source / "tokenizer_config.json", model_input_names=["input_ids", "attention_mask"])
+    experiment.ginc("--check")

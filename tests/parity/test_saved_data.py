@@ -48,7 +48,9 @@ def save_every_way(folder, columns, names, chosen=None):
     for codec in CODECS:
         writers[f"pandas-{codec}.parquet"] = partial(frame.to_parquet, compression=codec)
         # datasets chooses its own codec, so its table and metadata go through pyarrow.
-        writers[f"datasets-{codec}.parquet"] = partial(pq.write_table, data.data.table, compression=codec)
+        writers[f"datasets-{codec}.parquet"] = partial(
+            pq.write_table, data.data.table, compression=codec
+        )
     if not is_listed:
         writers["categories.parquet"] = frame.astype({label: "category"}).to_parquet
     for name in chosen or writers:

@@ -26,7 +26,9 @@ static void expect_kind(enum row_kind kind, const char *extension, const char *c
     byte_array seen = {0};
     struct row_request request = {.kind = kind,
                                   .needs_labels = true,
-                                  .label_type = kind == ROWS_OF_WORDS ? TAGS : CLASS_OR_CLASSES};
+                                  .label_type = kind == ROWS_OF_WORDS       ? TAGS
+                                                : kind == ROWS_OF_QUESTIONS ? ANSWERS
+                                                                            : CLASS_OR_CLASSES};
     struct row_reader *reader = rows_open(&dataset, NULL, request, &error);
     struct row row;
     while (reader && rows_next(reader, &row, &error) == READ_OK) {
@@ -238,6 +240,44 @@ TEST(conll_is_read_as_it_is_found) {
         detect, "To/Oslo/>O/B-geo/;,/>O/;");
 }
 
+TEST(tags_may_come_first_and_sentences_count_within_a_document) {
+    expect_kind(ROWS_OF_WORDS, ".bio", "O\tshow\nB-ACTOR\tbruce\n\nO\tany\n", detect,
+                "show/bruce/>O/B-ACTOR/;any/>O/;");
+    expect_kind(ROWS_OF_WORDS, ".csv",
+                "doc_id,sentence_id,word,tag\n1,1,a,O\n,1,b,O\n2,1,c,O\n2,2,d,O\n", detect,
+                "a/b/>O/O/;c/>O/;d/>O/;");
+}
+
+TEST(nested_text_is_not_dropped_and_an_id_is_no_text) {
+    const char *nested =
+        "{\"query\":\"q\",\"found\":[{\"body\":\"the bus came early\"}],\"label\":1}";
+    expect(".jsonl", nested, detect, ":1: both 'query' and 'found' hold text");
+    expect(".jsonl", nested, (struct ginc_dataset){.text = {{"query"}, {"found.0.body"}}},
+           "q|the bus came early>1;");
+    expect(".jsonl", nested, (struct ginc_dataset){.text = {{"found"}}}, ":1: 'found' has fields");
+    expect(".csv", "textID,sentiment\nf3a,pos\n", detect,
+           ":1: cannot tell which column is the text");
+    expect(".csv", "text,class_id\na,3\n", detect, "a>3;");
+}
+
+TEST(tables_from_r_and_pandas_are_read_or_the_cause_is_named) {
+    expect(".csv", "text,labels\na,\"c(\"\"x\"\", \"\"y\"\")\"\nb,character(0)\n", detect,
+           "a>x/y/;b>;");
+    expect(".csv", "0,1\nfine film,1\ndull film,0\nso so,1\n", detect,
+           "fine film>1;dull film>0;so so>1;");
+    expect(".tsv", "text\tlabel\n1\ta\tx\n", detect,
+           ":2: expected 2 tab-separated fields, found 3; if R wrote");
+    expect(".csv", "Sales rose .@good\nSales fell .@bad\n", detect,
+           ":1: no comma, semicolon, bar or tab");
+}
+
+TEST(an_answer_may_be_plain_text_beside_its_start) {
+    const char *rows = "question,context,answer,answer_start\nWho?,Ann ran,Ann,0\nWhy?,Ann ran,,\n";
+    expect_kind(ROWS_OF_QUESTIONS, ".csv", rows, detect, "Who?|Ann ran>Ann;Why?|Ann ran>;");
+    expect_kind(ROWS_OF_QUESTIONS, ".csv", "question,context,answer,answer_start\na,b,b,x\n",
+                detect, ":2: the answer is not one text");
+}
+
 TEST(rows_can_be_skipped_by_label_or_for_a_fault) {
     const char *rows = "text,label\na,1\nb,-1.0\nc,d,e\nf,\ng,0\n";
     struct ginc_dataset skipping = {.skip_labels = (const char *[]){"-1"}, .skip_label_count = 1};
@@ -287,6 +327,10 @@ int main(void) {
         cmocka_unit_test(json_is_read_as_python_and_pandas_write_it),
         cmocka_unit_test(a_first_row_whose_label_recurs_is_data_and_unnamed_columns_are_columns),
         cmocka_unit_test(conll_is_read_as_it_is_found),
+        cmocka_unit_test(tags_may_come_first_and_sentences_count_within_a_document),
+        cmocka_unit_test(nested_text_is_not_dropped_and_an_id_is_no_text),
+        cmocka_unit_test(tables_from_r_and_pandas_are_read_or_the_cause_is_named),
+        cmocka_unit_test(an_answer_may_be_plain_text_beside_its_start),
         cmocka_unit_test(rows_can_be_skipped_by_label_or_for_a_fault),
         cmocka_unit_test(a_shuffle_takes_each_index_once_and_favours_no_place),
     };

@@ -100,6 +100,10 @@ static bool check_row(void *context, const struct row *row, struct error *error)
            (!task->labels || read_labels(task, &check->index, row, &check->labels, error));
 }
 
+static bool is_same_split(const struct ginc_dataset *a, const struct ginc_dataset *b) {
+    return a->split && b->split && equal(a->split, b->split) && equal(a->path, b->path);
+}
+
 bool check_sources(struct experiment *experiment, bool may_be_absent, bool reads_all) {
     const struct ginc_task *task = &experiment->task;
     struct row_check check = {.task = task,
@@ -115,6 +119,9 @@ bool check_sources(struct experiment *experiment, bool may_be_absent, bool reads
         const char *path = source->settings.path;
         if (!path || source->settings.is_held_out)
             continue;
+        if (i && is_same_split(&source->settings, &experiment->train_data.settings))
+            diag_warning(experiment->diag, source->span, "eval/Dataset.split chooses another",
+                         "this evaluates on the training split, '%s'", source->settings.split);
         if (may_be_absent && !is_source_here(experiment, source))
             diag_warning(experiment->diag, source->span, NULL,
                          "'%s' is not here; the program will need it", path);

@@ -122,6 +122,8 @@ bool prepare_tokenizer(struct experiment *experiment, struct evaluator *evaluato
         ok = describe_warm_tokenizer(experiment, &files, &error) ||
              diag_error_hint(experiment->diag, span, "set train.tokenizer", "%s", error.text);
     } else {
+        experiment->pretrained->generates =
+            equal(arg_object(root, "task")->configurable->name, "CausalLM");
         ok = describe_pretrained_tokenizer(experiment->pretrained, &experiment->model, &files);
     }
     json_decref(files.truncation);

@@ -63,6 +63,8 @@ static bool prepare_classification(struct experiment *experiment, struct evaluat
         return false;
     if (arg_is_none(task, "labels") && !survey.has_lists)
         review_classes(experiment, &survey, type == CLASS_OR_CLASSES);
+    else if (arg_is_none(task, "labels") && !review_sets(experiment, &survey))
+        return false;
     if (arg_is_none(task, "multi_label"))
         infer_arg(task, "multi_label", value_bool(experiment->arena, survey.has_lists, task->span));
     bool is_multi = experiment->task.is_multi_label = arg_int(task, "multi_label");

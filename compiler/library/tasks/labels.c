@@ -129,10 +129,13 @@ static bool check_found(struct experiment *experiment, const struct object *task
                                             "set train.train_data, or list them in %s.labels",
                                             task->configurable->name),
                                "there is no data to find the labels in");
+    if (!found->labels.count)
+        return diag_error(experiment->diag, source->span,
+                          "%s: no row has a label, or all were skipped", source->settings.path);
     return found->labels.count >= 2 ||
            diag_error(experiment->diag, source->span,
                       "%s: every row has the label '%s'; classification needs two or more",
-                      source->settings.path, found->labels.count ? found->labels.items[0] : "");
+                      source->settings.path, found->labels.items[0]);
 }
 
 struct choice {

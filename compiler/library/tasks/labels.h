@@ -32,6 +32,8 @@ struct label_set found_labels(const struct survey *survey);
 
 /* review.c: skips a label that means none, and warns of others that may be no classes. */
 void review_classes(struct experiment *experiment, struct survey *survey, bool may_be_sets);
+/* Refuses lists of probabilities. */
+bool review_sets(struct experiment *experiment, const struct survey *survey);
 
 /* labels.c */
 /* Empty unless the pretrained model has a head of this kind. */

@@ -143,6 +143,27 @@ static void warn_of_sets(struct experiment *experiment, const struct label_set *
     }
 }
 
+/* One such label, if all are numbers and some lie strictly between 0 and 1, with none outside. */
+static const char *find_share(const struct label_set *found) {
+    const char *share = NULL;
+    double value;
+    for (size_t i = 0; i < found->labels.count; i++) {
+        if (!parse_decimal(found->labels.items[i], &value) || value < 0 || value > 1)
+            return NULL;
+        share = value > 0 && value < 1 ? found->labels.items[i] : share;
+    }
+    return share;
+}
+
+bool review_sets(struct experiment *experiment, const struct survey *survey) {
+    const char *share = find_share(&survey->used);
+    return !share ||
+           diag_error_hint(
+               experiment->diag, main_source(experiment)->span,
+               "Regression learns numbers; or list the classes in TextClassification.labels",
+               "the lists of labels hold shares such as %.40s, not classes", share);
+}
+
 void review_classes(struct experiment *experiment, struct survey *survey, bool may_be_sets) {
     const struct data_source *source = main_source(experiment);
     if (!source)
@@ -160,6 +181,10 @@ void review_classes(struct experiment *experiment, struct survey *survey, bool m
         warn_of_strays(experiment, survey, &found);
     if (may_be_sets)
         warn_of_sets(experiment, &found);
+    if (find_share(&found))
+        diag_warning(experiment->diag, source->span, "Regression learns numbers",
+                     "the labels are shares such as %.40s, but each is taken as a class",
+                     find_share(&found));
     size_t count = found.labels.count;
     if (count > 20 && count > survey->rows / 10 * 9)
         diag_warning(experiment->diag, source->span, "is Dataset.label the right column?",
