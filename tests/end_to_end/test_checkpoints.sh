@@ -89,7 +89,9 @@ test_sigkill_at_random_moments_changes_nothing() {
     longest=$(((${EPOCHREALTIME/./} - ${began/./}) / 3000 + 20))
     RANDOM=1
     while ((kills < wanted)); do
-        if (timeout -s KILL "$((RANDOM % longest + 1))e-3" ./whole.bin --model_dir=parts || exit) >out 2>err; then
+        # Without --foreground, timeout kills itself too, and the run may still hold its lock.
+        if timeout --foreground --preserve-status -s KILL "$((RANDOM % longest + 1))e-3" \
+            ./whole.bin --model_dir=parts >out 2>err; then
             same_run whole parts
             rm -r parts
         else
