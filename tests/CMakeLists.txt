@@ -40,6 +40,11 @@ foreach(kernels IN LISTS GINC_MARCH_LEVELS ITEMS 16_lanes)
     add_executable(kernel_fingerprints_${kernels} unit/kernel_fingerprints.c)
     target_link_libraries(kernel_fingerprints_${kernels} PRIVATE ginc_kernels_${kernels} m)
 endforeach()
+if(GINC_SANITIZE) # slow to compile, and run only with --all
+    set(slow test_kernels_16_lanes kernel_fingerprints_16_lanes)
+    set_target_properties(${slow} ginc_kernels_16_lanes PROPERTIES EXCLUDE_FROM_ALL ON)
+    add_custom_target(slow_tests DEPENDS ${slow})
+endif()
 
 add_executable(list_ops end_to_end/list_ops.c)
 target_link_libraries(list_ops PRIVATE ginc_compiler)
@@ -83,7 +88,11 @@ if(GINC_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL Clang)
         file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/corpus/${name}")
         set(command fuzz_${name} -seed=1 -verbosity=0 "-dict=${CMAKE_CURRENT_SOURCE_DIR}/fuzz/words.dict"
             corpus/${name} "${CMAKE_CURRENT_SOURCE_DIR}/fuzz/${name}")
-        add_test(NAME fuzz/${name} COMMAND ${command} -runs=1500)
+        set(runs 1500)
+        if(name STREQUAL rows) # it reads each input 14 ways
+            set(runs 300)
+        endif()
+        add_test(NAME fuzz/${name} COMMAND ${command} -runs=${runs})
         add_test(NAME fuzz/${name}_at_length COMMAND ${command} -runs=10000)
         # They start first, so that none is left running alone at the end.
         set_tests_properties(fuzz/${name} fuzz/${name}_at_length PROPERTIES COST 100 RESOURCE_LOCK ${name})

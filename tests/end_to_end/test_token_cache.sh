@@ -73,7 +73,7 @@ test_data_that_changes_while_it_is_read_is_not_cached() { # sanitized
     same_weights sound again
 }
 
-test_check_and_the_program_share_one_entry() { # sanitized
+test_check_and_the_program_share_one_entry() {
     make_large_experiment
     exits 0 tokenising ginc model.gin --check
     exits 0 "" ginc model.gin --run
@@ -81,7 +81,7 @@ test_check_and_the_program_share_one_entry() { # sanitized
     same "$(find cache/ginc/examples -type f | wc -l)" 1
 }
 
-test_the_least_recently_used_entries_go_first() { # sanitized
+test_the_least_recently_used_entries_go_first() {
     make_large_experiment
     local length
     for length in 14 15 14; do

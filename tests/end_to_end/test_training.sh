@@ -118,7 +118,9 @@ test_bert_tiny_learns_sst2() {
     needs_plain_build
     optimize
     [[ -n ${GINC_TEST_DATA:-} ]] || skip "GINC_TEST_DATA is not set"
-    (cd "$GINC_TEST_DATA" && ginc configs/sst2_tiny.gin -o "$WORK/train")
+    local epochs=0.25 least=0.74
+    ! runs_all || epochs=1 least=0.79
+    (cd "$GINC_TEST_DATA" && ginc configs/sst2_tiny.gin --gin.train.num_epochs=$epochs -o "$WORK/train")
     ./train --data_dir="$GINC_TEST_DATA" >final.json
-    holds '.[0] | .eval_accuracy >= 0.79 and .eval_examples == 872' final.json
+    holds ".[0] | .eval_accuracy >= $least and .eval_examples == 872" final.json
 }

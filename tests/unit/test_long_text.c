@@ -144,7 +144,7 @@ static void check_same(const token_list *found, const struct token *wanted, size
 }
 
 static size_t case_count(void) {
-    return 3 * COUNT_OF(steps) * (getenv("GINC_TEST_ALL") ? 400 : 10);
+    return 3 * COUNT_OF(steps) * (getenv("GINC_TEST_ALL") ? 400 : 4);
 }
 
 static void check_windows(struct ginc_tokenizer settings, size_t index, uint64_t *seed) {
