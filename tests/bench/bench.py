@@ -48,6 +48,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="a TSV of text and label; default: fortunes")
     parser.add_argument("--vocab", type=Path, help="a WordPiece vocabulary, to go with --data")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--peers", nargs="+", choices=step_times.PEERS, default=[*step_times.PEERS])
     args = parser.parse_args()
     wanted = args.what or NAMES
     if bool(args.data) != bool(args.vocab) or set(wanted) - set(NAMES):
@@ -57,7 +58,7 @@ def main() -> None:
         workloads = [WORKLOADS[name] for name in wanted if name in WORKLOADS]
         prepare_data(Path(scratch), args.data, args.vocab)
         if workloads:
-            step_times.report(workloads, Path(scratch), args.rounds)
+            step_times.report(workloads, Path(scratch), args.rounds, args.peers)
         if "predict" in wanted:
             predict_times.report(Path(scratch), args.rounds)
         if "fnet" in wanted:

@@ -75,6 +75,9 @@ def main() -> None:
     forward = model.train()
     if sys.argv[2] == "torch.compile":
         forward = torch.compile(model, dynamic=len(batches) > 1)
+        for batch in batches:  # a new shape may compile again, which is no part of a step
+            forward(**batch).loss.backward()
+        model.zero_grad()
     optimizer = torch.optim.AdamW(model.parameters(), lr=LEARNING_RATE, fused=True)
     with Path("peer.jsonl").open("w") as log:
         for step in range(workload.steps):

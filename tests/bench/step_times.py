@@ -9,7 +9,7 @@ from pathlib import Path
 from workloads import GINC, Figures, Workload, read_rows, step_ms
 
 HERE = Path(__file__).parent
-SYSTEMS = ("ginc", "pytorch", "torch.compile")
+PEERS = {"pytorch": "PyTorch", "torch.compile": "torch.compile"}
 
 
 def run_measured(command: list[str], folder: Path) -> float:
@@ -45,10 +45,10 @@ def mean_flops(workload: Workload, folder: Path) -> float:
     )
 
 
-def compare(workload: Workload, folder: Path, rounds: int) -> None:
+def compare(workload: Workload, folder: Path, rounds: int, peers: list[str]) -> None:
     (folder / "model.gin").write_text(workload.gin())
     subprocess.run([GINC, "model.gin"], cwd=folder, check=True)
-    runs: dict[str, list[Figures]] = {system: [] for system in SYSTEMS}
+    runs: dict[str, list[Figures]] = {system: [] for system in ["ginc", *peers]}
     peak_gflops = 0.0
     for _ in range(rounds):
         for system, figures in runs.items():
@@ -65,13 +65,15 @@ def compare(workload: Workload, folder: Path, rounds: int) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def report(workloads: list[Workload], folder: Path, rounds: int) -> None:
+def report(workloads: list[Workload], folder: Path, rounds: int, peers: list[str]) -> None:
     flags = ["-O2", "-march=native", "-ffp-contract=fast", "-fopenmp", "-xc"]
     subprocess.run(["cc", *flags, HERE / "peak_rate.c.in", "-o", folder / "peak_rate"], check=True)
-    print(
-        "| Workload | ginc, ms | Over the floor | PyTorch, ms (times ginc's)"
-        " | torch.compile, ms (times ginc's) | ginc, MB | PyTorch, MB |"
-    )
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    titles = [
+        "ginc, ms",
+        "Over the floor",
+        *(f"{PEERS[peer]}, ms (times ginc's)" for peer in peers),
+    ]
+    titles += ["ginc, MB", f"{PEERS[peers[0]]}, MB"]
+    print(f"| Workload | {' | '.join(titles)} |\n|---|{'--:|' * len(titles)}")
     for workload in workloads:
-        compare(workload, folder, rounds)
+        compare(workload, folder, rounds, peers)
