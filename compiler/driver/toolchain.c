@@ -69,13 +69,14 @@ struct link {
 };
 
 /* The option makes the same source give the same binary. nvcc has it from 12.9 on, and it changes
- * no result. */
+ * no result. --version would not tell, as it passes over unknown options. */
 static bool takes_random_seed(const char *nvcc) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-    const char *args[] = {nvcc, "--frandom-seed=0", "--version", NULL};
+    const char *args[] = {nvcc, "--frandom-seed=0", "--dryrun", "-x", "cu",
+                          "-c", "/dev/null",        NULL};
     pid_t child;
     int status;
     bool takes = posix_spawnp(&child, nvcc, &actions, NULL, (char *const *)args, environ) == 0 &&

@@ -251,7 +251,7 @@ test_an_nvcc_before_12_9_is_not_given_a_seed() {
     needs_cuda
     cat >old_nvcc <<SHIM
 #!/bin/sh
-case "\$*" in *--frandom-seed*) echo "nvcc fatal: Unknown option '--frandom-seed'" >&2 && exit 1 ;; esac
+case "\$*" in *--version*) exit 0 ;; *--frandom-seed*) echo "nvcc fatal: Unknown option '--frandom-seed'" >&2 && exit 1 ;; esac
 exec "$BUILD/tests/gpu/compile" "\$@"
 SHIM
     chmod +x old_nvcc
