@@ -16,6 +16,18 @@ enable_language(CXX)
 # Code for sm_80 also runs on 8.6 and 8.9, and the driver compiles the PTX for later GPUs.
 set(GINC_CUDA_ARCHITECTURES -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90
     -gencode=arch=compute_90,code=compute_90)
+# The GPUs of this machine get code of their own, if nvcc knows them.
+execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+    OUTPUT_VARIABLE present ERROR_QUIET)
+execute_process(COMMAND "${GINC_NVCC}" --list-gpu-code OUTPUT_VARIABLE known ERROR_QUIET)
+string(REGEX MATCHALL "[0-9]+\\.[0-9]" present "${present}")
+foreach(capability IN LISTS present)
+    string(REPLACE "." "" number "${capability}")
+    if(number GREATER 80 AND known MATCHES "sm_${number}\n")
+        list(APPEND GINC_CUDA_ARCHITECTURES "-gencode=arch=compute_${number},code=sm_${number}")
+    endif()
+endforeach()
+list(REMOVE_DUPLICATES GINC_CUDA_ARCHITECTURES)
 list(JOIN GINC_CUDA_ARCHITECTURES " " GINC_CUDA_ARCHITECTURE_WORDS)
 
 set(folders "${CUDAToolkit_LIBRARY_DIR}")

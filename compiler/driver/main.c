@@ -47,7 +47,7 @@ static bool emit(struct text *out, struct build *build) {
             print_graph(out, build->graphs.items[i].name, build->graphs.items[i].graph);
         break;
     case EMIT_DOT:
-        print_graph_dot(out, training_graph(build->graphs));
+        print_graph_dot(out, graph_named(build->graphs, "gradient"));
         break;
     case EMIT_LLVM:
         text_add(out, build_llvm_text(build, "LLVM"));

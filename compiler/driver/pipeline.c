@@ -65,25 +65,30 @@ static bool settle_experiment(struct build *build) {
 }
 
 static bool make_graphs(struct build *build) {
-    const struct experiment *experiment = build->experiment;
-    bool allows_row_lists = experiment->target->updates_rows_lazily && !build->line->unoptimized;
-    return build_graphs(experiment, allows_row_lists, &build->graphs) &&
-           fit_graphs(experiment->target, experiment->dtype, build->graphs);
+    return build_target_graphs(build->experiment, !build->line->unoptimized, &build->graphs);
 }
 
 double planned_bytes(const struct build *build) {
     const struct loop_program *program = build->program;
-    double scratch = 0;
-    for (size_t i = 0; i < program->entries.count; i++)
-        scratch = fmax(scratch, scratch_bytes(program, &program->entries.items[i]));
+    double scratch = 0, own_area = 0; /* a GPU's update has one */
+    for (size_t i = 0; i < program->entries.count; i++) {
+        const struct entry *entry = &program->entries.items[i];
+        if (build->experiment->settings.num_gpus && equal(entry->name, "update"))
+            own_area = scratch_bytes(program, entry);
+        else
+            scratch = fmax(scratch, scratch_bytes(program, entry));
+    }
     double slots = (double)slots_to_add_up(build->experiment->settings.num_microbatches);
-    return (double)program->weight_bytes + (double)program->state_bytes +
-           slots * (double)program->gradient_bytes + scratch;
+    return (double)program->weight_bytes + (double)program->copy_bytes +
+           (double)program->state_bytes + slots * (double)program->gradient_bytes + scratch +
+           own_area;
 }
 
 static bool make_program(struct build *build) {
     const struct target *target = build->experiment->target;
-    struct lowering lowering = {.fuses = !build->line->unoptimized,
+    bool optimizes = !build->line->unoptimized;
+    struct lowering lowering = {.fusion = optimizes ? target->fusion : FUSE_NOTHING,
+                                .batches_calls = optimizes && target->batches_calls,
                                 .adds_idle_loops = target->updates_rows_lazily,
                                 .matmul_kernel = target->matmul};
     build->program = lower(build->graphs, lowering);
@@ -128,6 +133,11 @@ const char *build_llvm_text(const struct build *build, const char *compiler) {
 
 bool build_binary(const struct build *build, const char *path) {
     const struct target *target = build->experiment->target;
+    if (target->stores_16_bits && build->experiment->dtype == GINC_F32 &&
+        !build->experiment->settings.uses_tf32)
+        diag_note(build->diag, (struct span){0},
+                  "float32 leaves a GPU's tensor cores idle; train.dtype = 'bfloat16' would be "
+                  "several times faster");
     const char *libraries = arena_printf(
         build->diag->arena, "%s %s %s", target->library.link_flag ? target->library.link_flag : "",
         build->experiment->uses_mpi ? GINC_MPI_LIBRARIES : "",

@@ -91,9 +91,33 @@ static bool print_data(struct text *out, const struct experiment *experiment, co
     return ok || diag_error(experiment->diag, source->span, "%s", error.text);
 }
 
+static void print_cost(struct text *out, const struct build *build, struct batch_size typical,
+                       size_t trained) {
+    const struct experiment *experiment = build->experiment;
+    const struct ginc_settings *settings = &experiment->settings;
+    size_t own = settings->num_microbatches / settings->num_gpus;
+    typical.microbatches = (double)settings->num_microbatches;
+    struct step_cost cost =
+        experiment->target->count_step(out->arena, build->program, &typical, own);
+    text_printf(out, "launches:    %zu per step, ", cost.launches);
+    if (settings->num_gpus > 1 || experiment->uses_mpi)
+        text_printf(out, "on each GPU of one process, beside the exchange of gradients\n");
+    else if (build->line->unoptimized)
+        text_printf(out, "one by one\n");
+    else
+        text_printf(out, "in %zu CUDA graph%s\n", own, own > 1 ? "s" : "");
+    double all = cost.product_bytes + cost.attention_bytes + cost.other_bytes + cost.update_bytes;
+    text_printf(out, "bytes moved: %.1f MiB per step\n", all / 0x1p20);
+    text_printf(out, "  products:  %.1f MiB\n", cost.product_bytes / 0x1p20);
+    text_printf(out, "  attention: %.1f MiB\n", cost.attention_bytes / 0x1p20);
+    text_printf(out, "  update:    %.1f MiB, or %.1f bytes for each trained weight\n",
+                cost.update_bytes / 0x1p20, cost.update_bytes / (double)trained);
+    text_printf(out, "  the rest:  %.1f MiB\n", cost.other_bytes / 0x1p20);
+}
+
 bool print_summary(struct text *out, const struct build *build) {
     const struct experiment *experiment = build->experiment;
-    const struct graph *gradient = training_graph(build->graphs);
+    const struct graph *gradient = graph_named(build->graphs, "gradient");
     size_t parameters = 0, trained = 0;
     for (size_t i = 0; i < gradient->weights->list.count; i++) {
         const struct weight *weight = gradient->weights->list.items[i];
@@ -128,5 +152,7 @@ bool print_summary(struct text *out, const struct build *build) {
                                  .scored_share = experiment->head.scored_share * length / padded};
     text_printf(out, "FLOPs:       %.3g per step of %.0f rows of %.1f tokens\n",
                 count_flops(gradient, &typical), typical.examples, padded);
+    if (experiment->target->count_step && trained)
+        print_cost(out, build, typical, trained);
     return ok;
 }

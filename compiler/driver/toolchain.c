@@ -1,6 +1,7 @@
 #include "driver/toolchain.h"
 
 #include "formats/arrow_module.h"
+#include "library/targets/gpu_count.h"
 #include "support/build_config.h"
 #include "support/files.h"
 #include "support/machine.h"
@@ -68,21 +69,33 @@ struct link {
     bool uses_cuda;
 };
 
-/* The option makes the same source give the same binary. nvcc has it from 12.9 on, and it changes
- * no result. --version would not tell, as it passes over unknown options. */
-static bool takes_random_seed(const char *nvcc) {
+/* By a dry run. --version would not tell, as it passes over unknown options. */
+static bool takes_option(const char *nvcc, const char *option) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-    const char *args[] = {nvcc, "--frandom-seed=0", "--dryrun", "-x", "cu",
-                          "-c", "/dev/null",        NULL};
+    const char *args[] = {nvcc, option, "--dryrun", "-x", "cu", "-c", "/dev/null", NULL};
     pid_t child;
     int status;
     bool takes = posix_spawnp(&child, nvcc, &actions, NULL, (char *const *)args, environ) == 0 &&
                  waitpid(child, &status, 0) == child && status == 0;
     posix_spawn_file_actions_destroy(&actions);
     return takes;
+}
+
+/* A GPU that this nvcc does not know is left to the driver, which compiles the PTX for it. */
+static void add_present_gpus(struct arena *arena, string_list *command) {
+    int capability;
+    for (size_t index = 0; (capability = gpu_capability(index)); index++) {
+        const char *option =
+            arena_printf(arena, "-gencode=arch=compute_%d,code=sm_%d", capability, capability);
+        bool is_new = capability >= OLDEST_CAPABILITY;
+        for (size_t i = 0; i < command->count; i++)
+            is_new &= !equal(command->items[i], option);
+        if (is_new && takes_option(command->items[0], option))
+            PUSH(arena, *command, option);
+    }
 }
 
 /* `source` must end in .cu. As on the CPU, no multiply-add is fused unless it is written so. */
@@ -94,8 +107,12 @@ static string_list nvcc_command(const struct link *link, const char *source) {
          chosen && *chosen              ? chosen
          : access(GINC_NVCC, X_OK) == 0 ? GINC_NVCC
                                         : "nvcc");
-    add_words(arena, &command, takes_random_seed(command.items[0]) ? "--frandom-seed=0" : "");
+    /* It makes the same source give the same binary, and changes no result. nvcc has it from 12.9.
+     */
+    const char *seed = "--frandom-seed=0";
+    add_words(arena, &command, takes_option(command.items[0], seed) ? seed : "");
     add_words(arena, &command, "-std=c++17 --fmad=false --threads=0 " GINC_CUDA_ARCHITECTURES);
+    add_present_gpus(arena, &command);
     add_words(arena, &command, link->line->debug ? "-lineinfo" : "");
     PUSH(arena, command, arena_printf(arena, "-I%s/include", link->prefix));
     add_words(arena, &command, "-c -o");

@@ -104,11 +104,17 @@ struct experiment {
     } spans;
 };
 
-/* graphs.c: the entry points, for any target, and verified. With `allows_row_lists`, a table's
- * gradient may hold only the batch's rows. False after an error. */
-bool build_graphs(const struct experiment *experiment, bool allows_row_lists, entry_graphs *graphs);
-/* The one that gives the gradient. */
-const struct graph *training_graph(entry_graphs graphs);
+/* What a target needs of the graphs that must be settled before their gradients are. */
+struct graph_choices {
+    bool allows_row_lists; /* a table's gradient may hold only the batch's rows */
+    bool joins_products, uses_flash_attention;
+};
+
+/* graphs.c: the entry points, verified. False after an error. */
+bool build_graphs(const struct experiment *experiment, struct graph_choices choices,
+                  entry_graphs *graphs);
+/* It must be among them. */
+struct graph *graph_named(entry_graphs graphs, const char *name);
 
 /* heads.c: config.json, as transformers reads it. */
 const char *describe_model(const struct experiment *experiment, bool is_encoder_alone);

@@ -134,7 +134,15 @@ static const struct batch_size *largest_batch(const struct experiment *experimen
     return arena_copy(experiment->arena, &batch, sizeof batch);
 }
 
-bool build_graphs(const struct experiment *experiment, bool allows_row_lists,
+/* Null after an error. */
+static struct graph *apply_choices(struct graph *g, struct graph_choices choices) {
+    if (choices.joins_products)
+        g = verified(join_products(g), "joining products");
+    return g && choices.uses_flash_attention ? verified(use_flash_attention(g), "flash attention")
+                                             : g;
+}
+
+bool build_graphs(const struct experiment *experiment, struct graph_choices choices,
                   entry_graphs *graphs) {
     const struct ginc_settings *settings = &experiment->settings;
     struct weights *weights = weights_create(experiment->arena);
@@ -145,7 +153,13 @@ bool build_graphs(const struct experiment *experiment, bool allows_row_lists,
          !match_weights(experiment->pretrained, &experiment->model, weights)) ||
         !freeze_weights(experiment, weights))
         return false;
-    struct graph *gradient = build_gradient(experiment, training, allows_row_lists);
+    if (choices.joins_products)
+        join_weights_of_products(training);
+    forward = apply_choices(forward, choices);
+    training = forward ? apply_choices(training, choices) : NULL;
+    if (!training)
+        return false;
+    struct graph *gradient = build_gradient(experiment, training, choices.allows_row_lists);
     struct graph *update = verified(build_update(experiment, weights), "building the update");
     struct graph *init = verified(build_init(experiment, weights), "building the first weights");
     if (!gradient || !update || !init)
@@ -170,9 +184,9 @@ bool build_graphs(const struct experiment *experiment, bool allows_row_lists,
     return true;
 }
 
-const struct graph *training_graph(entry_graphs graphs) {
+struct graph *graph_named(entry_graphs graphs, const char *name) {
     const struct entry_graph *entry = graphs.items;
-    while (!equal(entry->name, "gradient"))
+    while (!equal(entry->name, name))
         entry++;
     return entry->graph;
 }

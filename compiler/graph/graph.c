@@ -55,7 +55,7 @@ struct node *graph_add(struct graph *g, struct node node) {
     struct node *y = graph_append(g, &node);
     if (!y->name)
         named(g, y->op->name, y);
-    if (y->op->kind == OP_ELEMENTWISE)
+    if (y->op->kind == OP_ELEMENTWISE && !y->op->gives_column_sums)
         broadcast(g, y);
     else if (y->op->kind == OP_KERNEL && !y->op->infer(g, y))
         y->shape = y->in[0]->shape; /* any will do: nothing is lowered after an error */
@@ -80,6 +80,14 @@ bool mismatch(struct graph *g, const struct node *y, size_t first, size_t second
 
 bool is_stored(const struct node *node) {
     return node->home && node->op->kind != OP_LEAF;
+}
+
+bool is_alias(const struct node *node) {
+    return node->op->kind == OP_VIEW || node->op->kind == OP_JOIN;
+}
+
+struct shape loop_shape(const struct node *node) {
+    return node->op->gives_column_sums ? node->in[0]->shape : node->shape;
 }
 
 const struct node *maker_of(const struct node *node) {
@@ -110,6 +118,17 @@ bool *graph_live_nodes(const struct graph *g) {
             is_live[node->results[i]->id] = true; /* the kernel writes them anyway */
     }
     return is_live;
+}
+
+size_t *graph_count_uses(const struct graph *g) {
+    const bool *is_live = graph_live_nodes(g);
+    size_t *uses = NEW_ARRAY(g->arena, size_t, g->nodes.count);
+    for (size_t i = 0; i < g->outputs.count; i++)
+        uses[g->outputs.items[i].node->id]++;
+    for (size_t id = 0; id < g->nodes.count; id++)
+        for (size_t i = 0; is_live[id] && i < MAX_INPUTS && g->nodes.items[id]->in[i]; i++)
+            uses[g->nodes.items[id]->in[i]->id]++;
+    return uses;
 }
 
 void add_output(struct graph *g, const char *name, struct node *node) {

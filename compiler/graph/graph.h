@@ -15,6 +15,9 @@ struct storage {
     enum ginc_dtype dtype;
     bool is_frozen;
     bool holds_distinct_rows; /* a gradient kept only for the rows of the batch's distinct tokens */
+    struct storage *whole;    /* if set, this is the block of it that starts here */
+    size_t first_row, first_col;
+    struct storage *copy; /* of a weight, in 16 bits; may be null */
 };
 
 enum { MAX_INPUTS = 13, MAX_RESULTS = 4 };
@@ -51,6 +54,8 @@ enum op_kind {
     OP_ELEMENTWISE, /* it broadcasts single rows and columns */
     OP_KERNEL,      /* a call into the runtime */
     OP_RESULT,      /* a further result of the kernel that is its input */
+    OP_VIEW,        /* its input's columns from options.shift on, in the same memory */
+    OP_JOIN,        /* its inputs side by side, which are written straight into it */
 };
 
 struct graph;
@@ -71,7 +76,8 @@ struct op {
 
     /* An elementwise op's arithmetic. */
     struct scalar *(*express)(struct body *b, const struct node *y, struct scalar *const *x);
-    bool is_recomputed; /* cheaper to work out again than to store */
+    bool is_recomputed;     /* cheaper to work out again than to store */
+    bool gives_column_sums; /* it adds its values up down the columns, into a few partial rows */
 
     /* A kernel's shape rule, which also adds its further results. False after an error. */
     bool (*infer)(struct graph *g, struct node *y);
@@ -79,10 +85,12 @@ struct op {
     bool takes_epilogue, splits_columns, calls_matmul;
     bool takes_prologue;      /* it runs the loop that makes its first input, row by row */
     bool ends_with_workspace; /* nothing reads its last result */
+    bool is_batched;          /* a GPU can launch many calls of fixed size together */
 
     /* Under mixed precision. Inputs that none of these name are float32. */
     unsigned narrow_inputs, inputs_like_result; /* bit i: input i */
     bool gives_narrow;                          /* where its readers allow */
+    unsigned wide_results;                      /* bit i: but never for further result i */
     bool takes_either;                          /* it reads a rounded copy, if there is one */
     /* The arithmetic of its matrix products. May be null. */
     double (*flops)(const struct node *y, const struct batch_size *batch);
@@ -131,6 +139,8 @@ struct node *graph_add_result(struct graph *g, struct node *kernel, const char *
                               struct shape shape);
 /* Which nodes an output or a store needs, by id. */
 bool *graph_live_nodes(const struct graph *g);
+/* How often live nodes and outputs read each node, by id. */
+size_t *graph_count_uses(const struct graph *g);
 
 void add_output(struct graph *g, const char *name, struct node *node);
 /* Adds `weight` times the mean of `values` to what training minimises. Any layer may call it. */
@@ -151,6 +161,10 @@ void set_scope(struct graph *g, const char *format, ...) __attribute__((format(p
 /* Reports that two of the inputs of `y` do not fit together. Returns false. */
 bool mismatch(struct graph *g, const struct node *y, size_t first, size_t second);
 bool is_stored(const struct node *node);
+/* Whether it is a view or a join. */
+bool is_alias(const struct node *node);
+/* The elements that an elementwise op goes through. */
+struct shape loop_shape(const struct node *node);
 /* A further result's kernel; for any other node, itself. */
 const struct node *maker_of(const struct node *node);
 /* The result that a kernel only works in, or null. */

@@ -5,11 +5,10 @@ static bool is_listed(const struct node *node, const bool *is_live) {
 }
 
 static void add_operation(struct text *out, const struct node *node) {
-    static const char *const places[] = {[GINC_WEIGHTS] = "weight",
-                                         [GINC_GRADIENTS] = "gradient",
-                                         [GINC_STATE] = "state",
-                                         [GINC_INPUT] = "input",
-                                         [GINC_KEY] = "key"};
+    static const char *const places[] = {
+        [GINC_WEIGHTS] = "weight", [GINC_GRADIENTS] = "gradient",
+        [GINC_STATE] = "state",    [GINC_INPUT] = "input",
+        [GINC_KEY] = "key",        [GINC_COPIES] = "copy_of_weight"};
     text_add(out, node->home && !is_stored(node) ? places[node->home->place] : node->op->name);
 }
 

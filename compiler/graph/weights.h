@@ -43,6 +43,11 @@ static inline const char *stored_name(const struct weight *weight) {
 struct weights *weights_create(struct arena *arena);
 struct node *weight(struct graph *g, struct weight_spec spec);
 struct weight *weight_of(const struct graph *g, const struct node *leaf);
+/* Makes the weights of these leaves the parts of one whole: below each other, or side by side. The
+ * whole is a weight by name, but is not in the list. */
+void join_weights(const struct graph *g, struct node *const *parts, size_t count, bool is_by_rows);
+/* The 16-bit copy of a weight's value. Parts and their whole get theirs together. */
+struct storage *copy_of_weight(const struct graph *g, struct storage *value, enum ginc_dtype dtype);
 /* Optimizer state, which starts at zero: with the weight's shape, or one number for all. */
 struct storage *add_state(struct graph *g, const struct weight *weight, const char *name);
 struct storage *add_shared_state(struct graph *g, const char *name);

@@ -8,6 +8,7 @@ static enum ginc_dtype settle_dtype(struct experiment *experiment, struct object
         const char *name, *short_name;
         enum ginc_dtype dtype;
     } types[] = {{"float32", "fp32", GINC_F32},
+                 {"tf32", "tf32", GINC_F32},
                  {"bfloat16", "bf16", GINC_BF16},
                  {"float16", "fp16", GINC_F16}};
 
@@ -22,6 +23,7 @@ static enum ginc_dtype settle_dtype(struct experiment *experiment, struct object
 
 bool prepare_precision(struct experiment *experiment, struct object *root) {
     experiment->dtype = settle_dtype(experiment, root);
+    experiment->settings.uses_tf32 = equal(arg_string(root, "dtype"), "tf32");
     const struct value *scale = arg(root, "loss_scale");
     if (scale->kind == VALUE_STRING && strcasecmp(scale->text, "dynamic") != 0)
         return diag_error(experiment->diag, arg_span(root, "loss_scale"),

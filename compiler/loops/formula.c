@@ -27,6 +27,8 @@ static const char *short_name(const struct writer *writer, const struct node *no
     const struct storage *home = node->home;
     if (home && (home->place == GINC_WEIGHTS || home->place == GINC_GRADIENTS))
         return name_tail(home->name, 2);
+    if (home && home->place == GINC_COPIES)
+        return name_tail(home->name, 3);
     const char *name = home ? home->name : node->name, *scope = writer->scope, *start = name;
     for (size_t i = 0; name[i] && (name[i] == scope[i] || (name[i] == '.' && !scope[i])); i++) {
         start = name[i] == '.' && !isdigit(name[i + 1]) ? name + i + 1 : start;
@@ -170,5 +172,7 @@ const char *group_formula(struct arena *arena, const struct schedule *schedule,
         add_line(&out, &writer, group->members.items[i]);
     if (kernel && kernel->op->takes_prologue)
         add_line(&out, &writer, kernel);
+    for (size_t i = 0; i < group->aliases.count; i++)
+        add_line(&out, &writer, group->aliases.items[i]);
     return text_string(&out);
 }

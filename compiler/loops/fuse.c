@@ -5,7 +5,7 @@
 struct fuser {
     struct schedule schedule;
     struct arena *arena;
-    bool is_enabled;
+    enum fusion fusion;
     bool *must_be_stored;       /* a kernel reads it, or it is a result */
     struct group **last_reader; /* of each node */
     node_list spare_list;
@@ -64,7 +64,8 @@ static bool gives_output(const struct fuser *fuser, const struct group *group) {
 
 static bool try_joining(struct fuser *fuser, struct group *group, struct node *node) {
     const struct node *first = group->kernel ? group->kernel : group->members.items[0];
-    if (!same_shape(first->shape, node->shape) || (node->home && gives_output(fuser, group)) ||
+    if (!same_shape(loop_shape(first), loop_shape(node)) ||
+        (node->home && gives_output(fuser, group)) ||
         (node->phase == PHASE_RECOMPUTED && first->phase != PHASE_RECOMPUTED) ||
         (group->kernel && (!group->kernel->op->takes_epilogue || first->dtype == GINC_I32)))
         return false;
@@ -121,17 +122,38 @@ static void start_group(struct fuser *fuser, struct node *node) {
     fuser->schedule.group_of[node->id] = group;
 }
 
+static void place_alias(struct fuser *fuser, struct node *node) {
+    struct group **group_of = fuser->schedule.group_of;
+    for (size_t i = 0; i < MAX_INPUTS && node->in[i]; i++)
+        group_of[node->id] = later(group_of[node->id], group_of[node->in[i]->id]);
+    PUSH(fuser->arena, group_of[node->id]->aliases, node);
+}
+
+static bool is_left_to_its_reader(const struct fuser *fuser, const struct node *node,
+                                  const node_list *reads) {
+    if (fuser->fusion == FUSE_NOTHING || fuser->must_be_stored[node->id])
+        return false;
+    return node->op->is_recomputed ||
+           (fuser->fusion == FUSE_TO_SAVE_BYTES && node->op->kind == OP_ELEMENTWISE &&
+            node->phase == PHASE_BACKWARD && fuser->schedule.uses[node->id] == 1 &&
+            reads->count == 1 && reads->items[0]->phase != PHASE_BACKWARD &&
+            same_shape(reads->items[0]->shape, node->shape));
+}
+
 static void place(struct fuser *fuser, struct node *node) {
     struct group **group_of = fuser->schedule.group_of;
     enum op_kind kind = node->op->kind;
     if (kind == OP_RESULT)
         group_of[node->id] = group_of[node->in[0]->id];
-    if ((kind != OP_ELEMENTWISE && kind != OP_KERNEL) ||
-        (fuser->is_enabled && node->op->is_recomputed && !fuser->must_be_stored[node->id]))
+    if (is_alias(node))
+        place_alias(fuser, node);
+    if (kind != OP_ELEMENTWISE && kind != OP_KERNEL)
         return;
     node_list reads = {0};
     list_reads(fuser, node, &reads);
-    if (!fuser->is_enabled ||
+    if (is_left_to_its_reader(fuser, node, &reads))
+        return;
+    if (fuser->fusion == FUSE_NOTHING ||
         !(kind == OP_KERNEL ? take_prologue(fuser, node) : join_a_group(fuser, node, &reads)))
         start_group(fuser, node);
     for (size_t i = 0; i < reads.count; i++) {
@@ -145,14 +167,14 @@ static void count_use(struct fuser *fuser, const struct node *node, bool needs_m
     fuser->must_be_stored[node->id] |= needs_memory;
 }
 
-struct schedule fuse(const struct graph *g, bool is_enabled) {
+struct schedule fuse(const struct graph *g, enum fusion fusion) {
     size_t count = g->nodes.count;
     struct fuser fuser = {
         .schedule = {.graph = g,
                      .group_of = NEW_ARRAY(g->arena, struct group *, count),
                      .uses = NEW_ARRAY(g->arena, size_t, count)},
         .arena = g->arena,
-        .is_enabled = is_enabled,
+        .fusion = fusion,
         .must_be_stored = NEW_ARRAY(g->arena, bool, count),
         .last_reader = NEW_ARRAY(g->arena, struct group *, count),
     };
@@ -166,7 +188,8 @@ struct schedule fuse(const struct graph *g, bool is_enabled) {
         if (!is_live[id] || node->op->kind == OP_RESULT)
             continue;
         for (size_t i = 0; i < MAX_INPUTS && node->in[i]; i++)
-            count_use(&fuser, node->in[i], node->op->kind == OP_KERNEL || node->op->is_recomputed);
+            count_use(&fuser, node->in[i],
+                      node->op->kind != OP_ELEMENTWISE || node->op->is_recomputed);
     }
     for (size_t id = 0; id < count; id++)
         if (is_live[id])

@@ -9,6 +9,7 @@
 struct group {
     struct node *kernel; /* may be null */
     node_list members;   /* the elementwise ops, in order */
+    node_list aliases;   /* the views and joins that are complete once it has run */
     size_t index;
 };
 
@@ -21,7 +22,15 @@ struct schedule {
     size_t *uses;  /* by live nodes; being an output or stored counts as one */
 };
 
-struct schedule fuse(const struct graph *g, bool is_enabled);
+enum fusion {
+    FUSE_NOTHING,
+    FUSE_TO_SAVE_ARITHMETIC,
+    /* The backward pass works out a function of one saved tensor, such as a derivative, where it is
+     * read, rather than have the forward pass store that too. */
+    FUSE_TO_SAVE_BYTES,
+};
+
+struct schedule fuse(const struct graph *g, enum fusion fusion);
 
 /* Whether anything outside the node's own group reads it. */
 bool is_needed_outside(const struct schedule *schedule, const struct node *node);

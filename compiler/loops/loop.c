@@ -2,6 +2,7 @@
 
 #include "loops/formula.h"
 #include "ops/ops.h"
+#include "scalar/rounding.h"
 #include "support/text.h"
 
 enum { MOST_STEPS_IN_A_NAME = 4 };
@@ -38,7 +39,9 @@ static enum access access_for(struct shape tensor, struct shape loop) {
 static size_t add_arg(struct builder *builder, struct node *node) {
     struct loop_arg arg = {.name = short_name(node->home ? node->home->name : node->name),
                            .shape = node->shape,
-                           .access = access_for(node->shape, builder->shape),
+                           .access = node->op->gives_column_sums
+                                         ? ACCESS_COLUMN_SUMS
+                                         : access_for(node->shape, builder->shape),
                            .type = node->dtype == GINC_I32 ? SCALAR_BITS : SCALAR_FLOAT,
                            .dtype = node->dtype};
     PUSH(builder->arena, builder->built.loop->args, arg);
@@ -71,6 +74,8 @@ static const char *step_name(struct arena *arena, const struct node *node) {
     const struct node *second = node->in[1];
     if (second && second->op == &op_dropout_mask)
         return NULL;
+    if (node->op->gives_column_sums)
+        return "column_sums";
     if (second && node->op == &op_add && is_leaf_in(second, GINC_WEIGHTS))
         return arena_printf(arena, "add_%s", short_name(second->name));
     return node->op->name;
@@ -123,11 +128,11 @@ static void describe(struct builder *builder) {
     }
     loop->steps = text_string(&list);
     loop->kernel = builder->group->kernel ? builder->group->kernel->op->name : NULL;
-    loop->name = arena_printf(builder->arena, "%s%s_%zu", builder->is_idle ? "idle_" : "",
-                              builder->steps.count <= MOST_STEPS_IN_A_NAME && name.length
-                                  ? name.data
-                                  : short_name(loop->scope),
-                              loop->cols);
+    loop->name = arena_printf(
+        builder->arena, "%s%s_%s", builder->is_idle ? "idle_" : "",
+        builder->steps.count <= MOST_STEPS_IN_A_NAME && name.length ? name.data
+                                                                    : short_name(loop->scope),
+        loop->is_batched ? "batch" : arena_printf(builder->arena, "%zu", loop->cols));
 }
 
 static bool is_stored_in(const struct node *node, enum ginc_place place) {
@@ -153,8 +158,17 @@ bool has_idle_loop(const struct group *group) {
     return has_state;
 }
 
+/* A store in 16 bits rounds by itself. */
+static struct scalar *value_to_store(struct builder *builder, struct node *node) {
+    struct scalar *value = value_of(builder, node);
+    bool is_rounded_twice = (node->dtype == GINC_BF16 && value->callee == &bfloat16_routine) ||
+                            (node->dtype == GINC_F16 && value->callee == &float16_routine);
+    return is_rounded_twice ? value->in[0] : value;
+}
+
 struct built_loop build_loop(struct arena *arena, const struct schedule *schedule,
-                             const struct group *group, bool is_idle) {
+                             const struct group *group, enum loop_form form) {
+    bool is_idle = form == IDLE_LOOP;
     const struct node *first = group->members.items[0], *kernel = group->kernel;
     struct loop *loop = NEW(arena, struct loop);
     *loop = (struct loop){
@@ -162,12 +176,13 @@ struct built_loop build_loop(struct arena *arena, const struct schedule *schedul
         .span = first->span,
         .cols = first->shape.cols,
         .takes_whole_rows = !kernel || !kernel->op->splits_columns,
+        .is_batched = form == BATCHED_LOOP,
         .body = {.arena = arena},
     };
     struct builder builder = {.schedule = schedule,
                               .group = group,
                               .arena = arena,
-                              .shape = first->shape,
+                              .shape = loop_shape(first),
                               .is_idle = is_idle,
                               .built = {.loop = loop}};
     for (size_t i = 0; i < group->members.count; i++)
@@ -176,12 +191,13 @@ struct built_loop build_loop(struct arena *arena, const struct schedule *schedul
             add_arg(&builder, group->members.items[i]);
     size_t result_count = builder.built.args.count;
     if (kernel && result_count && !is_needed_outside(schedule, kernel) &&
-        builder.built.args.items[0]->dtype == kernel->dtype)
+        builder.built.args.items[0]->dtype == kernel->dtype &&
+        !builder.built.args.items[0]->op->gives_column_sums)
         builder.built.kernel_target = builder.built.args.items[0];
 
     struct scalar **results = NEW_ARRAY(arena, struct scalar *, result_count);
     for (size_t i = 0; i < result_count; i++) {
-        results[i] = value_of(&builder, builder.built.args.items[i]);
+        results[i] = value_to_store(&builder, builder.built.args.items[i]);
         loop->args.items[i].stored = results[i];
     }
     order_body(&loop->body, results, result_count);
@@ -194,7 +210,9 @@ static void add_words(struct text *out, const size_t *words, size_t count) {
 }
 
 void add_loop_signature(struct text *out, const struct loop *loop) {
-    add_words(out, (size_t[]){loop->cols, loop->takes_whole_rows, loop->args.count}, 3);
+    /* A batch needs only that the same pieces, of up to four columns, divide all of its rows. */
+    size_t cols = !loop->is_batched ? loop->cols : loop->cols % 2 ? 1 : loop->cols % 4 ? 2 : 4;
+    add_words(out, (size_t[]){cols, loop->is_batched, loop->takes_whole_rows, loop->args.count}, 4);
     for (size_t i = 0; i < loop->args.count; i++) {
         const struct loop_arg *arg = &loop->args.items[i];
         add_words(out, (size_t[]){arg->access, arg->dtype, arg->stored ? arg->stored->id + 1 : 0},

@@ -6,7 +6,13 @@
 #include "support/text.h"
 
 /* Which element of a tensor goes with element (row, column) of the loop. */
-enum access { ACCESS_SINGLE, ACCESS_BY_ROW, ACCESS_BY_COLUMN, ACCESS_EACH };
+enum access {
+    ACCESS_SINGLE,
+    ACCESS_BY_ROW,
+    ACCESS_BY_COLUMN,
+    ACCESS_EACH,
+    ACCESS_COLUMN_SUMS, /* none: what is stored is added to its column's sum */
+};
 
 struct loop_arg {
     const char *name;
@@ -24,6 +30,7 @@ struct loop {
     struct span span;
     size_t cols;
     bool takes_whole_rows;
+    bool is_batched; /* it takes tensors of many sizes in one launch; `cols` is its first user's */
     LIST(struct loop_arg) args; /* results first */
     struct body body;
     size_t users;
@@ -38,8 +45,10 @@ struct built_loop {
 /* Whether the group, which updates a table, has a shorter form for idle rows: those whose gradient
  * and state are zeros. It has if there is state, and that does not depend on the weights. */
 bool has_idle_loop(const struct group *group);
-/* With `is_idle`, that form, which stores the weights alone. */
+
+enum loop_form { PLAIN_LOOP, IDLE_LOOP /* it stores the weights alone */, BATCHED_LOOP };
+
 struct built_loop build_loop(struct arena *arena, const struct schedule *schedule,
-                             const struct group *group, bool is_idle);
+                             const struct group *group, enum loop_form form);
 /* Bytes that are equal for loops that do the same. */
 void add_loop_signature(struct text *out, const struct loop *loop);

@@ -12,7 +12,10 @@ struct lowerer {
     struct arena *arena;
     struct loop_program *program;
     struct map ids_by_storage, loops_by_signature;
-    ginc_id *ids; /* by node, in the graph at hand */
+    /* These are of the graph at hand. */
+    ginc_id *ids;              /* by node */
+    const struct node **joins; /* by node: the join that it lies in, or null */
+    bool is_update;
     const char *prefix;
     struct arena *scratch;
 };
@@ -30,12 +33,20 @@ static ginc_id add_tensor(struct lowerer *lowerer, const char *name, enum ginc_p
     return (ginc_id)lowerer->program->tensors.count - 1;
 }
 
+static void make_view(struct lowerer *lowerer, ginc_id id, ginc_id base, size_t row, size_t col) {
+    struct ginc_tensor *view = &lowerer->program->tensors.items[id];
+    view->base = base;
+    view->first_row = row;
+    view->first_col = col;
+}
+
 static struct shape stored_shape(const struct storage *storage) {
     return storage->holds_distinct_rows ? ragged_shape(&per_distinct_token, storage->shape.cols)
                                         : storage->shape;
 }
 
 static ginc_id storage_id(struct lowerer *lowerer, const struct storage *storage) {
+    ginc_id base = storage->whole ? storage_id(lowerer, storage->whole) : 0;
     void **slot = map_slot(&lowerer->ids_by_storage, storage->name);
     if (!*slot) {
         size_t offset = storage->place == GINC_INPUT
@@ -43,12 +54,18 @@ static ginc_id storage_id(struct lowerer *lowerer, const struct storage *storage
                             : storage->offset;
         ginc_id id = add_tensor(lowerer, storage->name, storage->place, offset,
                                 stored_shape(storage), storage->dtype);
+        make_view(lowerer, id, base, storage->first_row, storage->first_col);
         *slot = arena_copy(lowerer->arena, &id, sizeof id);
     }
     return *(ginc_id *)*slot;
 }
 
 static ginc_id lay_out(struct lowerer *lowerer, struct storage *storage, size_t *end) {
+    if (storage->whole) {
+        if (!map_get(&lowerer->ids_by_storage, storage->whole->name))
+            lay_out(lowerer, storage->whole, end);
+        return storage_id(lowerer, storage);
+    }
     size_t rows = storage->holds_distinct_rows
                       ? (size_t)per_distinct_token.rows(lowerer->training_batch)
                       : storage->shape.rows;
@@ -99,6 +116,10 @@ static void lay_out_weights(struct lowerer *lowerer, const struct weights *weigh
                 gradient_turn(&weights->list.items[i]->gradient) == turn)
                 program->weights.items[i].gradient =
                     lay_out(lowerer, &weights->list.items[i]->gradient, &program->gradient_bytes);
+    for (size_t i = 0; i < weights->list.count; i++)
+        if (weights->list.items[i]->value.copy)
+            program->weights.items[i].copy =
+                lay_out(lowerer, weights->list.items[i]->value.copy, &program->copy_bytes);
     for (size_t i = 0; i < weights->state.count; i++)
         lay_out(lowerer, weights->state.items[i], &program->state_bytes);
 }
@@ -107,10 +128,31 @@ static ginc_id node_id(struct lowerer *lowerer, const struct node *node) {
     if (node->home)
         return storage_id(lowerer, node->home);
     ginc_id *id = &lowerer->ids[node->id];
-    if (!*id)
-        *id = add_tensor(lowerer, arena_printf(lowerer->arena, "%s%s", lowerer->prefix, node->name),
-                         GINC_SCRATCH, 0, node->shape, node->dtype);
+    if (*id)
+        return *id;
+    *id = add_tensor(lowerer, arena_printf(lowerer->arena, "%s%s", lowerer->prefix, node->name),
+                     GINC_SCRATCH, 0, node->shape, node->dtype);
+    const struct node *join = lowerer->joins[node->id];
+    size_t col = 0;
+    for (size_t i = 0; join && join->in[i] != node; i++)
+        col += join->in[i]->shape.cols;
+    if (join)
+        make_view(lowerer, *id, node_id(lowerer, join), 0, col);
+    else if (node->op->kind == OP_VIEW)
+        make_view(lowerer, *id, node_id(lowerer, node->in[0]), 0, (size_t)node->options.shift);
     return *id;
+}
+
+static const struct node **find_joins(struct arena *arena, const struct schedule *schedule) {
+    const struct graph *g = schedule->graph;
+    const struct node **joins = NEW_ARRAY(arena, const struct node *, g->nodes.count);
+    for (size_t id = 0; id < g->nodes.count; id++) {
+        const struct node *node = g->nodes.items[id];
+        bool is_join = node->op->kind == OP_JOIN && schedule->uses[id];
+        for (size_t i = 0; is_join && i < MAX_INPUTS && node->in[i]; i++)
+            joins[node->in[i]->id] = node;
+    }
+    return joins;
 }
 
 static bool same_name(const char *a, const char *b) {
@@ -132,13 +174,13 @@ static void share_names(struct loop *loop, const struct loop *other) {
 /* Most loops repeat an earlier one, so `trial` is in scratch memory, and only a new one is kept. */
 static const struct loop *share_loop(struct lowerer *lowerer, const struct schedule *schedule,
                                      const struct group *group, const struct loop *trial,
-                                     bool is_idle) {
+                                     enum loop_form form) {
     struct text signature = {.arena = lowerer->scratch};
     add_loop_signature(&signature, trial);
     void **slot = map_slot_bytes(&lowerer->loops_by_signature, signature.data, signature.length);
     if (!*slot)
         PUSH(lowerer->arena, lowerer->program->loops,
-             *slot = build_loop(lowerer->arena, schedule, group, is_idle).loop);
+             *slot = build_loop(lowerer->arena, schedule, group, form).loop);
     share_names(*slot, trial);
     ((struct loop *)*slot)->users++;
     return *slot;
@@ -159,10 +201,20 @@ static void add_kernel(struct lowerer *lowerer, struct call *call, const struct 
         *next++ = node_id(lowerer, kernel->in[i]);
 }
 
+/* A batch's arguments are sent once, so its tensors must be of fixed size. */
+static bool is_batched(const struct lowerer *lowerer, const struct graph *g,
+                       const struct group *group) {
+    const struct node *kernel = group->kernel;
+    if (!lowerer->lowering.batches_calls || !g->is_training || (kernel && !kernel->op->is_batched))
+        return false;
+    return lowerer->is_update || (kernel && !group->members.count && !kernel->in[0]->shape.dim);
+}
+
 static struct call lower_group(struct lowerer *lowerer, const struct schedule *schedule,
                                const struct group *group, bool is_idle) {
     const struct node *first = group->kernel ? group->kernel : group->members.items[0];
     struct call call = {.kernel = is_idle ? "map_rows" : "map",
+                        .is_batched = is_batched(lowerer, schedule->graph, group),
                         .scope = first->scope,
                         .span = first->span,
                         .phase = first->phase};
@@ -172,8 +224,9 @@ static struct call lower_group(struct lowerer *lowerer, const struct schedule *s
                                           group_formula(lowerer->scratch, schedule, group));
     struct built_loop built = {0};
     if (group->members.count) {
-        built = build_loop(lowerer->scratch, schedule, group, is_idle);
-        call.loop = share_loop(lowerer, schedule, group, built.loop, is_idle);
+        enum loop_form form = is_idle ? IDLE_LOOP : call.is_batched ? BATCHED_LOOP : PLAIN_LOOP;
+        built = build_loop(lowerer->scratch, schedule, group, form);
+        call.loop = share_loop(lowerer, schedule, group, built.loop, form);
     }
     for (size_t i = 0; i < built.args.count; i++) {
         const struct node *arg = built.args.items[i];
@@ -206,9 +259,11 @@ static struct entry lower_entry(struct lowerer *lowerer, const struct entry_grap
     struct entry entry = {.name = source->name,
                           .doc = source->doc,
                           .first_tensor = (ginc_id)lowerer->program->tensors.count};
-    struct schedule schedule = fuse(g, lowerer->lowering.fuses);
+    struct schedule schedule = fuse(g, lowerer->lowering.fusion);
     make_names_distinct(&schedule);
     lowerer->ids = NEW_ARRAY(lowerer->arena, ginc_id, g->nodes.count);
+    lowerer->joins = find_joins(lowerer->arena, &schedule);
+    lowerer->is_update = g->is_training && !source->largest;
     lowerer->prefix = source->largest && !g->is_training ? "eval." : "";
     for (size_t i = 0; i < schedule.groups.count; i++) {
         const struct group *group = schedule.groups.items[i];
@@ -221,6 +276,8 @@ static struct entry lower_entry(struct lowerer *lowerer, const struct entry_grap
         }
     }
     list_ports(lowerer, g, &entry);
+    if (lowerer->lowering.batches_calls)
+        batch_calls(lowerer->arena, lowerer->program, &entry, lowerer->is_update);
     return entry;
 }
 

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { CACHE_LINE = 64, CALLS_HELD = 6, ARGUMENT_PLACES = GINC_MAX_OPERANDS + GINC_MAX_LOOP_ARGS };
+enum { CACHE_LINE = 64, CALLS_HELD = 6 };
 
 struct hole {
     size_t begin, end;
@@ -65,9 +65,10 @@ static void give_back(struct arena *arena, struct region *region, struct hole fr
     }
 }
 
-static ginc_id argument(const struct call *call, size_t place) {
-    return place < GINC_MAX_OPERANDS ? call->operands[place]
-                                     : call->loop_args[place - GINC_MAX_OPERANDS];
+/* A view has no memory but its base's. */
+static ginc_id argument(const struct loop_program *program, const struct call *call, size_t place) {
+    ginc_id id = argument_at(call, place), base = program->tensors.items[id].base;
+    return base ? base : id;
 }
 
 /* Threads go on from a call that only stores a gradient without waiting for it, unless they need
@@ -86,10 +87,12 @@ void plan_memory(struct arena *arena, struct loop_program *program, struct entry
         size_t last_call;
         bool is_placed;
     } *lives = NEW_ARRAY(arena, struct life, program->tensors.count - first);
-    for (size_t c = 0; c < entry->calls.count; c++) {
-        size_t last = last_call_beside(program, entry, c);
+    for (size_t c = 0, batch_end = 0; c < entry->calls.count; c++) {
+        const struct call *call = &entry->calls.items[c];
+        batch_end = call->batch_size ? c + call->batch_size : batch_end;
+        size_t last = call->is_batched ? batch_end - 1 : last_call_beside(program, entry, c);
         for (size_t place = 0; place < ARGUMENT_PLACES; place++) {
-            ginc_id id = argument(&entry->calls.items[c], place);
+            ginc_id id = argument(program, call, place);
             if (id >= first && lives[id - first].last_call < last)
                 lives[id - first].last_call = last;
         }
@@ -104,7 +107,7 @@ void plan_memory(struct arena *arena, struct loop_program *program, struct entry
         /* All of a call's tensors are placed before any is freed, so results never overlap inputs.
          */
         for (size_t place = 0; place < ARGUMENT_PLACES; place++) {
-            ginc_id id = argument(&entry->calls.items[c], place);
+            ginc_id id = argument(program, &entry->calls.items[c], place);
             struct ginc_tensor *tensor = &program->tensors.items[id];
             if (id < first || tensor->place != GINC_SCRATCH || lives[id - first].is_placed)
                 continue;

@@ -13,6 +13,8 @@ struct call {
     const struct loop *loop; /* may be null */
     ginc_id loop_args[GINC_MAX_LOOP_ARGS];
     struct ginc_options options;
+    bool is_batched;
+    uint32_t batch_size; /* in the first call of a batch */
 
     /* For readers. */
     const struct op *op; /* the kernel's; null for a loop alone */
@@ -21,6 +23,14 @@ struct call {
     struct span span;
     enum phase phase;
 };
+
+enum { ARGUMENT_PLACES = GINC_MAX_OPERANDS + GINC_MAX_LOOP_ARGS };
+
+/* The operands, and then the loop's arguments. 0 for a place that is empty. */
+static inline ginc_id argument_at(const struct call *call, size_t place) {
+    return place < GINC_MAX_OPERANDS ? call->operands[place]
+                                     : call->loop_args[place - GINC_MAX_OPERANDS];
+}
 
 struct entry {
     const char *name, *doc;
@@ -39,7 +49,7 @@ struct loop_program {
     LIST(struct ginc_tensor) tensors; /* by id; the first is a blank */
     LIST(struct loop *) loops;
     LIST(struct ginc_weight) weights;
-    size_t weight_bytes, gradient_bytes, state_bytes;
+    size_t weight_bytes, gradient_bytes, state_bytes, copy_bytes;
     LIST(struct entry) entries;
 };
 
@@ -52,7 +62,8 @@ struct entry_graph {
 typedef LIST(struct entry_graph) entry_graphs;
 
 struct lowering {
-    bool fuses;
+    enum fusion fusion;
+    bool batches_calls;
     bool adds_idle_loops; /* for the rows of a table that no batch has read yet */
     const char *matmul_kernel;
 };
@@ -66,6 +77,10 @@ uint32_t declare_input(struct arena *arena, struct loop_program *program,
                        const struct storage *storage);
 uint32_t declare_output(struct arena *arena, struct loop_program *program,
                         const struct output *output);
+
+/* batches.c: brings like calls together, where `is_batched` allows. */
+void batch_calls(struct arena *arena, const struct loop_program *program, struct entry *entry,
+                 bool is_update);
 
 /* plan.c: gives each of the entry's scratch tensors a fixed offset, so that a step never allocates.
  * A tensor lives from its writer to its last reader, and tensors that are never alive together may

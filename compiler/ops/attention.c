@@ -83,16 +83,33 @@ static const struct op op_attention_grad = {
     .gives_narrow = true,
 };
 
+static const struct op op_flash_attention_grad = {
+    .name = "flash_attention_grad",
+    .kind = OP_KERNEL,
+    .operands = "dq dk dv dy q k v query_segments key_segments query_positions query_rng op_rng "
+                "saved_y saved_log_sums",
+    .formula_of = attention_grad_formula,
+    .infer = infer_attention_grad,
+    .flops = attention_grad_flops,
+    .narrow_inputs = 1 | PROJECTIONS << 1 | 1 << (1 + INPUT_COUNT),
+    .gives_narrow = true,
+};
+
 static void attention_gradient(struct graph *g, struct node *y, struct node *dy, struct node **dx) {
     struct node grad = {.op = &op_attention_grad, .in = {dy}, .options = y->options};
     for (size_t i = 0; i < INPUT_COUNT; i++)
         grad.in[1 + i] = y->in[i];
+    if (y->op == &op_flash_attention) {
+        grad.op = &op_flash_attention_grad;
+        grad.in[1 + INPUT_COUNT] = y;
+        grad.in[2 + INPUT_COUNT] = y->results[0];
+    }
     dx[Q] = named(g, "attention_grad", graph_add(g, grad));
     dx[K] = dx[Q]->results[0];
     dx[V] = dx[Q]->results[1];
 }
 
-static const struct op op_attention = {
+const struct op op_attention = {
     .name = "general_attention",
     .kind = OP_KERNEL,
     .operands = "y q k v query_segments key_segments query_positions query_rng op_rng",
@@ -103,6 +120,24 @@ static const struct op op_attention = {
     .flops = attention_flops,
     .narrow_inputs = PROJECTIONS,
     .gives_narrow = true,
+};
+
+static bool infer_flash_attention(struct graph *g, struct node *y) {
+    graph_add_result(g, y, "log_sums", with_cols(y->in[Q]->shape, y->options.heads));
+    return infer_attention(g, y);
+}
+
+const struct op op_flash_attention = {
+    .name = "flash_attention",
+    .kind = OP_KERNEL,
+    .operands = "y log_sums q k v query_segments key_segments query_positions query_rng op_rng",
+    .formula_of = attention_formula,
+    .gradient = attention_gradient,
+    .infer = infer_flash_attention,
+    .flops = attention_flops,
+    .narrow_inputs = PROJECTIONS,
+    .gives_narrow = true,
+    .wide_results = 1 << 0,
 };
 
 /* Without a scale in the options, it takes the usual 1 / sqrt(head size). */

@@ -16,18 +16,17 @@ static bool infer_layer_norm(struct graph *g, struct node *y) {
     return true;
 }
 
-static const struct op op_layer_norm_grad = {.name = "layer_norm_grad",
-                                             .kind = OP_KERNEL,
-                                             .operands = "dx dy x saved_moments saved_scale",
-                                             .formula = "norm_backward($0 * $3, at $1, $2)",
-                                             .infer = infer_same_shape,
-                                             .takes_epilogue = true};
-static const struct op op_layer_norm_scale_grad = {.name = "layer_norm_scale_grad",
-                                                   .kind = OP_KERNEL,
-                                                   .operands = "dscale dy x saved_moments",
-                                                   .formula =
-                                                       "sum_over_rows($0 * normalized($1, $2))",
-                                                   .infer = infer_one_row};
+const struct op op_layer_norm_grad = {.name = "layer_norm_grad",
+                                      .kind = OP_KERNEL,
+                                      .operands = "dx dy x saved_moments saved_scale",
+                                      .formula = "norm_backward($0 * $3, at $1, $2)",
+                                      .infer = infer_same_shape,
+                                      .takes_epilogue = true};
+const struct op op_layer_norm_scale_grad = {.name = "layer_norm_scale_grad",
+                                            .kind = OP_KERNEL,
+                                            .operands = "dscale dy x saved_moments",
+                                            .formula = "sum_over_rows($0 * normalized($1, $2))",
+                                            .infer = infer_one_row};
 
 static void layer_norm_gradient(struct graph *g, struct node *y, struct node *dy,
                                 struct node **dx) {
@@ -39,21 +38,21 @@ static void layer_norm_gradient(struct graph *g, struct node *y, struct node *dy
     dx[2] = sum_rows(g, dy);
 }
 
-static const char *layer_norm_formula(struct arena *arena, const struct node *y) {
+const char *layer_norm_formula(struct arena *arena, const struct node *y) {
     return arena_printf(arena,
                         y->options.skips_mean ? "$0 / sqrt(mean($0^2) + %g) * $1"
                                               : "($0 - mean) / sqrt(variance + %g) * $1{ + $2}",
                         (double)y->options.epsilon);
 }
 
-static const struct op op_layer_norm = {.name = "layer_norm",
-                                        .kind = OP_KERNEL,
-                                        .operands = "y moments x scale shift",
-                                        .formula_of = layer_norm_formula,
-                                        .gradient = layer_norm_gradient,
-                                        .infer = infer_layer_norm,
-                                        .row_inputs = 1 << 0,
-                                        .takes_epilogue = true};
+const struct op op_layer_norm = {.name = "layer_norm",
+                                 .kind = OP_KERNEL,
+                                 .operands = "y moments x scale shift",
+                                 .formula_of = layer_norm_formula,
+                                 .gradient = layer_norm_gradient,
+                                 .infer = infer_layer_norm,
+                                 .row_inputs = 1 << 0,
+                                 .takes_epilogue = true};
 
 struct node *layer_norm(struct graph *g, struct node *x, struct node *scale, struct node *shift,
                         double epsilon) {

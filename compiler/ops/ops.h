@@ -68,7 +68,7 @@ struct node *matmul(struct graph *g, struct node *a, bool transpose_a, struct no
 struct node *sum_columns(struct graph *g, struct node *x);
 
 /* rows.c */
-extern const struct op op_gather, op_scatter;
+extern const struct op op_gather, op_scatter, op_sum_rows;
 
 struct node *gather(struct graph *g, struct node *table, struct node *indexes);
 /* With `first_row` added to each index. */
@@ -84,7 +84,14 @@ struct node *row_squares(struct graph *g, struct node *a, struct node *b);
 /* `cols` wide, with x's columns `shift` places to the right, and zeros where x has none. */
 struct node *shift_columns(struct graph *g, struct node *x, ptrdiff_t shift, size_t cols);
 
+/* views.c: only a GPU's graphs have these. */
+struct node *view_columns(struct graph *g, struct node *x, size_t first, size_t count);
+struct node *join_columns(struct graph *g, struct node *const *parts, size_t count);
+
 /* norms.c */
+extern const struct op op_layer_norm, op_layer_norm_grad, op_layer_norm_scale_grad;
+
+const char *layer_norm_formula(struct arena *arena, const struct node *y);
 struct node *layer_norm(struct graph *g, struct node *x, struct node *scale, struct node *shift,
                         double epsilon);
 struct node *rms_norm(struct graph *g, struct node *x, struct node *scale, double epsilon);
@@ -93,6 +100,9 @@ struct node *rms_norm(struct graph *g, struct node *x, struct node *scale, doubl
  * `key` is for dropout. */
 struct node *attention(struct graph *g, struct node *q, struct node *k, struct node *v,
                        struct node *key, struct ginc_options options);
+
+/* The second is a GPU's. Its further result is each query's log-sum-exp, for its gradient. */
+extern const struct op op_attention, op_flash_attention;
 
 /* losses.c. One loss for each row. */
 struct node *cross_entropy(struct graph *g, struct node *logits, struct node *labels);

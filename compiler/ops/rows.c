@@ -63,12 +63,13 @@ bool infer_one_row(struct graph *g, struct node *y) {
     return true;
 }
 
-static const struct op op_sum_rows = {.name = "sum_rows",
-                                      .kind = OP_KERNEL,
-                                      .operands = "y rows",
-                                      .formula = "sum_over_rows($0)",
-                                      .infer = infer_one_row,
-                                      .takes_either = true};
+const struct op op_sum_rows = {.name = "sum_rows",
+                               .kind = OP_KERNEL,
+                               .operands = "y rows",
+                               .formula = "sum_over_rows($0)",
+                               .infer = infer_one_row,
+                               .is_batched = true,
+                               .takes_either = true};
 
 struct node *sum_rows(struct graph *g, struct node *x) {
     return graph_add(g, (struct node){.op = &op_sum_rows, .in = {x}});
@@ -109,7 +110,8 @@ static const struct op op_row_squares = {.name = "row_squares",
                                          .operands = "first_squares second_squares first second",
                                          .formula = "sum_of_each_row($0^2), sum_of_each_row($1^2)",
                                          .infer = infer_row_squares,
-                                         .takes_prologue = true};
+                                         .takes_prologue = true,
+                                         .is_batched = true};
 
 struct node *row_squares(struct graph *g, struct node *a, struct node *b) {
     return graph_add(g, (struct node){.op = &op_row_squares, .in = {a, b}});

@@ -20,6 +20,21 @@ static struct node *undo_broadcast(struct graph *g, struct node *gradient, struc
     return gradient->shape.cols == shape.cols ? gradient : sum_columns(g, gradient);
 }
 
+/* The views cover their whole, and are listed from right to left. */
+static struct node *join_gradients(struct graph *g, const struct node *whole, node_list views,
+                                   struct node *const *gradients) {
+    struct node *parts[MAX_INPUTS];
+    g->scope = whole->scope;
+    g->span = whole->span;
+    for (size_t i = 0; i < views.count; i++) {
+        const struct node *view = views.items[views.count - 1 - i];
+        parts[i] = gradients[view->id] ? gradients[view->id] : copy(g, constant(g, 0), view->shape);
+    }
+    struct node *joined = join_columns(g, parts, views.count);
+    joined->name = arena_printf(g->arena, "%s.grad", whole->name);
+    return joined;
+}
+
 struct node **differentiate(struct graph *g, const struct seed *seeds, size_t seed_count) {
     mark_trainable(g);
     g->phase = PHASE_BACKWARD;
@@ -29,9 +44,15 @@ struct node **differentiate(struct graph *g, const struct seed *seeds, size_t se
         struct node **sum = &gradients[seeds[i].y->id];
         *sum = *sum ? add(g, *sum, seeds[i].dy) : seeds[i].dy;
     }
+    node_list *views = NEW_ARRAY(g->arena, node_list, count); /* by their whole */
     for (size_t id = count; id--;) {
         struct node *node = g->nodes.items[id], *dx[MAX_INPUTS] = {0};
-        if (!gradients[id] || !node->needs_gradient || node->op->kind == OP_LEAF)
+        if (node->op->kind == OP_VIEW)
+            PUSH(g->arena, views[node->in[0]->id], node);
+        if (views[id].count)
+            gradients[id] = join_gradients(g, node, views[id], gradients);
+        if (!gradients[id] || !node->needs_gradient || node->op->kind == OP_LEAF ||
+            node->op->kind == OP_VIEW)
             continue;
         if (!node->op->gradient) {
             diag_error(g->diag, node->span, "%s has no gradient", node->op->name);
@@ -78,8 +99,10 @@ static bool is_scatter_by_token(const struct node *gradient) {
 void store_gradients(struct graph *g, struct node *const *gradients, bool allows_row_lists) {
     for (size_t i = 0; i < g->weights->list.count; i++) {
         struct weight *weight = g->weights->list.items[i];
-        if (weight->value.is_frozen)
+        if (weight->value.is_frozen || weight->value.first_row || weight->value.first_col)
             continue;
+        if (weight->value.whole) /* its first part stands for it */
+            weight = map_get(&g->weights->by_name, weight->value.whole->name);
         const struct node *value = map_get(&g->leaves, weight->spec.name);
         struct node *gradient = value ? gradients[value->id] : NULL;
         g->scope = gradient ? gradient->scope : weight->gradient.name;

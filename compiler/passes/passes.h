@@ -1,5 +1,5 @@
 /* passes.h: from a model's forward graph to the graphs that run. No pass changes a bit of any
- * result, but for mix_precision. */
+ * result, but for mix_precision and those that are for GPUs alone. */
 #pragma once
 
 #include "graph/graph.h"
@@ -8,6 +8,14 @@
  * from the tokens, that choice moves up through row-wise ops for as long as nothing needs the rest.
  * Such indexes must rise. */
 struct graph *prune_rows(const struct graph *g);
+
+/* These three are for GPUs, before differentiation. The first looks at the training graph, and
+ * decides which weights lie together. The second makes one product of each such whole, which
+ * changes the order of a sum in the backward pass. */
+void join_weights_of_products(const struct graph *g);
+struct graph *join_products(const struct graph *g);
+/* For a graph that will run in 16 bits. */
+struct graph *use_flash_attention(const struct graph *g);
 
 struct seed {
     struct node *y, *dy; /* a result, and its gradient */
@@ -28,12 +36,17 @@ void store_gradients(struct graph *g, struct node *const *gradients, bool allows
 struct graph *recompute_blocks(const struct graph *g);
 
 struct precision {
-    enum ginc_dtype dtype;
-    bool is_stored; /* otherwise rounded values are kept as floats */
+    enum ginc_dtype dtype; /* GINC_F32 stands for TF32, which rounds only products' operands */
+    bool is_stored;        /* otherwise rounded values are kept as floats */
 };
 
 /* It comes after all differentiation. */
 struct graph *mix_precision(const struct graph *g, struct precision precision);
+/* Where 16 bits are stored, products read copies of the weights. This makes an update write them.
+ */
+void store_copies(struct graph *update);
+/* Makes sure that each input of a join can be written straight into it. */
+struct graph *separate_joined_parts(const struct graph *g);
 
 /* The first rule of graph.h that the graph breaks, or null. */
 const char *find_graph_fault(const struct graph *g);

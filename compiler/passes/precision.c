@@ -1,5 +1,6 @@
 /* Mixed precision. Products take 16-bit operands and add in float32, and what they give for each
  * token is rounded too. Weights, their gradients, norms and losses stay in float32. */
+#include "graph/weights.h"
 #include "ops/ops.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
@@ -17,10 +18,16 @@ static struct scalar *express_float16(struct body *b, const struct node *y,
     return CALL(b, float16_routine, x[0]);
 }
 
-static const struct op op_bfloat16 = {
-    .name = "bfloat16", .kind = OP_ELEMENTWISE, .express = express_bfloat16};
-static const struct op op_float16 = {
-    .name = "float16", .kind = OP_ELEMENTWISE, .express = express_float16};
+static struct scalar *express_tf32(struct body *b, const struct node *y, struct scalar *const *x) {
+    (void)y;
+    return CALL(b, tf32_routine, x[0]);
+}
+
+static const struct op roundings[] = {
+    [GINC_F32] = {.name = "tf32", .kind = OP_ELEMENTWISE, .express = express_tf32},
+    [GINC_BF16] = {.name = "bfloat16", .kind = OP_ELEMENTWISE, .express = express_bfloat16},
+    [GINC_F16] = {.name = "float16", .kind = OP_ELEMENTWISE, .express = express_float16},
+};
 
 struct mixer {
     struct rewriter base;
@@ -31,8 +38,14 @@ struct mixer {
     } * versions; /* by old id */
 };
 
+static bool is_tf32(const struct mixer *mixer) {
+    return mixer->precision.dtype == GINC_F32;
+}
+
 /* A product with a single column is a sum along rows, as in a loss, and gains nothing. */
-static bool runs_narrow(const struct node *node) {
+static bool runs_narrow(const struct mixer *mixer, const struct node *node) {
+    if (is_tf32(mixer) && node->op != &op_matmul && !node->op->calls_matmul)
+        return false;
     bool is_sum = node->shape.cols == 1;
     for (size_t i = 0; i < 2 && node->in[i]; i++)
         is_sum |= node->in[i]->shape.cols == 1;
@@ -41,20 +54,28 @@ static bool runs_narrow(const struct node *node) {
 
 static bool may_give_narrow(const struct mixer *mixer, const struct node *node) {
     const struct node *maker = maker_of(node);
-    return maker->op->gives_narrow && (maker->op->kind == OP_ELEMENTWISE || runs_narrow(maker)) &&
-           node->shape.dim && !is_stored(node) && !mixer->versions[node->id].is_read_wide;
+    for (size_t i = 0; i < MAX_RESULTS; i++)
+        if (maker->results[i] == node && (maker->op->wide_results >> i & 1))
+            return false;
+    return !is_tf32(mixer) && maker->op->gives_narrow &&
+           (maker->op->kind == OP_ELEMENTWISE || runs_narrow(mixer, maker)) && node->shape.dim &&
+           !is_stored(node) && !mixer->versions[node->id].is_read_wide;
 }
 
 static void find_reads(struct mixer *mixer, const struct graph *g) {
     const bool *is_live = graph_live_nodes(g);
     for (size_t i = 0; i < g->outputs.count; i++)
         mixer->versions[g->outputs.items[i].node->id].is_read_wide = true;
-    for (size_t id = 0; id < g->nodes.count; id++) {
+    for (size_t id = g->nodes.count; id--;) {
         const struct node *node = g->nodes.items[id];
+        for (size_t i = 0; is_alias(node) && i < MAX_INPUTS && node->in[i]; i++) {
+            mixer->versions[node->in[i]->id].is_read_narrow |= mixer->versions[id].is_read_narrow;
+            mixer->versions[node->in[i]->id].is_read_wide |= mixer->versions[id].is_read_wide;
+        }
         if (!is_live[id] || node->op->kind != OP_KERNEL || node->op->takes_either)
             continue;
         for (size_t i = 0; i < MAX_INPUTS && node->in[i]; i++) {
-            bool is_narrow = runs_narrow(node) && (node->op->narrow_inputs >> i & 1);
+            bool is_narrow = runs_narrow(mixer, node) && (node->op->narrow_inputs >> i & 1);
             mixer->versions[node->in[i]->id].is_read_narrow |= is_narrow;
             mixer->versions[node->in[i]->id].is_read_wide |= !is_narrow;
         }
@@ -65,21 +86,29 @@ static struct node *narrow_version(struct mixer *mixer, const struct node *old) 
     struct version *version = &mixer->versions[old->id];
     if (version->narrow)
         return version->narrow;
-    const struct op *op = mixer->precision.dtype == GINC_BF16 ? &op_bfloat16 : &op_float16;
+    struct graph *g = mixer->base.to;
+    const struct op *op = &roundings[mixer->precision.dtype];
+    if (mixer->precision.is_stored && old->op->kind == OP_LEAF && old->home->place == GINC_WEIGHTS)
+        return version->narrow = leaf(g, copy_of_weight(g, old->home, mixer->precision.dtype));
     struct node rounded = {.op = op,
                            .in = {mixer->base.copies[old->id]},
                            .dtype = mixer->precision.is_stored ? mixer->precision.dtype : GINC_F32,
-                           .name =
-                               arena_printf(mixer->base.to->arena, "%s.%s", old->name, op->name)};
-    return version->narrow = graph_add(mixer->base.to, rounded);
+                           .name = arena_printf(g->arena, "%s.%s", old->name, op->name)};
+    if (old->op->kind == OP_JOIN) { /* its parts are rounded where they are made */
+        rounded.op = old->op;
+        rounded.shape = old->shape;
+        for (size_t i = 0; i < MAX_INPUTS && old->in[i]; i++)
+            rounded.in[i] = narrow_version(mixer, old->in[i]);
+    }
+    return version->narrow = graph_add(g, rounded);
 }
 
 static bool reads_narrow(const struct mixer *mixer, const struct node *node, size_t i) {
     if (node->op->takes_either)
-        return mixer->versions[node->in[i]->id].is_read_narrow;
+        return !is_tf32(mixer) && mixer->versions[node->in[i]->id].is_read_narrow;
     if (node->op->inputs_like_result >> i & 1)
         return may_give_narrow(mixer, node);
-    return runs_narrow(node) && (node->op->narrow_inputs >> i & 1);
+    return runs_narrow(mixer, node) && (node->op->narrow_inputs >> i & 1);
 }
 
 /* Returns what stands for `old`. A device that stores 16 bits has its kernels round as they write.
@@ -87,6 +116,10 @@ static bool reads_narrow(const struct mixer *mixer, const struct node *node, siz
 static struct node *round_result(struct mixer *mixer, const struct node *old, struct node *copy) {
     struct node **plain = &mixer->base.copies[old->id];
     *plain = copy;
+    if (old->op->kind == OP_VIEW && copy->in[0]->dtype != GINC_F32) {
+        copy->dtype = copy->in[0]->dtype;
+        return mixer->versions[old->id].narrow = copy;
+    }
     if (!may_give_narrow(mixer, old))
         return copy;
     if (!mixer->precision.is_stored || old->op->kind == OP_ELEMENTWISE)
@@ -114,4 +147,19 @@ struct graph *mix_precision(const struct graph *g, struct precision precision) {
                           .versions = NEW_ARRAY(g->arena, struct version, g->nodes.count)};
     find_reads(&mixer, g);
     return rewrite(&mixer.base, g, round_node);
+}
+
+void store_copies(struct graph *update) {
+    for (size_t id = 0, count = update->nodes.count; id < count; id++) {
+        struct node *value = update->nodes.items[id];
+        struct storage *copy = is_stored(value) ? value->home->copy : NULL;
+        if (!copy)
+            continue;
+        update->scope = value->scope;
+        update->span = value->span;
+        graph_add(update, (struct node){.op = &roundings[copy->dtype],
+                                        .in = {value},
+                                        .dtype = copy->dtype,
+                                        .home = copy});
+    }
 }

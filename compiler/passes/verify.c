@@ -43,6 +43,10 @@ static const char *check_storage(const struct graph *g, const struct node *node)
 
 /* Builds the node again in `scratch`, by its op's own rule. A target may resize a workspace. */
 static const char *check_shape(struct graph *scratch, const struct node *node) {
+    if (node->op->kind == OP_VIEW &&
+        (node->dtype != node->in[0]->dtype || !same_rows(node->shape, node->in[0]->shape) ||
+         (size_t)node->options.shift + node->shape.cols > node->in[0]->shape.cols))
+        return "does not lie in its whole";
     if (node->op->kind != OP_ELEMENTWISE && node->op->kind != OP_KERNEL)
         return NULL;
     struct node trial = *node;

@@ -21,6 +21,18 @@ const struct routine bfloat16_routine = {.name = "to_bfloat16",
                                          .params = {{"x", SCALAR_FLOAT}},
                                          .build = build_bfloat16};
 
+static struct scalar *build_tf32(struct body *b, struct scalar *const *x) {
+    struct scalar *raised = s_named("raised", S(b, ADD, S(b, AS_BITS, x[0]), s_bits(b, 0x1000)));
+    return S(b, SELECT, S(b, LESS, S(b, ABS, x[0]), s_real(b, INFINITY)),
+             S(b, AS_FLOAT, clear_low_bits(b, raised, 13)), x[0]);
+}
+
+const struct routine tf32_routine = {.name = "to_tf32",
+                                     .doc = "The nearest TF32, with ties away from zero.",
+                                     .result = SCALAR_FLOAT,
+                                     .params = {{"x", SCALAR_FLOAT}},
+                                     .build = build_tf32};
+
 static struct scalar *build_float16(struct body *b, struct scalar *const *x) {
     const float smallest_normal = 0x1p-14f, overflow = 65520;
     struct scalar *size = s_named("size", S(b, ABS, x[0]));

@@ -3,4 +3,4 @@
 
 #include "scalar/scalar.h"
 
-extern const struct routine bfloat16_routine, float16_routine;
+extern const struct routine bfloat16_routine, float16_routine, tf32_routine;

@@ -21,6 +21,19 @@ struct scalar *s_named(const char *name, struct scalar *scalar) {
     return scalar;
 }
 
+struct scalar *s_shared(struct body *b, struct scalar *scalar) {
+    for (size_t i = 0; i < b->shared.count; i++) {
+        struct scalar *known = b->shared.items[i];
+        if (known->primitive == scalar->primitive && known->type == scalar->type &&
+            known->bits == scalar->bits && known->callee == scalar->callee &&
+            known->in[0] == scalar->in[0] && known->in[1] == scalar->in[1] &&
+            known->in[2] == scalar->in[2])
+            return known;
+    }
+    PUSH(b->arena, b->shared, scalar);
+    return scalar;
+}
+
 static enum scalar_type type_of(enum primitive primitive, struct scalar *const *in) {
     switch (primitive) {
     case PRIM_ROW:

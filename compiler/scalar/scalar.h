@@ -32,6 +32,7 @@ enum primitive {
     PRIM_TO_FLOAT, /* bits, read as a signed integer */
     PRIM_AS_BITS,  /* these two keep the bit pattern */
     PRIM_AS_FLOAT,
+    PRIM_ROW_SUM, /* over the loop's columns; only on a GPU, whose order of adding it has */
 };
 
 enum { MAX_SCALAR_INPUTS = 3 };
@@ -52,6 +53,7 @@ struct scalar {
 struct body {
     struct arena *arena;
     LIST(struct scalar *) scalars;
+    LIST(struct scalar *) shared; /* see s_shared */
 };
 
 /* A named function of scalars, such as exp. Printers emit each one that is used, once. */
@@ -72,6 +74,8 @@ struct scalar *s_real(struct body *b, float real);
 struct scalar *s_bits(struct body *b, uint32_t bits);
 struct scalar *s_argument(struct body *b, size_t index, enum scalar_type type, const char *name);
 struct scalar *s_named(const char *name, struct scalar *scalar);
+/* An equal scalar that has passed through here before, or else this one. */
+struct scalar *s_shared(struct body *b, struct scalar *scalar);
 
 struct scalar *s_apply(struct body *b, enum primitive primitive, struct scalar *const *in);
 struct scalar *s_invoke(struct body *b, const struct routine *routine, struct scalar *const *in);

@@ -3,8 +3,8 @@
 #include "targets/target.h"
 
 #define CPU                                                                                        \
-    .device = "cpu", .updates_rows_lazily = true, .kernel_prefix = "", .names_matmul = true,       \
-    .dialect = &plain_c, .has_llvm = true
+    .device = "cpu", .fusion = FUSE_TO_SAVE_ARITHMETIC, .updates_rows_lazily = true,               \
+    .kernel_prefix = "", .names_matmul = true, .dialect = &plain_c, .has_llvm = true
 
 const struct target cpu_target = {.description = "the CPU", .matmul = "matmul", CPU};
 

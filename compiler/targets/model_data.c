@@ -8,7 +8,8 @@
 
 static void write_tensor(struct data_writer *w, const struct loop_program *program, ginc_id id) {
     static const char *const places[] = {"GINC_SCRATCH", "GINC_WEIGHTS", "GINC_GRADIENTS",
-                                         "GINC_STATE",   "GINC_INPUT",   "GINC_KEY"};
+                                         "GINC_STATE",   "GINC_INPUT",   "GINC_KEY",
+                                         "GINC_COPIES"};
     const struct ginc_tensor *tensor = &program->tensors.items[id];
     w->begin(w, NEXT_ROW, (struct aggregate){.is_row = true, .tensor = &id});
     put_string(w, positional(MEMBER(tensor, name)), tensor->name);
@@ -23,6 +24,9 @@ static void write_tensor(struct data_writer *w, const struct loop_program *progr
     PUT(w, tensor, rows);
     PUT(w, tensor, cols);
     put_dtype(w, MEMBER(tensor, dtype), tensor->dtype);
+    put_tensors(w, MEMBER(tensor, base), &tensor->base);
+    PUT(w, tensor, first_row);
+    PUT(w, tensor, first_col);
     w->end(w);
 }
 
@@ -44,6 +48,7 @@ static void write_weight(struct data_writer *w, const struct ginc_weight *weight
     put_spelled(w, MEMBER(weight, exports), weight->exports, exports[weight->exports]);
     put_tensors(w, MEMBER(weight, adapter), weight->adapter);
     PUT(w, weight, adapter_scale);
+    put_tensors(w, MEMBER(weight, copy), &weight->copy);
     w->end(w);
 }
 
@@ -94,6 +99,7 @@ static void write_call(struct data_writer *w, const struct printed_program *prog
                (struct datum){DATUM_LOOP, .loop = call->loop});
         put_tensors(w, on_new_line(CALL_MEMBER(loop_args)), call->loop_args);
     }
+    put_unsigned(w, CALL_MEMBER(batch_size), call->batch_size);
     put_string(w, CALL_MEMBER(source),
                program->options.keeps_sources ? place_text(w->arena, call->span) : NULL);
     w->end(w);

@@ -110,6 +110,7 @@ static void write_training(struct data_writer *w, const struct ginc_settings *se
     PUT(w, settings, padding_id);
     PUT(w, settings, positions_skip_padding);
     PUT(w, settings, last_skips_padding);
+    PUT(w, settings, uses_tf32);
     PUT(w, settings, exports_config);
     put_flag(w, MEMBER(settings, check_every_result), checks_results);
     w->end(w);

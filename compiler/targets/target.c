@@ -2,19 +2,39 @@
 
 #include "passes/passes.h"
 
-bool fit_graphs(const struct target *target, enum ginc_dtype dtype, entry_graphs graphs) {
-    for (struct entry_graph *entry = graphs.items; entry < graphs.items + graphs.count; entry++) {
-        if (entry->largest && target->fit) {
-            entry->graph = target->fit(entry->graph, entry->largest);
-            if (!verify_graph(entry->graph, "fitting to the device"))
-                return false;
-        }
-        if (entry->largest && dtype != GINC_F32) {
-            entry->graph =
-                mix_precision(entry->graph, (struct precision){dtype, target->stores_16_bits});
-            if (!verify_graph(entry->graph, "mixing precision"))
-                return false;
-        }
-    }
-    return true;
+static bool passes(struct entry_graph *entry, struct graph *rewritten, const char *maker) {
+    entry->graph = rewritten;
+    return verify_graph(rewritten, maker);
+}
+
+static bool fit_graph(const struct experiment *experiment, bool optimizes,
+                      struct entry_graph *entry) {
+    const struct target *target = experiment->target;
+    struct precision precision = {experiment->dtype, target->stores_16_bits};
+    bool rounds =
+        experiment->dtype != GINC_F32 || (experiment->settings.uses_tf32 && !target->has_tf32);
+    return (!target->fit ||
+            passes(entry, target->fit(entry->graph, entry->largest), "fitting to the device")) &&
+           (!rounds || passes(entry, mix_precision(entry->graph, precision), "mixing precision")) &&
+           (!target->optimize || !optimizes ||
+            passes(entry, target->optimize(entry->graph, entry->largest), "the device's fusion")) &&
+           (!target->joins_products ||
+            passes(entry, separate_joined_parts(entry->graph), "separating joined parts"));
+}
+
+bool build_target_graphs(const struct experiment *experiment, bool optimizes,
+                         entry_graphs *graphs) {
+    const struct target *target = experiment->target;
+    struct graph_choices choices = {.allows_row_lists = target->updates_rows_lazily && optimizes,
+                                    .joins_products = target->joins_products,
+                                    .uses_flash_attention = target->has_flash_attention &&
+                                                            experiment->dtype != GINC_F32};
+    if (!build_graphs(experiment, choices, graphs))
+        return false;
+    for (size_t i = 0; i < graphs->count; i++)
+        if (graphs->items[i].largest && !fit_graph(experiment, optimizes, &graphs->items[i]))
+            return false;
+    struct graph *update = graph_named(*graphs, "update");
+    store_copies(update);
+    return !target->stores_16_bits || verify_graph(update, "storing copies");
 }

@@ -1,14 +1,26 @@
 /* target.h: all that the compiler knows of a device. */
 #pragma once
 
-#include "loops/program.h"
+#include "experiment/experiment.h"
+
+/* Of one step on one device. */
+struct step_cost {
+    size_t launches;
+    double product_bytes, attention_bytes, other_bytes, update_bytes;
+};
+
+typedef struct graph *target_pass(const struct graph *g, const struct batch_size *largest);
 
 struct target {
     const char *description; /* for readers, such as "the CPU" */
     const char *device;      /* the runtime's name for it */
 
-    /* Its own pass, over each graph that reads a batch. May be null. */
-    struct graph *(*fit)(const struct graph *g, const struct batch_size *largest);
+    /* Its own passes, over each graph that reads a batch: before mixed precision, and after it
+     * unless under -O0. Either may be null. */
+    target_pass *fit, *optimize;
+    bool joins_products, has_flash_attention, batches_calls;
+    enum fusion fusion;
+    bool has_tf32;       /* otherwise the operands are rounded by graph code */
     bool stores_16_bits; /* otherwise rounded values are kept as floats */
     /* An embedding's gradient holds only the batch's rows, and other rows are updated later. */
     bool updates_rows_lazily;
@@ -16,6 +28,10 @@ struct target {
     const char *kernel_prefix; /* the op named x calls ginc_PREFIXx */
     const char *matmul;        /* the product's kernel */
     bool names_matmul;         /* a kernel that is made of products is told which to use */
+
+    /* For --check; may be null. `batch` gives the size of each of the device's microbatches. */
+    struct step_cost (*count_step)(struct arena *arena, const struct loop_program *program,
+                                   const struct batch_size *batch, size_t microbatches);
 
     const struct c_dialect *dialect;
     bool has_llvm; /* --emit=llvm and --jit work */
@@ -28,5 +44,5 @@ struct target {
 
 extern const struct target cpu_target, openblas_target, cuda_target;
 
-/* Runs the target's passes and mixed precision over the graphs. False after an error. */
-bool fit_graphs(const struct target *target, enum ginc_dtype dtype, entry_graphs graphs);
+/* The experiment's graphs, after its target's passes and mixed precision. False after an error. */
+bool build_target_graphs(const struct experiment *experiment, bool optimizes, entry_graphs *graphs);

@@ -40,6 +40,8 @@ static bool has_supported_dtype(const struct ginc_tensor *tensor) {
         return tensor->dtype <= GINC_F16;
     case GINC_KEY:
         return tensor->dtype == GINC_I32;
+    case GINC_COPIES:
+        return tensor->dtype == GINC_BF16 || tensor->dtype == GINC_F16;
     default:
         return tensor->dtype == GINC_F32;
     }
@@ -54,6 +56,15 @@ static bool has_supported_dim(const struct ginc_program *program,
             tensor->count == program_dim(program, "distinct_tokens"));
 }
 
+static bool lies_in_base(const struct ginc_program *program, const struct ginc_tensor *view) {
+    if (view->base >= program->tensor_count)
+        return false;
+    const struct ginc_tensor *base = &program->tensors[view->base];
+    return !base->base && base->place == view->place && base->dtype == view->dtype &&
+           base->count == view->count && view->first_row + view->rows <= base->rows &&
+           view->first_col + view->cols <= base->cols;
+}
+
 static bool check_tensors(const struct ginc_program *program, struct error *error) {
     for (ginc_id id = 1; id < program->tensor_count; id++) {
         const struct ginc_tensor *tensor = &program->tensors[id];
@@ -61,6 +72,10 @@ static bool check_tensors(const struct ginc_program *program, struct error *erro
             return fail(error, "the type of '%s' is not supported in its place", tensor->name);
         if (!has_supported_dim(program, tensor))
             return fail(error, "the dim of '%s' is not supported in its place", tensor->name);
+        if ((tensor->base || tensor->place == GINC_COPIES) && !program->settings.num_gpus)
+            return fail(error, "'%s' is a view or a copy, which only a GPU has", tensor->name);
+        if (tensor->base && !lies_in_base(program, tensor))
+            return fail(error, "the view '%s' does not lie in its base", tensor->name);
         if (tensor->place == GINC_INPUT &&
             (tensor->offset >= program->input_count ||
              !matches_port(tensor, &program->inputs[tensor->offset])))

@@ -56,6 +56,7 @@ struct ginc_kernel {
     double (*flops)(const struct job *job);
     bool ends_with_workspace; /* its last result is a workspace, with no values to keep */
     void (*launch)(const struct gpu_job *job); /* a GPU's kernel has this in place of `run` */
+    const struct gpu_batcher *batcher;         /* and this, if its calls may be launched together */
     /* The memory that a task reads first. A kernel that has this also prefetches `upcoming`. */
     struct patch (*first_read)(const struct job *job, size_t task);
 };

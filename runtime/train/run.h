@@ -1,6 +1,7 @@
 /* run.h: the state of the `train` command, shared by its files. */
 #pragma once
 
+#include "train/background_save.h"
 #include "train/evaluate.h"
 #include "train/logs.h"
 #include "train/progress.h"
@@ -16,8 +17,9 @@ struct run {
     struct trainer trainer;
     struct progress progress;
     struct run_state state;
-    step_list checkpoints; /* so that a save need not list the folder */
-    bool is_saved;         /* this step has a checkpoint */
+    step_list checkpoints;         /* so that a save need not list the folder */
+    struct background_save *saver; /* may be null */
+    bool is_saved;                 /* this step has a checkpoint, or the saver is writing it */
     double earliest_check; /* on the steady clock; no evaluation but the last begins before it */
 };
 

@@ -193,12 +193,16 @@ static bool write_files(void *context, const char *folder, struct digest *weight
     return ok;
 }
 
-bool save_checkpoint(struct session *session, const struct run_state *state,
-                     size_t steps_per_epoch) {
+bool save_and_rotate(struct session *session, const struct run_state *state, size_t steps_per_epoch,
+                     step_list *steps) {
     struct saving saving = {session, state_to_json(state, steps_per_epoch)};
     bool ok = write_checkpoint(session->options.model_dir, state->step, write_files, &saving,
                                &session->error);
     json_decref(saving.state);
+    if (ok && !(steps->count && steps->items[steps->count - 1] == state->step))
+        APPEND(*steps, state->step);
+    if (ok)
+        rotate_checkpoints(session, state, steps);
     return ok;
 }
 

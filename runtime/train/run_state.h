@@ -28,9 +28,10 @@ void run_state_free(struct run_state *state);
 
 /* A checkpoint's model.safetensors and optimizer.safetensors. */
 bool write_tensors(struct session *session, const char *folder);
-/* Refuses weights or optimizer state that are not finite. */
-bool save_checkpoint(struct session *session, const struct run_state *state,
-                     size_t steps_per_epoch);
+/* Writes a checkpoint, adds it to `steps`, and rotates those. Refuses weights or optimizer state
+ * that are not finite. */
+bool save_and_rotate(struct session *session, const struct run_state *state, size_t steps_per_epoch,
+                     step_list *steps);
 /* The checkpoint must have been found sound.  */
 bool load_checkpoint(struct session *session, size_t step, struct run_state *state);
 /* Removes all but the newest few, and the best, from the folder and from `steps`. */

@@ -89,20 +89,29 @@ static bool advance(struct run *run) {
            log_loss(run, TO_EVENTS, settings->summary_steps, &state->unsummarized);
 }
 
+/* For a step that has its checkpoint: the best may have changed since. */
+static bool rotate_again(struct run *run) {
+    if (!finish_save(run->saver, &run->session->error))
+        return false;
+    rotate_checkpoints(run->session, &run->state, &run->checkpoints);
+    return true;
+}
+
 static bool save(struct run *run) {
-    struct error *error = &run->session->error;
-    if (!run->is_saved) {
-        json_decref(run->state.log_mark);
-        run->state.log_mark = logs_mark(&run->logs, error);
-        run->is_saved = run->state.log_mark &&
-                        save_checkpoint(run->session, &run->state, run->trainer.steps_per_epoch);
-    }
-    step_list *steps = &run->checkpoints;
-    if (run->is_saved && !(steps->count && steps->items[steps->count - 1] == run->state.step))
-        APPEND(*steps, run->state.step);
+    struct session *session = run->session;
+    struct error *error = &session->error;
+    struct run_state *state = &run->state;
+    size_t epoch = run->trainer.steps_per_epoch;
     if (run->is_saved)
-        rotate_checkpoints(run->session, &run->state, steps);
-    return run->is_saved || fail(error, "step %zu: %s", run->state.step, error->text);
+        return is_save_under_way(run->saver) || rotate_again(run);
+    if (!finish_save(run->saver, error))
+        return false;
+    json_decref(state->log_mark);
+    state->log_mark = logs_mark(&run->logs, error);
+    run->is_saved = state->log_mark &&
+                    (run->saver ? start_save(run->saver, session, state, epoch, &run->checkpoints)
+                                : save_and_rotate(session, state, epoch, &run->checkpoints));
+    return run->is_saved || fail(error, "step %zu: %s", state->step, error->text);
 }
 
 static bool is_better(const struct ginc_settings *settings, const json_t *metrics,
@@ -171,7 +180,7 @@ static double first_delay(const struct ginc_settings *settings) {
                                                                   : settings->throttle_secs;
 }
 
-bool train_until_stopped(struct run *run) {
+static bool take_steps(struct run *run) {
     const struct ginc_settings *settings = &run->session->program->settings;
     struct run_state *state = &run->state;
     run->earliest_check = steady_seconds() + first_delay(settings);
@@ -181,11 +190,24 @@ bool train_until_stopped(struct run *run) {
             return false;
         bool is_signalled = stop_signal() && !is_device_ahead(&run->trainer);
         if (has_run_ended(run) || is_signalled || state->step >= run->session->options.stop_after)
-            return save(run);
+            return save(run) && (!run->saver || rotate_again(run));
+        if (!is_save_under_way(run->saver) && !finish_save(run->saver, &run->session->error))
+            return false;
         if (!advance(run))
             return false;
         bool is_due = settings->checkpoint_steps && state->step % settings->checkpoint_steps == 0;
         if ((is_due || is_last_step(run)) && !save(run))
             return false;
     }
+}
+
+bool train_until_stopped(struct run *run) {
+    run->saver = background_save_create(run->session);
+    bool ok = take_steps(run);
+    struct error later; /* a save is left only after an error, which comes first */
+    if (!finish_save(run->saver, &later))
+        say("warning: %s", later.text);
+    background_save_destroy(run->saver);
+    run->saver = NULL;
+    return ok;
 }

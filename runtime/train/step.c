@@ -98,7 +98,9 @@ bool trainer_open(struct trainer *trainer, struct session *session,
             return false;
     }
     trainer->batch = trainer->loop->batch;
-    return true;
+    if (settings->num_gpus)
+        trainer->next_batch = batch_create(program, session->maker.tokenizer, true, error);
+    return trainer->next_batch || !settings->num_gpus;
 }
 
 void trainer_close(struct trainer *trainer) {
@@ -107,6 +109,8 @@ void trainer_close(struct trainer *trainer) {
             batch_destroy(trainer->loop[i].batch);
         feed_destroy(&trainer->loop[i].update);
     }
+    if (trainer->next_batch)
+        batch_destroy(trainer->next_batch);
     free(trainer->loop);
 }
 
@@ -146,9 +150,20 @@ float learning_rate_at(struct trainer *trainer, size_t updates_done) {
     return step->learning_rate;
 }
 
-static void queue_step(const struct trainer *trainer, struct step *step, size_t updates_done) {
+static void take_batch(struct trainer *trainer, struct step *step, size_t updates_done) {
+    if (trainer->next_batch_step != updates_done + 1) {
+        choose_batch(trainer, step->batch, updates_done);
+        return;
+    }
+    struct batch *spent = step->batch;
+    step->batch = trainer->next_batch;
+    trainer->next_batch = spent;
+    trainer->next_batch_step = 0;
+}
+
+static void queue_step(struct trainer *trainer, struct step *step, size_t updates_done) {
     struct device *device = trainer->device;
-    choose_batch(trainer, step->batch, updates_done);
+    take_batch(trainer, step, updates_done);
     prepare_update(step, updates_done);
     if (trainer->cluster)
         trainer->cluster->ops->gradient(trainer->cluster, step->batch->microbatches);
@@ -165,6 +180,10 @@ static bool take_loop(struct trainer *trainer, size_t updates_done, struct error
         queue_step(trainer, &trainer->loop[trainer->taken], updates_done + trainer->taken);
     while (++trainer->taken < trainer->loop_size && !trainer->cluster && !stop_signal() &&
            updates_done + trainer->taken < trainer->horizon);
+    if (trainer->next_batch) {
+        choose_batch(trainer, trainer->next_batch, updates_done + trainer->taken);
+        trainer->next_batch_step = updates_done + trainer->taken + 1;
+    }
     return ranks_agree(trainer->cluster, trainer->device->ops->finish(trainer->device, error),
                        error) ||
            fail(error, "step %zu: %s", updates_done + 1, error->text);

@@ -1,27 +1,8 @@
 # shellcheck shell=bash
 # GPU programs, on the emulator unless a test says otherwise. The CPU is their oracle.
 
-needs_cuda() {
-    needs_emulator
-    make_experiment
-    cp "$SOURCE"/tests/gpu/experiments/*.gin .
-}
-
-ON_ONE=(--gin.OneDevice.device=@Gpu\(\))
-ON_TWO=(--gin.train.strategy=mirrored --gin.Mirrored.num_gpus=2)
-
-difference() {
-    "$BUILD/tests/compare_weights" "$1/export/model.safetensors" "$2/export/model.safetensors"
-}
-
-# is_close A B [TOLERANCE]: the weights, and every logged figure.
-is_close() {
-    holds ".[0] <= ${3:-1e-4}" <<<"$(difference "$1" "$2")" &&
-        holds "map(del(.time) | [.. | numbers]) | (length / 2) as \$n | [.[:\$n], .[\$n:]]
-            | map(flatten) | transpose
-            | all((.[0] - .[1] | fabs) <= ${3:-1e-4} * (1 + (.[0] | fabs)))" \
-            "$1/metrics.jsonl" "$2/metrics.jsonl"
-}
+# shellcheck source=tests/gpu/helpers.sh
+source "$SOURCE/tests/gpu/helpers.sh"
 
 matches_the_cpu() {
     needs_cuda
@@ -63,7 +44,7 @@ test_every_other_op_matches_the_cpu() {
     needs_cuda
     local op
     for op in bert fnet gpt2 composed; do
-        ginc $op.gin --emit=graph "${ON_ONE[@]}"
+        ginc $op.gin --emit=graph -O0 "${ON_ONE[@]}"
     done >graphs
     "$BUILD/tests/list_ops" >ops
     contains ops gelu
@@ -74,6 +55,68 @@ test_every_other_op_matches_the_cpu() {
     train_into cpu
     emulated train_into gpu "${ON_ONE[@]}"
     is_close cpu gpu
+    emulated train_into op_by_op "${ON_ONE[@]}" -O0
+    is_close cpu op_by_op
+}
+
+test_a_gated_model_with_shared_layers_matches_the_cpu() {
+    needs_cuda
+    cp gated.gin model.gin
+    train_into cpu
+    emulated train_into gpu "${ON_ONE[@]}"
+    is_close cpu gpu
+    ginc model.gin --emit=c "${ON_ONE[@]}" >emitted.c
+    contains emitted.c "query_key_value.weight" "gate_up.weight"
+    printf '%s\n' train.{recompute=True,learning_rate=0.3} "train.dtype = 'float16'" AdamW.epsilon=1 >>model.gin
+    train_into narrow_cpu
+    emulated train_into narrow_gpu "${ON_ONE[@]}"
+    is_close narrow_cpu narrow_gpu 2e-3
+}
+
+# GPT-2's joined weights lie side by side, so the GPU copies each in and out with gaps.
+test_lora_moves_between_the_cpu_and_a_gpu() {
+    needs_cuda
+    cp flash.gin model.gin
+    train_into base --gin.train.num_steps=0
+    printf '%s\n' "train.init_checkpoint = 'base'" "train.adapter = @LoRA()" train.learning_rate=3 >>model.gin
+    train_into cpu
+    holds '.[0] > 3e-3' <<<"$(difference base cpu)"
+    emulated ginc model.gin -o gpu.bin "${ON_ONE[@]}"
+    ./cpu.bin --model_dir=both --stop_after=2 >/dev/null 2>&1
+    ./gpu.bin --model_dir=both --stop_after=4 >/dev/null 2>&1
+    ./cpu.bin --model_dir=both >/dev/null 2>&1
+    is_close cpu both 1e-4
+}
+
+test_flash_attention_matches_the_cpu_across_buckets() {
+    needs_cuda
+    cp flash.gin model.gin
+    train_into start --gin.train.num_steps=0
+    train_into cpu
+    holds '.[0] > 3e-2' <<<"$(difference start cpu)"
+    EMULATED_TRACE=trace emulated train_into gpu "${ON_ONE[@]}"
+    is_close cpu gpu 1e-4
+    holds '.[0] >= 6' <<<"$(grep -c capture trace)"
+    ginc model.gin --emit=c "${ON_ONE[@]}" >emitted.c
+    contains emitted.c ginc_gpu_flash_attention_grad
+    emulated ginc model.gin "${ON_ONE[@]}" --gin.train.steps_per_loop=1
+    EMULATED_SHUFFLE=1 ./train --model_dir=again --stop_after=3 >/dev/null 2>&1
+    ./train --model_dir=again >/dev/null 2>&1
+    same_weights gpu again
+}
+
+# Adam would make whole steps of the differences between small gradients.
+test_tf32_rounds_as_on_the_cpu() {
+    needs_cuda
+    { cat bert.gin && printf '%s\n' AdamW.epsilon=1 train.learning_rate=0.3; } >model.gin
+    train_into float32
+    train_into cpu --gin.train.dtype=tf32
+    emulated train_into gpu --gin.train.dtype=tf32 "${ON_ONE[@]}"
+    holds '.[0] < 1e-3 and .[1] < .[0] / 2' <<<"$(difference float32 gpu && difference cpu gpu)"
+    exits 0 "train.dtype = 'bfloat16' would be several times faster" emulated ginc model.gin "${ON_ONE[@]}"
+    same "$(grep -c faster err)" 1
+    exits 0 "" emulated ginc model.gin "${ON_ONE[@]}" --gin.train.dtype=tf32
+    lacks err faster
 }
 
 # Long rows take several tiles, and only some of their tokens ask in the last layer.
@@ -113,27 +156,6 @@ test_16_bit_types_stay_near_the_cpu() {
     contains narrow attention c_fc
 }
 
-# plant FILE OLD NEW: compiles a runtime file with one fault, and trains with it.
-plant() {
-    local file=$SOURCE/runtime/devices/cuda/$1 name=faulty.${1##*.} text
-    text=$(<"$file")
-    contains "$file" "$2"
-    echo "${text/"$2"/"$3"}" >"$name"
-    "$BUILD/tests/gpu/compile" -D_GNU_SOURCE -I"$SOURCE/runtime"{,/include} -c -o faulty.o "$name"
-    EMULATED_OBJECTS=faulty.o emulated ginc model.gin -o faulty "${ON_ONE[@]}"
-    ./faulty --model_dir=gpu --overwrite >/dev/null 2>err
-}
-
-test_planted_faults_are_caught() {
-    needs_cuda
-    cp gpt2.gin model.gin
-    train_into cpu
-    plant kernels/norms.cu 'x[c] - mean) * rstd * scale[c]' 'x[c] - mean) * rstd * scale[c / 2]'
-    exits 1 "false" is_close cpu gpu
-    exits 134 "" plant product.c '(int64_t)view.stride)' '(int64_t)view.rows)'
-    contains err "a leading dimension must be"
-}
-
 test_faults_of_the_machine_get_clear_errors() {
     needs_cuda
     emulated ginc bert.gin "${ON_TWO[@]}" --gin.train.num_steps=2
@@ -144,7 +166,9 @@ test_faults_of_the_machine_get_clear_errors() {
     [[ ! -e runs ]]
     local call
     for call in cuda{SetDevice,GetDeviceProperties,StreamCreateWithFlags,MemGetInfo,Malloc}:2 \
-        cuda{MallocHost:1,MemsetAsync:4,MemcpyAsync:9,StreamSynchronize:5,LaunchKernelEx:300} \
+        cuda{MallocHost:1,MemsetAsync:4,MemcpyAsync:9,StreamSynchronize:5,LaunchKernelEx:150} \
+        cuda{StreamBeginCapture,StreamEndCapture,GraphInstantiateWithFlags,GraphLaunch}:3 \
+        cuda{StreamCreateWithPriority,EventCreateWithFlags,EventRecord,StreamWaitEvent}:2 \
         cublasLt{Create:2,Matmul:9,MatmulAlgoGetHeuristic:9,MatmulDescSetAttribute:9} \
         nccl{GetUniqueId:1,CommInitRank:2,AllReduce:3,GroupStart:2,GroupEnd:2}; do
         EMULATED_FAILURE=$call exits 1 "${call%:*} failed" ./train --overwrite
@@ -181,7 +205,7 @@ test_ranks_with_gpus_match_the_cpu() {
     contains err "rank 1 of 2: 2 of the GPUs"
     is_close cpu gpus
     EMULATED_GPUS=3 exits 1 "rank 1: this process needs GPU 3" timeout 60 mpirun -n 2 ./train
-    EMULATED_FAILURE=cublasLtMatmul:200 exits 1 "cublasLtMatmul failed" timeout 60 mpirun -n 2 ./train
+    EMULATED_FAILURE=cublasLtMatmul:30 exits 1 "cublasLtMatmul failed" timeout 60 mpirun -n 2 ./train
     exits 1 "rank 1: GPU 0: ncclAllReduce failed" timeout 60 mpirun -n 1 ./train : \
         -n 1 env EMULATED_FAILURE=ncclAllReduce:3 ./train
     exits 1 "NCCL's network failed" timeout 60 mpirun -n 1 ./train : -n 1 env EMULATED_OUTAGE=3 ./train
@@ -245,6 +269,24 @@ test_examples_compile_for_real_gpus() {
         grep -qF "runs/$(basename "$example" .gin)" "${EXAMPLES[@]}" || continue
         ginc "$example" --no_cuda --gin.train.{num_steps=0,eval_data=None} --run >/dev/null 2>&1
     done
+}
+
+test_a_program_is_also_compiled_for_the_gpu_that_is_present() {
+    needs_cuda
+    cat >nvcc <<SHIM
+#!/bin/sh
+case "\$*" in *--dryrun*) exec "$(real_nvcc)" "\$@" ;; esac
+echo "\$*" >command
+exit 1
+SHIM
+    chmod +x nvcc
+    local capability
+    for capability in 80 89 990; do # nvcc knows no such GPU as the last
+        EMULATED_CAPABILITY=$capability LD_LIBRARY_PATH=$BUILD/tests/gpu CUDACXX=$PWD/nvcc \
+            exits 1 "the CUDA compiler" ginc bert.gin
+        grep -oE ',code=\w+' command | sed 's/.*=//' | xargs
+    done >found
+    same "$(paste -sd ';' found)" "sm_80 sm_90 compute_90;sm_80 sm_90 compute_90 sm_89;sm_80 sm_90 compute_90"
 }
 
 test_an_nvcc_before_12_9_is_not_given_a_seed() {

@@ -16,11 +16,14 @@ add_library(emulated_driver SHARED emulator/driver.c)
 target_include_directories(emulated_driver SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 set_target_properties(emulated_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 
+add_library(hold_rename MODULE hold_rename.c)
+set_target_properties(hold_rename PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+
 list(GET CUDAToolkit_INCLUDE_DIRS 0 cuda_headers)
 configure_file(emulator/compile.sh.in compile @ONLY
     FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
 
-add_library(gpu_kernel_checks OBJECT test_kernels.c)
+add_library(gpu_kernel_checks OBJECT jobs.c test_attention.c test_kernels.c)
 target_link_libraries(gpu_kernel_checks PUBLIC test_support ginc_gpu_host)
 add_executable(test_emulated_kernels)
 target_link_libraries(test_emulated_kernels PRIVATE gpu_kernel_checks emulated_gpu

@@ -134,11 +134,15 @@ static struct node *norm(struct sample *s, size_t variant) {
                    : layer_norm(s->world.graph, x, gain, signed_leaf(s, row), 0.01);
 }
 
+static size_t head_size(struct sample *s) {
+    return s->head_size ? s->head_size : any_size(s) % 70 + 1;
+}
+
 static struct node *attending(struct sample *s, size_t variant) {
     struct ginc_options options = {.heads = (uint32_t)draw_between(&s->seed, 1, 3),
                                    .is_causal = variant & 1,
                                    .dropout = variant & 2 ? 0.25f : 0};
-    struct shape shape = by_token(options.heads * (any_size(s) % 70 + 1));
+    struct shape shape = by_token(options.heads * head_size(s));
     struct node *q = signed_leaf(s, shape), *k = signed_leaf(s, shape), *v = signed_leaf(s, shape);
     if (variant & 4) { /* every example's tokens after its second are padding */
         const struct matrix *examples = map_get(&s->world.leaves, "token_examples"),
@@ -194,7 +198,7 @@ static struct node *cross_attending(struct sample *s, size_t variant) {
                                    .dropout = 0.25f,
                                    .scale = 0.15f};
     struct shape by_query = query_segments->shape, by_key = key_segments->shape;
-    by_query.cols = by_key.cols = options.heads * (any_size(s) % 70 + 1);
+    by_query.cols = by_key.cols = options.heads * head_size(s);
     struct node *q = signed_leaf(s, by_query), *k = signed_leaf(s, by_key);
     struct node *v = signed_leaf(s, by_key), *key = random_key(s);
     struct node *query_rng = random_indexes(s, by_query, UINT32_MAX);
@@ -337,11 +341,23 @@ static const struct {
 
 const size_t sample_count = COUNT_OF(samples);
 
-struct sample *sample_create(struct arena *arena, size_t index, uint64_t seed, size_t largest,
-                             size_t examples) {
-    struct sample *s = sample_begin(arena, seed * sample_count + index, largest, examples);
+static struct sample *build_sample(struct sample *s, size_t index) {
     s->y = samples[index].build(s, samples[index].variant);
     s->dy = signed_leaf(s, s->y->shape);
     assert_int_equal(s->diag.errors, 0);
     return s;
+}
+
+struct sample *sample_create(struct arena *arena, size_t index, uint64_t seed, size_t largest,
+                             size_t examples) {
+    return build_sample(sample_begin(arena, seed * sample_count + index, largest, examples), index);
+}
+
+struct sample *attention_sample(struct arena *arena, size_t index, uint64_t seed, size_t largest,
+                                size_t examples, size_t head_columns) {
+    if (samples[index].build != attending && samples[index].build != cross_attending)
+        return NULL;
+    struct sample *s = sample_begin(arena, seed, largest, examples);
+    s->head_size = head_columns;
+    return build_sample(s, index);
 }

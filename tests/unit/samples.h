@@ -11,9 +11,10 @@ struct sample {
     struct world world;
     struct diag diag;
     uint64_t seed;
-    size_t largest;  /* of any dimension */
-    struct node *y;  /* the result */
-    struct node *dy; /* a random gradient for it */
+    size_t largest;   /* of any dimension */
+    size_t head_size; /* of attention; 0 for any */
+    struct node *y;   /* the result */
+    struct node *dy;  /* a random gradient for it */
 };
 
 extern const size_t sample_count;
@@ -22,6 +23,9 @@ extern const size_t sample_count;
 struct sample *sample_begin(struct arena *arena, uint64_t seed, size_t largest, size_t examples);
 struct sample *sample_create(struct arena *arena, size_t index, uint64_t seed, size_t largest,
                              size_t examples);
+/* Null unless sample number `index` is of attention. */
+struct sample *attention_sample(struct arena *arena, size_t index, uint64_t seed, size_t largest,
+                                size_t examples, size_t head_columns);
 /* A weight with values in [low, high). They are exact in float32. */
 struct node *random_leaf(struct sample *sample, struct shape shape, double low, double high);
 struct node *random_key(struct sample *sample);

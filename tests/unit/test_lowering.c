@@ -21,7 +21,7 @@ static struct loop_program *lower_alone(struct graph *g) {
     struct entry_graph entry = {.name = "gradient", .graph = g, .largest = &largest};
     assert_null(find_graph_fault(g));
     return lower((entry_graphs){&entry, 1},
-                 (struct lowering){.fuses = true, .matmul_kernel = "matmul"});
+                 (struct lowering){.fusion = FUSE_TO_SAVE_ARITHMETIC, .matmul_kernel = "matmul"});
 }
 
 TEST(a_new_dim_input_and_loss_are_declared_by_their_use) {

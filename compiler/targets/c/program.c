@@ -57,7 +57,7 @@ static const char *print_code(struct file *file, const char *routines, const cha
         text_printf(&declared, "%s%s%s", i ? ", " : "", names[i], dialect->loop_suffix);
     }
     for (size_t i = 0; i < program->loops.count; i++) {
-        print_loop(&loops, dialect, program->loops.items[i], names[i], &file->names.globals);
+        dialect->print_loop(&loops, program->loops.items[i], names[i], &file->names.globals);
         if (dialect->export_loop)
             dialect->export_loop(&exports, program->loops.items[i], names[i]);
     }

@@ -71,6 +71,6 @@ const char *program_summary(struct arena *arena, const struct printed_program *p
     add_field(&out, "Runs on",
               arena_printf(arena, "%s%s, in %s", experiment->target->description,
                            experiment->uses_mpi ? " of each MPI rank" : "",
-                           dtypes[experiment->dtype]));
+                           settings->uses_tf32 ? "TF32" : dtypes[experiment->dtype]));
     return out.data;
 }

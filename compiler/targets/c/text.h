@@ -33,32 +33,23 @@ void namer_reserve(struct namer *namer, const char *words);
 bool is_name_taken(const struct namer *namer, const char *name);
 const char *namer_take(struct namer *namer, const char *wanted);
 
-/* How a loop comes by its tensors. */
-struct loop_arguments {
-    struct text pointers, loads, stores;
-};
-
 /* What differs between C for a CPU and CUDA. */
 struct c_dialect {
-    const char *opening, *closing;             /* of the file */
-    const char *code_template, *loop_template; /* of all the loops, and of one */
-    const char *loop_type, *loop_suffix;       /* that declare a loop: "TYPE nameSUFFIX;" */
+    const char *opening, *closing;       /* of the file */
+    const char *code_template;           /* of all the loops */
+    const char *loop_type, *loop_suffix; /* that declare a loop: "TYPE nameSUFFIX;" */
     const char *reserved_words;
-    /* Returns the element of the argument that belongs to row r and column c. */
-    const char *(*argument)(struct loop_arguments *out, const struct loop_arg *arg, size_t index,
-                            const char *name);
+    void (*print_loop)(struct text *out, const struct loop *loop, const char *name,
+                       const struct namer *globals);
     /* Makes a loop known to the tables. May be null. */
     void (*export_loop)(struct text *out, const struct loop *loop, const char *name);
-    size_t (*thread_width)(const struct loop *loop); /* null if one thread takes a whole block */
 };
 
 /* loops.c */
 extern const struct c_dialect plain_c;
+
+/* scalars.c */
 void print_routines(struct text *out, const struct loop_program *program, struct namer *namer);
-void print_loop(struct text *out, const struct c_dialect *dialect, const struct loop *loop,
-                const char *name, const struct namer *globals);
-/* Such as "bias[c]". */
-const char *element_text(struct arena *arena, const char *name, enum access access);
 
 /* data.c */
 struct c_names {

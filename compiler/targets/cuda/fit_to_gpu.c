@@ -1,5 +1,6 @@
 /* What a GPU wants done otherwise. cuBLASLt runs no generated epilogue, but it can add a bias or a
  * whole matrix as it writes. */
+#include "devices/cuda/grid.h"
 #include "ops/ops.h"
 #include "passes/rewrite.h"
 #include "targets/cuda/cuda.h"
@@ -21,21 +22,12 @@ static struct op *product_that_adds(struct arena *arena, const char *name) {
     return op;
 }
 
-static size_t *count_uses(const struct graph *g) {
-    const bool *is_live = graph_live_nodes(g);
-    size_t *uses = NEW_ARRAY(g->arena, size_t, g->nodes.count);
-    for (size_t i = 0; i < g->outputs.count; i++)
-        uses[g->outputs.items[i].node->id]++;
-    for (size_t id = 0; id < g->nodes.count; id++)
-        for (size_t i = 0; is_live[id] && i < MAX_INPUTS && g->nodes.items[id]->in[i]; i++)
-            uses[g->nodes.items[id]->in[i]->id]++;
-    return uses;
-}
-
 static bool take_product(const struct fitter *fitter, const struct node *old, size_t side,
                          struct node *sum) {
     struct node *product = sum->in[side], *term = sum->in[!side];
-    bool is_bias = has_one_row(term->shape) && term->shape.cols == sum->shape.cols;
+    /* cuBLASLt may have no epilogue for rows that are not a multiple of 16 bytes. */
+    bool is_bias =
+        has_one_row(term->shape) && term->shape.cols == sum->shape.cols && sum->shape.cols % 8 == 0;
     if (product->op != &op_matmul || fitter->uses[old->in[side]->id] > 1 || is_stored(product) ||
         term->op->kind == OP_CONSTANT || !same_shape(product->shape, sum->shape) ||
         !(is_bias || same_shape(term->shape, sum->shape)))
@@ -50,9 +42,9 @@ static bool take_product(const struct fitter *fitter, const struct node *old, si
 
 /* Tensor cores want rows that start on whole lines, and many rows at a time. */
 static void widen_workspace(struct shape *shape, size_t most_rows) {
-    enum { COLUMN_UNIT = 64, AMPLE_ELEMENTS = 1 << 27 };
-    shape->cols = (shape->cols + COLUMN_UNIT - 1) / COLUMN_UNIT * COLUMN_UNIT;
-    size_t ample = AMPLE_ELEMENTS / shape->cols;
+    enum { ROW_UNIT = 256, AMPLE_ELEMENTS = 1 << 27 };
+    shape->cols = (shape->cols + WORD_UNIT - 1) / WORD_UNIT * WORD_UNIT;
+    size_t ample = AMPLE_ELEMENTS / shape->cols / ROW_UNIT * ROW_UNIT;
     shape->rows = ample > shape->rows ? ample : shape->rows;
     shape->rows = most_rows < shape->rows ? most_rows : shape->rows;
 }
@@ -73,7 +65,7 @@ struct graph *fit_to_gpu(const struct graph *g, const struct batch_size *largest
     struct op *matmul_bias = product_that_adds(g->arena, "matmul_bias");
     matmul_bias->gives_narrow = true;
     matmul_bias->inputs_like_result = 1 << 2;
-    struct fitter fitter = {.uses = count_uses(g),
+    struct fitter fitter = {.uses = graph_count_uses(g),
                             .largest = largest,
                             .matmul_bias = matmul_bias,
                             .matmul_add = product_that_adds(g->arena, "matmul_add")};

@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c "${PROJECT_SOURCE_DIR}/runtime/strategies/nccl/*.c")
 if(NOT GINC_HAS_NCCL)
-    list(FILTER sources EXCLUDE REGEX "mirrored.c$")
+    list(FILTER sources EXCLUDE REGEX "nccl/")
 endif()
 if(NOT GINC_HAS_NCCL OR NOT GINC_HAS_MPI)
     list(FILTER sources EXCLUDE REGEX "multi_worker.c$")

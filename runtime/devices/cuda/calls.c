@@ -1,5 +1,6 @@
 /* The kernels that a GPU's program calls. Those that are a series of matrix products are written
  * here, and the rest in kernels/. Each sets its results. */
+#include "devices/cuda/grid.h"
 #include "devices/cuda/kernels/launchers.h"
 #include "devices/cuda/product.h"
 #include "kernels/kernel.h"
@@ -82,10 +83,8 @@ static void launch_released_attention_grad(const struct gpu_job *job) {
  * The logits exist for one chunk of rows at a time, in the workspace. */
 enum { X, LABELS, MATRIX, BIAS };
 
-/* Tensor cores run at full speed only on sizes that are multiples of 16 bytes, which few
- * vocabularies are. So each product takes the words in two parts: the largest multiple of
- * WORD_UNIT, and the few that are left. */
-enum { WORD_PARTS = 2, WORD_UNIT = 64 };
+/* Each product takes the words in two parts: the largest multiple of WORD_UNIT, and the rest. */
+enum { WORD_PARTS = 2 };
 
 struct words {
     size_t first, count;
@@ -193,19 +192,22 @@ KERNEL(matmul_bias, 1, launch_matmul_bias, .flops = product_flops);
 KERNEL(matmul_add, 1, launch_matmul, .flops = product_flops);
 KERNEL(gather, 1, launch_gather);
 KERNEL(scatter, 1, launch_scatter);
-KERNEL(sum_rows, 1, launch_column_sums);
+KERNEL(sum_rows, 1, launch_column_sums, .batcher = &sum_rows_batcher);
+KERNEL(add_partial_sums, 1, NULL, .batcher = &partial_sums_batcher);
 KERNEL(layer_norm, 2, launch_layer_norm);
 KERNEL(layer_norm_grad, 1, launch_layer_norm_grad);
 KERNEL(layer_norm_scale_grad, 1, launch_layer_norm_scale_grad);
 KERNEL(attention, 1, launch_released_attention);
 KERNEL(attention_grad, 3, launch_released_attention_grad);
+KERNEL(flash_attention, 2, launch_flash_attention);
+KERNEL(flash_attention_grad, 3, launch_flash_attention_grad);
 KERNEL(cross_entropy, 2, launch_cross_entropy);
 KERNEL(row_max, 1, launch_row_max);
 KERNEL(span_loss, 2, launch_span_loss);
 KERNEL(vocabulary_loss, 3, launch_vocabulary_loss, .ends_with_workspace = true);
 KERNEL(vocabulary_loss_grad, 5, launch_vocabulary_loss_grad, .ends_with_workspace = true);
 KERNEL(shift_columns, 1, launch_shift_columns);
-KERNEL(row_squares, 2, launch_row_squares);
+KERNEL(row_squares, 2, launch_row_squares, .batcher = &row_squares_batcher);
 KERNEL(rotate, 1, launch_rotate);
 KERNEL(mix_rows, 1, launch_mix_rows);
 KERNEL(mix_rows_grad, 1, launch_mix_rows_grad);

@@ -1,7 +1,5 @@
 #include "devices/cuda/gpus.h"
 
-#include "devices/cuda/kernels/launchers.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -64,28 +62,30 @@ static struct device *open_gpus(const struct ginc_program *program, struct devic
     return &gpus->device;
 }
 
+static bool copy_rows(struct replica *replica, ginc_id id, struct row_range rows, const float *host,
+                      enum cudaMemcpyKind direction, struct error *error) {
+    struct gpu_view view =
+        gpu_rows(gpu_stored_view(replica, id), rows.first, rows.end - rows.first);
+    gpu_queue_use(&replica->queue);
+    replica_submit(replica);
+    if (copy_now(replica, view, host, direction))
+        return true;
+    *error = replica->queue.error;
+    return false;
+}
+
 static bool read_rows(struct device *device, ginc_id id, struct row_range rows, float *to,
                       struct error *error) {
-    struct replica *first = as_gpus(device)->replicas;
-    size_t row_bytes = device->program->tensors[id].cols * sizeof(float);
-    if (copy_now(first, to, gpu_stored_tensor(first, id, 0) + rows.first * row_bytes,
-                 (rows.end - rows.first) * row_bytes, cudaMemcpyDeviceToHost))
-        return true;
-    *error = first->queue.error;
-    return false;
+    return copy_rows(as_gpus(device)->replicas, id, rows, to, cudaMemcpyDeviceToHost, error);
 }
 
 static bool write_rows(struct device *device, ginc_id id, struct row_range rows, const float *from,
                        struct error *error) {
     struct gpus *gpus = as_gpus(device);
-    size_t row_bytes = device->program->tensors[id].cols * sizeof(float);
-    for (struct replica *replica = gpus->replicas; replica < gpus->replicas + gpus->count;
-         replica++) {
-        if (!copy_now(replica, gpu_stored_tensor(replica, id, 0) + rows.first * row_bytes, from,
-                      (rows.end - rows.first) * row_bytes, cudaMemcpyHostToDevice)) {
-            *error = replica->queue.error;
+    for (size_t i = 0; i < gpus->count; i++) {
+        gpus->replicas[i].has_stale_copies = true;
+        if (!copy_rows(&gpus->replicas[i], id, rows, from, cudaMemcpyHostToDevice, error))
             return false;
-        }
     }
     return true;
 }
@@ -97,41 +97,35 @@ static void queue_run(struct device *device, const struct ginc_entry *entry,
     gpus->replicas[0].profile = device->profile;
     if (!changes_weights(device, entry)) {
         struct replica *replica = &gpus->replicas[gpus->next_turn++ % gpus->count];
-        gpu_walk(replica, entry, feed, part, true);
+        request_run(replica, entry, feed, part, true);
         return;
     }
     /* A thread for each GPU, since one could not queue work as fast as several use it up. */
 #pragma omp parallel for num_threads((int)gpus->count) if (gpus->count > 1)
     for (size_t i = 0; i < gpus->count; i++)
-        gpu_walk(&gpus->replicas[i], entry, feed, part, i == 0);
+        request_run(&gpus->replicas[i], entry, feed, part, i == 0);
 }
 
 /* The gaps between tensors stay zero, so a whole slot is added as one vector. */
 static void queue_add_gradients(struct device *device, const struct feed *feed, size_t into,
                                 size_t from) {
     (void)feed;
-    struct replica *replica = as_gpus(device)->replicas;
-    launch_add(&replica->queue, gradient_slot(replica, into), gradient_slot(replica, from),
-               device->program->gradient_bytes / sizeof(float));
+    struct float_range all = {0, device->program->gradient_bytes / sizeof(float)};
+    request_sum(as_gpus(device)->replicas, into, from, all);
 }
 
 static void queue_norm(struct device *device, const struct feed *feed, float *norm) {
     (void)feed;
     struct gpus *gpus = as_gpus(device);
-    for (size_t i = gpus->count; i--;) {
-        struct replica *replica = &gpus->replicas[i];
-        gpu_queue_use(&replica->queue);
-        launch_norm(&replica->queue, replica->norm, gradient_slot(replica, 0),
-                    device->program->gradient_bytes / sizeof(float));
-    }
-    fetch_later(gpus->replicas, norm, gpus->replicas->norm, sizeof *norm);
+    for (size_t i = 0; i < gpus->count; i++)
+        request_norm(&gpus->replicas[i], i ? NULL : norm);
 }
 
 static bool finish(struct device *device, struct error *error) {
     struct gpus *gpus = as_gpus(device);
     bool ok = true;
     for (size_t i = gpus->count; i--;) {
-        if (!gpu_queue_use(&gpus->replicas[i].queue) || !replica_wait(&gpus->replicas[i])) {
+        if (!replica_finish(&gpus->replicas[i])) {
             *error = gpus->replicas[i].queue.error;
             ok = false;
         }

@@ -10,6 +10,7 @@ struct gpus {
     size_t count, next_turn;
 
     struct gpu_links *links; /* null until they first share gradients */
+    struct gradient_packs *packs;
     void (*unlink)(struct gpus *gpus);
 };
 

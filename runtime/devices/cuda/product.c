@@ -6,7 +6,7 @@
 
 struct description {
     cublasLtMatmulDescOpaque_t operation;
-    cublasLtMatrixLayoutOpaque_t first, second, result;
+    cublasLtMatrixLayoutOpaque_t first, second, start, result;
     cublasLtMatmulPreferenceOpaque_t preference;
 };
 
@@ -38,7 +38,9 @@ static bool describe_operation(struct gpu_queue *queue, cublasLtMatmulDesc_t ope
     int32_t first = p->transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N;
     int32_t second = p->transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N;
     uint32_t epilogue = CUBLASLT_EPILOGUE_BIAS;
-    return BLAS(cublasLtMatmulDescInit, operation, CUBLAS_COMPUTE_32F, CUDA_R_32F) &&
+    cublasComputeType_t arithmetic =
+        queue->uses_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+    return BLAS(cublasLtMatmulDescInit, operation, arithmetic, CUDA_R_32F) &&
            SET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_TRANSA, first) &&
            SET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_TRANSB, second) &&
            (!p->is_bias ||
@@ -82,19 +84,20 @@ static bool try_product(struct gpu_queue *queue, const struct gpu_product *p) {
     if (!describe_operation(queue, &d.operation, p) ||
         !describe_matrix(queue, &d.first, p->b, p->repeats, true) ||
         !describe_matrix(queue, &d.second, p->a, p->repeats, false) ||
+        !describe_matrix(queue, &d.start, start, p->repeats, true) ||
         !describe_matrix(queue, &d.result, p->c, p->repeats, true) ||
         !describe_preference(queue, &d.preference, p, start))
         return true;
     cublasLtMatmulHeuristicResult_t best;
     int found = 0;
     cublasStatus_t status =
-        cublasLtMatmulAlgoGetHeuristic(queue->blas, &d.operation, &d.first, &d.second, &d.result,
+        cublasLtMatmulAlgoGetHeuristic(queue->blas, &d.operation, &d.first, &d.second, &d.start,
                                        &d.result, &d.preference, 1, &best, &found);
     if (status == CUBLAS_STATUS_NOT_SUPPORTED || (status == CUBLAS_STATUS_SUCCESS && found == 0))
         return false;
     if (check(queue, status, "cublasLtMatmulAlgoGetHeuristic"))
         BLAS(cublasLtMatmul, queue->blas, &d.operation, &alpha, p->b.data, &d.first, p->a.data,
-             &d.second, &beta, start.data, &d.result, p->c.data, &d.result, &best.algo,
+             &d.second, &beta, start.data, &d.start, p->c.data, &d.result, &best.algo,
              queue->blas_workspace, BLAS_WORKSPACE_BYTES, queue->stream);
     return true;
 }

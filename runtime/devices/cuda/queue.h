@@ -25,6 +25,7 @@ struct gpu_queue {
     cublasLtHandle_t blas;
     void *blas_workspace, *workspace;
     size_t workspace_bytes;
+    bool uses_tf32;
     bool is_planning, has_failed;
     /* Set while the stream's work may wait on a network. False after a fault, which it has
      * reported. */
@@ -71,6 +72,12 @@ static inline bool gpu_is_running(const struct gpu_queue *queue) {
 
 /* The memory is the caller's until the next request. */
 void *gpu_workspace(struct gpu_queue *queue, size_t bytes);
+
+/* Any memory, as one row. */
+static inline struct gpu_view gpu_words(void *data, size_t bytes) {
+    struct gpu_view view = {data, 1, bytes / sizeof(uint32_t), bytes / sizeof(uint32_t), GINC_I32};
+    return view;
+}
 
 static inline struct gpu_view gpu_rows(struct gpu_view view, size_t first, size_t count) {
     if (view.data)

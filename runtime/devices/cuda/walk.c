@@ -1,4 +1,4 @@
-/* Queues an entry point's calls. A call's loop is a launch of its own, beside its kernel's. */
+/* Queues the launches of a request. A call's loop is a launch of its own, beside its kernel's. */
 #include "devices/calls.h"
 #include "devices/cuda/kernels/launchers.h"
 #include "devices/cuda/replica.h"
@@ -9,35 +9,41 @@
 #include <math.h>
 #include <stdlib.h>
 
-static void queue_loop(struct gpu_queue *queue, const struct gpu_frame *frame,
-                       const struct ginc_call *call) {
-    struct gpu_view result = gpu_frame_view(frame, call->loop_args[0]);
-    struct ginc_gpu_launch launch = {.rows = result.rows};
-    for (size_t i = 0; i < GINC_MAX_LOOP_ARGS && call->loop_args[i]; i++)
-        launch.args[i] = gpu_frame_view(frame, call->loop_args[i]).data;
-    launch_loop(queue, call->gpu_loop, launch, result.cols);
+struct ginc_gpu_launch describe_loop(const struct gpu_frame *frame, const struct ginc_call *call) {
+    const struct ginc_gpu_loop *loop = call->gpu_loop;
+    struct gpu_view shape = gpu_frame_view(frame, call->loop_args[loop->shape_arg]);
+    struct ginc_gpu_launch launch = {.rows = shape.rows,
+                                     .cols = loop->tiling.cols ? loop->tiling.cols : shape.cols};
+    for (size_t i = 0; i < GINC_MAX_LOOP_ARGS && call->loop_args[i]; i++) {
+        struct gpu_view view = gpu_frame_view(frame, call->loop_args[i]);
+        launch.args[i] = view.data;
+        launch.strides[i] = (uint32_t)view.stride;
+    }
+    return launch;
 }
 
-static void queue_call(struct gpu_job *job, const struct gpu_frame *frame,
+static void queue_loop(struct replica *replica, const struct gpu_frame *frame,
+                       const struct ginc_call *call) {
+    if (call->batch_size)
+        queue_batch(replica, frame, call, true);
+    else
+        launch_loop(&replica->queue, call->gpu_loop, describe_loop(frame, call));
+}
+
+static void queue_call(struct replica *replica, struct gpu_job *job, const struct gpu_frame *frame,
                        const struct ginc_call *call) {
     bool is_prologue = call->kernel == &ginc_gpu_row_squares;
     job->options = call->options;
     for (size_t i = 0; i < GINC_MAX_OPERANDS; i++)
         job->operands[i] = gpu_frame_view(frame, call->operands[i]);
     if (call->gpu_loop && is_prologue)
-        queue_loop(job->queue, frame, call);
-    if (call->kernel->launch)
+        queue_loop(replica, frame, call);
+    if (call->batch_size && call->kernel->batcher)
+        queue_batch(replica, frame, call, false);
+    else if (call->kernel->launch)
         call->kernel->launch(job);
     if (call->gpu_loop && !is_prologue)
-        queue_loop(job->queue, frame, call);
-}
-
-void gpu_dry_run(struct replica *replica, const struct gpu_frame *frame, size_t examples) {
-    struct gpu_job job = {.queue = &replica->queue,
-                          .examples = examples,
-                          .longest = replica->program->settings.max_length};
-    for (size_t i = 0; i < frame->entry->call_count; i++)
-        queue_call(&job, frame, &frame->entry->calls[i]);
+        queue_loop(replica, frame, call);
 }
 
 static bool is_finite_at(const void *values, size_t i, enum ginc_dtype dtype) {
@@ -52,7 +58,7 @@ static void check_tensor(struct replica *replica, const struct gpu_frame *frame,
     struct gpu_view view = gpu_frame_view(frame, id);
     size_t count = view.rows * view.cols, size = ginc_dtype_bytes(view.dtype), i = 0;
     void *values = allocate(count, size);
-    if (copy_now(replica, values, view.data, count * size, cudaMemcpyDeviceToHost)) {
+    if (copy_now(replica, view, values, cudaMemcpyDeviceToHost)) {
         while (i < count && is_finite_at(values, i, view.dtype))
             i++;
         replica->queue.has_failed = i < count && !fail_not_finite(&replica->queue.error, call,
@@ -84,28 +90,41 @@ static void record(struct replica *replica, const struct ginc_entry *entry,
     profile_record(replica->profile, op, began);
 }
 
-void gpu_walk(struct replica *replica, const struct ginc_entry *entry, const struct feed *feed,
-              struct run_part part, bool delivers) {
-    struct gpu_frame frame = gpu_frame(replica, entry, feed->counts, part.slot);
+static void queue_calls(struct replica *replica, const struct request *request) {
+    const struct ginc_entry *entry = request->entry;
+    struct gpu_queue *queue = &replica->queue;
+    struct gpu_frame frame = gpu_frame(replica, entry, request->counts, request->part.slot);
     struct gpu_job job = {
-        .queue = &replica->queue, .examples = feed->examples, .longest = feed->longest};
-    size_t checked = count_checked_calls(replica->program, entry);
-    gpu_queue_use(&replica->queue);
-    send_inputs(replica, &frame, feed);
-    for (size_t i = part.first_call; i < end_of_part(entry, part) && !replica->queue.has_failed;
-         i++) {
+        .queue = queue, .examples = request->examples, .longest = request->longest};
+    size_t checked = queue->is_planning ? 0 : count_checked_calls(replica->program, entry);
+    size_t end = end_of_part(entry, request->part);
+    for (size_t i = request->part.first_call; i < end && !queue->has_failed;) {
+        const struct ginc_call *call = &entry->calls[i];
         double began = replica->profile ? steady_seconds() : 0;
-        queue_call(&job, &frame, &entry->calls[i]);
+        queue_call(replica, &job, &frame, call);
         if (replica->profile)
-            record(replica, entry, &entry->calls[i], &job, began);
+            record(replica, entry, call, &job, began);
         if (i < checked)
-            check_results(replica, &frame, &entry->calls[i]);
+            check_results(replica, &frame, call);
+        i += call->batch_size ? call->batch_size : 1;
     }
-    for (size_t i = 0; delivers && i < entry->write_count; i++) {
-        struct ginc_result result = entry->writes[i];
-        if (feed->outputs[result.output])
-            fetch_later(replica, feed->outputs[result.output],
-                        gpu_frame_view(&frame, result.tensor).data,
-                        port_bytes(&frame, &replica->program->outputs[result.output]));
+}
+
+void queue_request(struct replica *replica, const struct request *request) {
+    struct gpu_queue *queue = &replica->queue;
+    struct float_range added = request->added;
+    switch (request->kind) {
+    case RUN_CALLS:
+        queue_calls(replica, request);
+        break;
+    case ADD_SLOT:
+        launch_add(queue, gradient_slot(replica, request->part.slot) + added.first,
+                   gradient_slot(replica, request->added_slot) + added.first,
+                   added.end - added.first);
+        break;
+    case FIND_NORM:
+        launch_norm(queue, replica->norm, (float *)replica->gradients,
+                    replica->program->gradient_bytes / sizeof(float));
+        break;
     }
 }

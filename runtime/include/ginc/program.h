@@ -29,7 +29,11 @@ enum ginc_place {
     GINC_STATE,     /* the optimizer's, in bytes */
     GINC_INPUT,     /* an index into the program's inputs */
     GINC_KEY,       /* the offset is the value: a random key, as one GINC_I32 */
+    GINC_COPIES,    /* a GPU's 16-bit copies of weights, in bytes */
 };
+
+/* An index into the program's tensors. Index 0 stands for none. */
+typedef uint32_t ginc_id;
 
 struct ginc_tensor {
     const char *name;
@@ -39,10 +43,11 @@ struct ginc_tensor {
     size_t rows;    /* if that is GINC_FIXED */
     size_t cols;
     enum ginc_dtype dtype;
+    /* Only a GPU has views. A view is the block of `base` that starts at this row and column, and
+     * has no offset of its own. The base is not a view. */
+    ginc_id base;
+    size_t first_row, first_col;
 };
-
-/* An index into the program's tensors. Index 0 stands for none. */
-typedef uint32_t ginc_id;
 
 /* ---- Dims, inputs, outputs and losses ----
  *
@@ -165,6 +170,9 @@ struct ginc_call {
     const struct ginc_kernel *matmul;     /* for a kernel that is made of matrix products */
     const char *source;                   /* the gin line; only under -O0 and -g */
     const struct ginc_gpu_loop *gpu_loop; /* a GPU's `loop`; see ginc/gpu.h */
+    /* If not 0, a GPU launches so many calls together, from this one on. They have one kernel and
+     * one loop, and only tensors of fixed size. None reads what another writes. */
+    uint32_t batch_size;
 };
 
 /* ---- Kernels ----
@@ -279,6 +287,13 @@ extern const struct ginc_kernel ginc_gpu_map, ginc_gpu_matmul, ginc_gpu_gather, 
 /* c[m, n] <- a, b, addend
  * c = a b + addend, which is [1, n] in the first and [m, n] in the second. */
 extern const struct ginc_kernel ginc_gpu_matmul_bias, ginc_gpu_matmul_add;
+/* y, log_sum_exp[queries, heads] <- ginc_general_attention's inputs
+ * dq, dk, dv <- dy, those inputs, y, log_sum_exp
+ * General attention for 16-bit inputs, in heads of 32, 64 or 128 columns. */
+extern const struct ginc_kernel ginc_gpu_flash_attention, ginc_gpu_flash_attention_grad;
+/* sum[1, cols] <- partial_sums[any, cols]
+ * Adds up the rows that a generated loop has left; see ginc/gpu.h. It runs only in a batch. */
+extern const struct ginc_kernel ginc_gpu_add_partial_sums;
 
 /* The scratch memory of one dim's tensors. */
 struct ginc_region {
@@ -324,6 +339,7 @@ struct ginc_weight {
     float adapter_scale;
     bool is_table;           /* `init` works it out, and nothing trains it */
     const char *second_name; /* an export has it under this name too; may be null */
+    ginc_id copy;            /* in 16 bits, or 0; the update keeps it equal to the rounded value */
 };
 
 struct ginc_file {
@@ -444,6 +460,7 @@ struct ginc_settings {
     /* As in RoBERTa: a token with `padding_id` has position 0, and the others count from 1. */
     bool positions_skip_padding;
     bool last_skips_padding; /* as in GPT-2's classifier: the last token is not one with that id */
+    bool uses_tf32;          /* a GPU may round the operands of float32 products to TF32 */
 };
 
 enum ginc_on_resume {
@@ -502,6 +519,7 @@ struct ginc_program {
      * "gradient" is of one microbatch, and "update" applies the whole batch's. */
     const struct ginc_entry *entries;
     size_t entry_count;
+    size_t copy_bytes;
 };
 
 int ginc_main(const struct ginc_program *program, int argc, char **argv);

@@ -1,13 +1,17 @@
 /* Mirrored: NCCL adds up the GPUs' gradients. Only programs that use this file link NCCL. */
 #include "strategies/nccl/mirrored.h"
 
+#include "strategies/nccl/packs.h"
 #include "strategies/tree.h"
 
 #include <nccl.h>
 #include <stdlib.h>
 
+/* One for each replica. Sums have a stream of their own, so they run beside the backward pass. */
 struct gpu_links {
-    ncclComm_t communicator; /* one for each replica */
+    ncclComm_t communicator;
+    cudaStream_t stream;
+    cudaEvent_t event;
     network_fault *on_fault;
 };
 
@@ -43,15 +47,34 @@ static void unlink_gpus(struct gpus *gpus) {
             NCCL(queue, ncclCommAbort, communicator);
         else if (communicator && !NCCL(queue, ncclCommDestroy, communicator))
             say("warning: %s", queue->error.text);
+        if (gpus->links[i].event)
+            gpu_check(queue, cudaEventDestroy(gpus->links[i].event), "cudaEventDestroy");
+        if (gpus->links[i].stream)
+            gpu_check(queue, cudaStreamDestroy(gpus->links[i].stream), "cudaStreamDestroy");
     }
+    free_gradient_packs(gpus->packs);
+    free(gpus->packs);
     free(gpus->links);
+}
+
+static bool open_stream(struct gpu_queue *queue, struct gpu_links *links) {
+    enum { BEFORE_OTHERS = -1 }; /* or a sum would wait for a free multiprocessor behind them */
+    return gpu_queue_use(queue) &&
+           CUDA(queue, cudaStreamCreateWithPriority, &links->stream, cudaStreamNonBlocking,
+                BEFORE_OTHERS) &&
+           CUDA(queue, cudaEventCreateWithFlags, &links->event, cudaEventDisableTiming);
 }
 
 static void link_gpus(struct gpus *gpus, const struct cluster *cluster, network_fault *on_fault) {
     struct gpu_queue *first = &gpus->replicas[0].queue;
     size_t rank = cluster ? cluster->rank : 0, ranks = cluster ? cluster->size : 1;
     gpus->links = allocate(gpus->count, sizeof *gpus->links);
+    gpus->packs = allocate(1, sizeof *gpus->packs);
+    *gpus->packs = plan_gradient_packs(gpus->device.program);
     gpus->unlink = unlink_gpus;
+    for (size_t i = 0; i < gpus->count; i++)
+        if (!open_stream(&gpus->replicas[i].queue, &gpus->links[i]))
+            return;
     struct {
         ncclUniqueId id;
         bool is_made;
@@ -75,31 +98,62 @@ static void link_gpus(struct gpus *gpus, const struct cluster *cluster, network_
     }
 }
 
-void sum_across_gpus(struct gpus *gpus, const struct cluster *cluster, network_fault *on_fault) {
+/* What is queued in `later` from now on waits for all that is in `earlier`. */
+static bool follow(struct gpu_queue *queue, cudaStream_t later, cudaStream_t earlier) {
+    return gpu_queue_use(queue) && CUDA(queue, cudaEventRecord, queue->links->event, earlier) &&
+           CUDA(queue, cudaStreamWaitEvent, later, queue->links->event, 0);
+}
+
+static void sum_range(struct gpus *gpus, struct float_range range) {
     struct gpu_queue *first = &gpus->replicas[0].queue;
-    if (!gpus->links && !first_failure(gpus))
-        link_gpus(gpus, cluster, on_fault);
     /* The others would wait for ever on a GPU that had dropped out. */
     if (first_failure(gpus) || !check(first, ncclGroupStart(), "ncclGroupStart"))
         return;
     for (size_t i = 0; i < gpus->count; i++) {
-        struct replica *replica = &gpus->replicas[i];
-        float *gradient = gradient_slot(replica, 0);
-        NCCL(&replica->queue, ncclAllReduce, gradient, gradient,
-             replica->program->gradient_bytes / sizeof(float), ncclFloat, ncclSum,
-             gpus->links[i].communicator, replica->queue.stream);
+        float *gradient = gradient_slot(&gpus->replicas[i], 0) + range.first;
+        NCCL(&gpus->replicas[i].queue, ncclAllReduce, gradient, gradient, range.end - range.first,
+             ncclFloat, ncclSum, gpus->links[i].communicator, gpus->links[i].stream);
     }
     check(first, ncclGroupEnd(), "ncclGroupEnd");
 }
 
-void share_out_gradients(struct gpus *gpus, const struct feed *microbatches, size_t count) {
-    size_t share = count / gpus->count;
+/* Queues one GPU's work up to the end of a pack, and then the pack's sum into slot 0. `*slot` is
+ * that of the last microbatch. */
+static void queue_pack(const struct gpus *gpus, struct replica *replica, size_t index,
+                       const struct feed *microbatches, size_t count, size_t *slot) {
+    const struct gradient_pack *pack = &gpus->packs->at[index];
+    struct gpus alone = {.device = gpus->device, .replicas = replica, .count = 1};
+    replica->profile = alone.device.profile =
+        replica == gpus->replicas ? gpus->device.profile : NULL;
+    if (index == 0)
+        *slot = add_up_to_last(&alone.device, microbatches, count, 0);
+    struct run_part part = {
+        .slot = *slot, .first_call = index ? pack[-1].end_call : 0, .end_call = pack->end_call};
+    request_run(replica, gpus->device.entries.gradient, &microbatches[count - 1], part,
+                index + 1 == gpus->packs->count);
+    for (size_t from = *slot; from > 0; from--)
+        for (size_t i = 0; i < pack->ranges.count; i++)
+            request_sum(replica, from - 1, from, pack->ranges.items[i]);
+    replica_submit(replica);
+    follow(&replica->queue, replica->queue.links->stream, replica->queue.stream);
+}
+
+/* NCCL's calls stay out of the graphs, since each GPU captures its own when it meets a bucket. */
+void gradient_across_gpus(struct gpus *gpus, const struct feed *microbatches, size_t count,
+                          const struct cluster *cluster, network_fault *on_fault) {
+    if (!gpus->links && !first_failure(gpus))
+        link_gpus(gpus, cluster, on_fault);
+    size_t share = count / gpus->count, *slots = allocate(gpus->count, sizeof *slots);
+    for (size_t index = 0; !first_failure(gpus) && index < gpus->packs->count; index++) {
 #pragma omp parallel for num_threads((int)gpus->count) if (gpus->count > 1)
-    for (size_t i = 0; i < gpus->count; i++) {
-        struct gpus alone = {.device = gpus->device, .replicas = &gpus->replicas[i], .count = 1};
-        alone.device.profile = i ? NULL : gpus->device.profile;
-        add_up(&alone.device, microbatches + i * share, share, 0);
+        for (size_t i = 0; i < gpus->count; i++)
+            queue_pack(gpus, &gpus->replicas[i], index, microbatches + i * share, share, &slots[i]);
+        for (size_t i = 0; i < gpus->packs->at[index].ranges.count; i++)
+            sum_range(gpus, gpus->packs->at[index].ranges.items[i]);
     }
+    for (size_t i = 0; i < gpus->count && !first_failure(gpus); i++)
+        follow(&gpus->replicas[i].queue, gpus->replicas[i].queue.stream, gpus->links[i].stream);
+    free(slots);
 }
 
 size_t mirrored_slots(const struct ginc_settings *settings) {
@@ -108,9 +162,11 @@ size_t mirrored_slots(const struct ginc_settings *settings) {
 
 void mirrored_gradient(struct device *device, const struct feed *microbatches) {
     struct gpus *gpus = as_gpus(device);
-    share_out_gradients(gpus, microbatches, device->program->settings.num_microbatches);
-    if (gpus->count > 1)
-        sum_across_gpus(gpus, NULL, NULL);
+    if (gpus->count == 1)
+        gradient_alone(device, microbatches);
+    else
+        gradient_across_gpus(gpus, microbatches, device->program->settings.num_microbatches, NULL,
+                             NULL);
 }
 
 const struct ginc_strategy ginc_mirrored = {.gradient_slots = mirrored_slots,

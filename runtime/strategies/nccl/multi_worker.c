@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* The other ranks are in NCCL by now, and only the launcher can end them. */
+/* The other ranks wait in NCCL, and only the launcher can end them. */
 static void end_job(const struct error *error) {
     int rank;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -14,18 +14,15 @@ static void end_job(const struct error *error) {
     MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
 }
 
-/* The ranks first agree that none has failed, or the rest would wait in NCCL for ever. */
 static void exchange(struct mpi_cluster *mpi, const struct feed *own) {
-    struct error kept_by_the_device;
     struct gpus *gpus = as_gpus(mpi->device);
-    share_out_gradients(gpus, own, mpi->program->settings.num_microbatches / mpi->cluster.size);
-    int has_failed = !ginc_gpu.finish(mpi->device, &kept_by_the_device);
-    mpi->cluster.ops->largest(&has_failed, 1);
-    if (has_failed)
-        return;
-    sum_across_gpus(gpus, &mpi->cluster, end_job);
+    gradient_across_gpus(gpus, own, mpi->program->settings.num_microbatches / mpi->cluster.size,
+                         &mpi->cluster, end_job);
+    struct error error;
     if (first_failure(gpus))
         end_job(first_failure(gpus));
+    if (!ginc_gpu.finish(mpi->device, &error)) /* the ranks share their losses next */
+        end_job(&error);
 }
 
 static struct cluster *join(const struct ginc_program *program) {

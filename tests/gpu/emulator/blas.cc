@@ -1,6 +1,8 @@
 /* cuBLASLt's product, which checks the rules that its header and manual give. */
 #include "emulator.h"
 
+#include <algorithm>
+#include <cmath>
 #include <cublasLt.h>
 #include <vector>
 
@@ -27,6 +29,7 @@ struct operation {
     int32_t flips[2];
     uint32_t epilogue;
     const void *bias;
+    bool uses_tf32;
 };
 
 struct wishes {
@@ -61,6 +64,13 @@ void write(cudaDataType type, void *start, size_t i, float value) {
         static_cast<__nv_bfloat16 *>(start)[i] = __float2bfloat16(value);
 }
 
+/* 11 significant bits. */
+float to_tf32(float x) {
+    int exponent;
+    float fraction = std::frexp(x, &exponent);
+    return std::ldexp(std::round(fraction * 2048), exponent - 11);
+}
+
 struct product {
     operation op;
     layout a, b, c, d;
@@ -76,6 +86,7 @@ struct product {
                 "a product's sizes must agree");
         require(a.type == b.type && c.type == d.type && (d.type == a.type || d.type == CUDA_R_32F),
                 "CUBLAS_COMPUTE_32F does not take these types");
+        require(!op.uses_tf32 || a.type == CUDA_R_32F, "TF32 is for operands in float32");
         require(a.batches == d.batches && b.batches == d.batches && c.batches == d.batches,
                 "a product's batch counts must agree");
         require((op.epilogue == CUBLASLT_EPILOGUE_BIAS) == (op.bias != nullptr),
@@ -83,12 +94,14 @@ struct product {
     }
 
     /* One batch of an operand, with the depth along its rows. */
-    static std::vector<float> widen(const layout &x, const void *start, size_t batch, bool flips) {
+    std::vector<float> widen(const layout &x, const void *start, size_t batch, bool flips) const {
         std::vector<float> values(x.rows * x.cols);
         for (size_t col = 0; col < x.cols; col++)
             for (size_t row = 0; row < x.rows; row++)
                 values[flips ? row * x.cols + col : col * x.rows + row] =
                     read(x.type, start, batch * x.step + col * x.ld + row);
+        if (op.uses_tf32)
+            std::transform(values.begin(), values.end(), values.begin(), to_tf32);
         return values;
     }
 
@@ -179,10 +192,11 @@ cublasStatus_t cublasLtMatmulDescInit_internal(cublasLtMatmulDesc_t matmulDesc, 
                                                cublasComputeType_t computeType,
                                                cudaDataType_t scaleType) {
     BEGIN;
-    require(computeType == CUBLAS_COMPUTE_32F && scaleType == CUDA_R_32F,
+    bool uses_tf32 = computeType == CUBLAS_COMPUTE_32F_FAST_TF32;
+    require((computeType == CUBLAS_COMPUTE_32F || uses_tf32) && scaleType == CUDA_R_32F,
             "only products that add in float32 are emulated");
     inside<operation>(matmulDesc) = {
-        {CUBLAS_OP_N, CUBLAS_OP_N}, CUBLASLT_EPILOGUE_DEFAULT, nullptr};
+        {CUBLAS_OP_N, CUBLAS_OP_N}, CUBLASLT_EPILOGUE_DEFAULT, nullptr, uses_tf32};
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -259,6 +273,6 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
                 is_on_gpu(gpu, workspace, workspaceSizeInBytes),
             "the workspace must be as large as promised, and aligned to 256 bytes");
     float scale = *static_cast<const float *>(alpha), share = *static_cast<const float *>(beta);
-    enqueue(stream, [=] { p.run(A, B, C, D, scale, share); });
+    enqueue_launch(stream, [=] { p.run(A, B, C, D, scale, share); });
     return CUBLAS_STATUS_SUCCESS;
 }

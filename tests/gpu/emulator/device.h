@@ -15,11 +15,11 @@
 #undef __shared__
 #define __shared__
 #undef __launch_bounds__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define cudaLaunchKernelEx emulator::launch
 
 extern uint3 threadIdx, blockIdx;
-extern dim3 blockDim;
+extern dim3 blockDim, gridDim;
 
 namespace emulator {
 
@@ -29,6 +29,26 @@ void require(bool condition, const char *rule);
 const std::array<uint64_t, 32> &exchange(unsigned mask, uint64_t value);
 cudaError_t queue_kernel(const cudaLaunchConfig_t &config, const void *kernel,
                          const std::function<void()> &thread);
+
+/* ptx.cc. The first two are for the whole warp. */
+struct mma_operands {
+    float *c;
+    const uint32_t *a;
+    uint32_t b[2];
+    bool is_f16;
+};
+
+struct ldmatrix_operands {
+    uint32_t *to;
+    const void *row;
+    bool transposes;
+};
+
+void mma_m16n8k16(mma_operands own);
+void ldmatrix_x4(ldmatrix_operands own);
+/* Of 16 bytes, it copies the first `bytes` and clears the rest. */
+void cp_async(void *to, const void *from, size_t bytes);
+void cp_async_wait_all();
 
 template <typename... Params, typename... Args>
 cudaError_t launch(const cudaLaunchConfig_t *config, void (*kernel)(Params...), Args... args) {
@@ -50,11 +70,20 @@ template <typename T> T __shfl_xor_sync(unsigned mask, T value, int distance) {
     return emulator::with_same_bits<T>(values.at((threadIdx.x % 32) ^ distance));
 }
 
+template <typename T> T __shfl_sync(unsigned mask, T value, int lane) {
+    const auto &values = emulator::exchange(mask, emulator::with_same_bits<uint64_t>(value));
+    return emulator::with_same_bits<T>(values.at(lane));
+}
+
 inline unsigned __ballot_sync(unsigned mask, bool vote) {
     unsigned votes = 0, lane = 0;
     for (uint64_t value : emulator::exchange(mask, static_cast<uint64_t>(vote)))
         votes |= static_cast<unsigned>(value) << lane++;
     return votes;
+}
+
+inline int __popc(unsigned x) {
+    return __builtin_popcount(x);
 }
 
 inline int __ffs(int x) {

@@ -1,5 +1,7 @@
-/* Built as libcuda.so.1, it answers the questions by which ginc counts GPUs. */
+/* Built as libcuda.so.1, it answers the questions by which ginc counts GPUs. EMULATED_CAPABILITY is
+ * theirs, such as 86. */
 #include <cuda.h>
+#include <stdbool.h>
 #include <stdlib.h>
 
 static long gpu_count(void) {
@@ -17,8 +19,11 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal) {
 }
 
 CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev) {
-    *pi = 8;
-    return attrib == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR && dev < gpu_count()
+    const char *given = getenv("EMULATED_CAPABILITY");
+    int capability = given ? (int)strtol(given, NULL, 10) : 80;
+    bool is_major = attrib == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
+    *pi = is_major ? capability / 10 : capability % 10;
+    return (is_major || attrib == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) && dev < gpu_count()
                ? CUDA_SUCCESS
                : CUDA_ERROR_INVALID_VALUE;
 }

@@ -158,6 +158,7 @@ ncclResult_t ncclAllReduce(const void *sendbuff, void *recvbuff, size_t count,
                 is_on_gpu(comm->gpu, sendbuff, count * sizeof(float)) &&
                 is_on_gpu(comm->gpu, recvbuff, count * sizeof(float)),
             "a sum's stream and memory must be those of its communicator's GPU");
+    trace(stream, "sum", count);
     requests.push_back({comm, sendbuff, recvbuff, count, stream});
     if (groups == 0)
         run_requests();

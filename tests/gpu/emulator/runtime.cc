@@ -1,4 +1,4 @@
-/* The part of CUDA's runtime that ginc calls. */
+/* The part of CUDA's runtime that ginc calls, but for streams. */
 #include "emulator.h"
 
 #include <cstdio>
@@ -7,12 +7,6 @@
 #include <string>
 #include <sys/mman.h>
 #include <unistd.h>
-#include <vector>
-
-struct CUstream_st {
-    int gpu;
-    std::vector<std::function<void()>> work;
-};
 
 namespace emulator {
 namespace {
@@ -34,12 +28,6 @@ thread_local int current;
 
 size_t total_bytes() {
     return static_cast<size_t>(setting("EMULATED_BYTES", 1L << 33));
-}
-
-void set_access(int gpu, int access) {
-    for (const auto &[start, place] : allocations)
-        if (place.owner == gpu)
-            require(mprotect(place.pages, place.page_bytes, access) == 0, "mprotect failed");
 }
 
 void *allocate(int owner, size_t bytes) {
@@ -91,9 +79,12 @@ int current_gpu() {
     return current;
 }
 
-int gpu_of(cudaStream_t stream) {
-    require(stream != nullptr, "the default stream is not emulated");
-    return stream->gpu;
+void set_access(int gpu, bool is_open) {
+    for (const auto &[start, place] : allocations)
+        if (place.owner == gpu)
+            require(mprotect(place.pages, place.page_bytes,
+                             is_open ? PROT_READ | PROT_WRITE : PROT_NONE) == 0,
+                    "mprotect failed");
 }
 
 bool is_on_gpu(int gpu, const void *start, size_t bytes) {
@@ -102,20 +93,6 @@ bool is_on_gpu(int gpu, const void *start, size_t bytes) {
     if (found-- == allocations.begin())
         return false;
     return found->second.owner == gpu && first + bytes <= found->first + found->second.bytes;
-}
-
-void enqueue(cudaStream_t stream, std::function<void()> work) {
-    stream->work.push_back(std::move(work));
-}
-
-void drain(cudaStream_t stream) {
-    if (stream->work.empty())
-        return;
-    set_access(stream->gpu, PROT_READ | PROT_WRITE);
-    for (const auto &work : stream->work)
-        work();
-    stream->work.clear();
-    set_access(stream->gpu, PROT_NONE);
 }
 
 cudaError_t queue_kernel(const cudaLaunchConfig_t &config, const void *kernel,
@@ -129,7 +106,7 @@ cudaError_t queue_kernel(const cudaLaunchConfig_t &config, const void *kernel,
     require(shared_bytes <= std::max<size_t>(48 << 10, shared_limits[{current, kernel}]),
             "more than 48 KiB of shared memory must be asked for first");
     if (!own.fails)
-        enqueue(config.stream, [=] { run_grid(grid, block, shared_bytes, thread); });
+        enqueue_launch(config.stream, [=] { run_grid(grid, block, shared_bytes, thread); });
     return own.fails ? cudaErrorLaunchFailure : cudaSuccess;
 }
 
@@ -183,35 +160,6 @@ cudaError_t cudaFuncSetAttribute(const void *func, cudaFuncAttribute attr, int v
     return cudaSuccess;
 }
 
-cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned /*flags*/) {
-    BEGIN;
-    *pStream = new CUstream_st{current, {}};
-    return cudaSuccess;
-}
-
-bool &emulator::is_stuck(int gpu) {
-    static bool by_gpu[64];
-    return by_gpu[gpu];
-}
-
-cudaError_t cudaStreamQuery(cudaStream_t stream) {
-    BEGIN;
-    return is_stuck(gpu_of(stream)) ? cudaErrorNotReady : cudaSuccess;
-}
-
-cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-    BEGIN;
-    require(!is_stuck(gpu_of(stream)), "this wait would never end");
-    drain(stream);
-    return cudaSuccess;
-}
-
-cudaError_t cudaStreamDestroy(cudaStream_t stream) {
-    BEGIN;
-    delete stream;
-    return cudaSuccess;
-}
-
 cudaError_t cudaMemGetInfo(size_t *free, size_t *total) {
     BEGIN;
     *free = *total = total_bytes();
@@ -220,6 +168,7 @@ cudaError_t cudaMemGetInfo(size_t *free, size_t *total) {
 
 cudaError_t cudaMalloc(void **devPtr, size_t size) {
     BEGIN;
+    require(!is_capturing(), "a thread must not allocate while it captures a graph");
     if (size > total_bytes())
         return cudaErrorMemoryAllocation;
     *devPtr = allocate(current, size);
@@ -245,19 +194,38 @@ cudaError_t cudaFreeHost(void *ptr) {
 cudaError_t cudaMemsetAsync(void *devPtr, int value, size_t count, cudaStream_t stream) {
     BEGIN;
     require(is_on_gpu(gpu_of(stream), devPtr, count), "cudaMemsetAsync needs the GPU's memory");
-    enqueue(stream, [=] { std::memset(devPtr, value, count); });
+    enqueue_launch(stream, [=] { std::memset(devPtr, value, count); });
     return cudaSuccess;
 }
 
 /* The host's memory is touched as late as it may be. */
+static cudaError_t copy_rows(void *dst, size_t dpitch, const void *src, size_t spitch, size_t width,
+                             size_t height, cudaMemcpyKind kind, cudaStream_t stream) {
+    bool goes_up = kind == cudaMemcpyHostToDevice;
+    size_t span = (height - 1) * (goes_up ? dpitch : spitch) + width;
+    require((goes_up || kind == cudaMemcpyDeviceToHost) &&
+                is_on_gpu(gpu_of(stream), goes_up ? dst : src, span) &&
+                !is_on_gpu(gpu_of(stream), goes_up ? src : dst, 1),
+            "a copy's direction must match its pointers");
+    require(width <= dpitch && width <= spitch, "a copy's rows must not overlap");
+    trace(stream, goes_up ? "upload" : "download", width * height);
+    enqueue(stream, [=] {
+        for (size_t row = 0; row < height; row++)
+            std::memcpy(static_cast<char *>(dst) + row * dpitch,
+                        static_cast<const char *>(src) + row * spitch, width);
+    });
+    return cudaSuccess;
+}
+
 cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, cudaMemcpyKind kind,
                             cudaStream_t stream) {
     BEGIN;
-    bool goes_up = kind == cudaMemcpyHostToDevice;
-    require((goes_up || kind == cudaMemcpyDeviceToHost) &&
-                is_on_gpu(gpu_of(stream), goes_up ? dst : src, count) &&
-                !is_on_gpu(gpu_of(stream), goes_up ? src : dst, 1),
-            "a copy's direction must match its pointers");
-    enqueue(stream, [=] { std::memcpy(dst, src, count); });
-    return cudaSuccess;
+    return copy_rows(dst, count, src, count, count, 1, kind, stream);
+}
+
+cudaError_t cudaMemcpy2DAsync(void *dst, size_t dpitch, const void *src, size_t spitch,
+                              size_t width, size_t height, cudaMemcpyKind kind,
+                              cudaStream_t stream) {
+    BEGIN;
+    return copy_rows(dst, dpitch, src, spitch, width, height, kind, stream);
 }

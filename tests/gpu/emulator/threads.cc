@@ -6,8 +6,8 @@
 #include <boost/context/fiber.hpp>
 
 uint3 threadIdx, blockIdx;
-dim3 blockDim;
-alignas(128) unsigned char shared_memory[emulator::MOST_SHARED_BYTES + 4096];
+dim3 blockDim, gridDim;
+alignas(128) unsigned char ginc_shared_memory[emulator::MOST_SHARED_BYTES + 4096];
 
 namespace emulator {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 using boost::context::fiber;
 constexpr unsigned WARP = 32;
 
-enum state { IN_EXCHANGE, AT_BARRIER, DONE };
+enum state { IN_EXCHANGE, IN_ACTION, AT_BARRIER, DONE };
 
 struct thread {
     fiber other_side; /* the thread while it waits, and the scheduler while it runs */
@@ -25,6 +25,9 @@ struct thread {
 std::array<thread, 1024> &threads = *new std::array<thread, 1024>; /* they never end */
 const std::function<void()> *body;
 std::array<uint64_t, WARP> offered, exchanged;
+std::array<void *, WARP> operands;
+std::array<void (*)(void *const *), WARP> actions;
+size_t own_shared_bytes;
 bool goes_backwards;
 
 void pause(state reason) {
@@ -37,6 +40,7 @@ fiber run_bodies(fiber &&scheduler) {
     threads[threadIdx.x].other_side = std::move(scheduler);
     for (;;) {
         (*body)();
+        require(!has_copies_under_way(), "a thread must wait for its copies before it ends");
         pause(DONE);
     }
 }
@@ -61,8 +65,13 @@ state run_warp(unsigned first) {
         for (unsigned lane = 0; lane < WARP; lane++)
             require(threads[first + lane].now == now,
                     "all lanes of a warp must reach each shuffle and barrier");
-        if (now != IN_EXCHANGE)
+        if (now == IN_ACTION) {
+            require(std::count(actions.begin(), actions.end(), actions[0]) == WARP,
+                    "all lanes of a warp must run the same instruction");
+            actions[0](operands.data());
+        } else if (now != IN_EXCHANGE) {
             return now;
+        }
     }
 }
 
@@ -85,6 +94,17 @@ const std::array<uint64_t, WARP> &exchange(unsigned mask, uint64_t value) {
     return exchanged;
 }
 
+void act_as_warp(void (*act)(void *const *lanes), void *own) {
+    actions[threadIdx.x % WARP] = act;
+    operands[threadIdx.x % WARP] = own;
+    pause(IN_ACTION);
+}
+
+bool is_shared(const void *start, size_t bytes) {
+    const auto *first = static_cast<const unsigned char *>(start);
+    return first >= ginc_shared_memory && first + bytes <= ginc_shared_memory + own_shared_bytes;
+}
+
 void run_grid(dim3 grid, dim3 block, size_t shared_bytes, const std::function<void()> &thread) {
     static long launches = setting("EMULATED_SHUFFLE", 0);
     constexpr size_t watched_bytes = 1024;
@@ -93,12 +113,15 @@ void run_grid(dim3 grid, dim3 block, size_t shared_bytes, const std::function<vo
     goes_backwards = launches++ % 2 != 0;
     body = &thread;
     blockDim = block;
+    gridDim = grid;
+    own_shared_bytes = shared_bytes;
     for (unsigned i = 0; i < grid.x * grid.y; i++) {
         blockIdx = {in_turn(i % grid.x, grid.x), in_turn(i / grid.x, grid.y), 0};
-        std::memset(shared_memory, 0xFF, shared_bytes + watched_bytes);
+        std::memset(ginc_shared_memory, 0xFF, shared_bytes + watched_bytes);
         run_block();
-        require(std::count(shared_memory + shared_bytes,
-                           shared_memory + shared_bytes + watched_bytes, 0xFF) == watched_bytes,
+        require(std::count(ginc_shared_memory + shared_bytes,
+                           ginc_shared_memory + shared_bytes + watched_bytes,
+                           0xFF) == watched_bytes,
                 "a block must keep to the shared memory that it asked for");
     }
 }

@@ -1,23 +1,15 @@
-/* Fused attention. For one head of one segment, with q [queries, head_size] and k and v
- * [keys, head_size], and with * for the product of elements:
- *
- *     p = softmax(scale q k^T)     y = (p * keep) v      keep is 0 or 1 / (1 - dropout)
- *
- *     dp = keep * (dy v^T)         ds = scale p * (dp - the sum over keys of p * dp)
- *     dq = ds k                    dk = ds^T q           dv = (p * keep)^T dy
- *
- * Every result is set. ginc/program.h says which keys a query sees. The job's `examples` must be
- * the number of segments, and its `longest` the most rows that one has, in either stream.
+/* Attention in any type and for any size of head, with its tiles in shared memory. segments.cuh has
+ * the formulas.
  *
  * A block of threads has one tile of one head of one segment, and takes the other stream a tile at
  * a time with a running softmax, so no score reaches the GPU's memory. The backward pass needs no
  * atomics because it goes twice: by queries, for dq and the softmax's sums, and then by keys. */
+#include "devices/cuda/kernels/segments.cuh"
 #include "devices/cuda/kernels/tiles.cuh"
 
 namespace {
 
 constexpr unsigned ROW_THREADS = 4; /* share a query's scores, so a whole block has 64 queries */
-constexpr uint32_t GOLDEN = 0x9E3779B9; /* the step of dropout's counters, as on the CPU */
 
 enum pass { FORWARD, BY_QUERIES, BY_KEYS };
 
@@ -26,16 +18,8 @@ struct row_sums {
     float top, total, mean_dp;
 };
 
-struct problem {
-    gpu_view q, k, v, query_segments, key_segments, positions, query_rng, op_rng;
-    gpu_view y; /* in the backward pass, dy */
-    gpu_view dq, dk, dv;
+struct problem : attention_problem {
     row_sums *sums; /* [queries, heads], from the pass by queries for the one by keys */
-    unsigned heads, head_size;
-    unsigned tile_rows, tiles; /* the longest segment has so many tiles */
-    bool is_causal;
-    uint32_t threshold; /* a key is dropped if its draw is below this */
-    float boost, scale; /* boost = 1 / (1 - dropout) */
 };
 
 /* A block's shared memory. A tile that a pass does not need has no rows. `dropped` is p * keep,
@@ -63,34 +47,6 @@ template <typename T> struct shared_tiles {
     }
 };
 
-/* Rows rise by 2 * segment id, plus 1 for padding. Returns the first that is at `rank` or past it.
- */
-__device__ size_t find_row(const gpu_view &segments, size_t rank) {
-    size_t low = 0, high = segments.rows;
-    while (low < high) {
-        size_t middle = (low + high) / 2, id = index_at(segments, middle);
-        if (id % GINC_PADDING_BIT * 2 + id / GINC_PADDING_BIT < rank)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-/* The block's segment, in both streams. */
-struct segment {
-    size_t first_query, first_key;
-    unsigned queries, keys; /* padding counts among the queries, but not among the keys */
-
-    __device__ explicit segment(const problem &p) {
-        size_t rank = 2 * static_cast<size_t>(blockIdx.x / p.tiles);
-        first_query = find_row(p.query_segments, rank);
-        first_key = find_row(p.key_segments, rank);
-        queries = static_cast<unsigned>(find_row(p.query_segments, rank + 2) - first_query);
-        keys = static_cast<unsigned>(find_row(p.key_segments, rank + 1) - first_key);
-    }
-};
-
 /* Where the block's own tile starts within its segment. */
 __device__ unsigned own_offset(const problem &p) {
     return blockIdx.x % p.tiles * p.tile_rows;
@@ -104,18 +60,6 @@ __device__ window window_at(const problem &p, size_t first, unsigned count, unsi
             .cols = p.head_size};
 }
 
-__device__ unsigned keys_seen_by(const problem &p, const segment &s, size_t query) {
-    return p.is_causal ? lesser(static_cast<unsigned>(index_at(p.positions, query)) + 1, s.keys)
-                       : s.keys;
-}
-
-/* MurmurHash3's finaliser, as on the CPU. */
-__device__ uint32_t mix(uint32_t x) {
-    x = (x ^ x >> 16) * 0x85EBCA6Bu;
-    x = (x ^ x >> 13) * 0xC2B2AE35u;
-    return x ^ x >> 16;
-}
-
 /* A thread's query. One that lies past the tile's rows sees no key. */
 struct query {
     unsigned row, first_column, keys = 0;
@@ -127,14 +71,13 @@ struct query {
         if (row >= queries.rows)
             return;
         keys = keys_seen_by(p, s, queries.top + row);
-        uint32_t key = *row_at<uint32_t>(p.op_rng, 0) + blockIdx.y * GOLDEN;
-        counter = mix(*row_at<uint32_t>(p.query_rng, queries.top + row) ^ key);
+        counter = first_counter(p, queries.top + row);
         place = (queries.top + row) * p.heads + blockIdx.y;
     }
 
     /* The factor `keep` for one key. */
     __device__ float dropout(const problem &p, unsigned key) const {
-        return p.threshold && mix(counter + key * GOLDEN) < p.threshold ? 0 : p.boost;
+        return p.threshold && is_dropped(p, counter, key) ? 0 : p.boost;
     }
 };
 
@@ -166,9 +109,10 @@ __device__ void load_keys(const problem &p, const shared_tiles<T> &t, const segm
 
 /* Sets one tile of y. */
 template <typename T> __global__ void __launch_bounds__(BLOCK) attend(problem p) {
-    const shared_tiles<T> t(shared_memory, p, FORWARD);
+    const shared_tiles<T> t(ginc_shared_memory, p, FORWARD);
     const segment s(p);
     const window queries = window_at(p, s.first_query, s.queries, own_offset(p));
+    clear_filler(p, s, p.y, s.first_query);
     if (queries.rows == 0)
         return;
     const query own(p, s, queries);
@@ -228,9 +172,10 @@ __device__ void softmax_grad(const problem &p, const shared_tiles<T> &t, const q
 
 /* Sets one tile of dq. It goes up the keys to find the softmax's sums, then back down for dq. */
 template <typename T> __global__ void __launch_bounds__(BLOCK) grad_by_queries(problem p) {
-    const shared_tiles<T> t(shared_memory, p, BY_QUERIES);
+    const shared_tiles<T> t(ginc_shared_memory, p, BY_QUERIES);
     const segment s(p);
     const window queries = window_at(p, s.first_query, s.queries, own_offset(p));
+    clear_filler(p, s, p.dq, s.first_query);
     if (queries.rows == 0)
         return;
     if (s.keys == 0) {
@@ -274,11 +219,12 @@ template <typename T> __global__ void __launch_bounds__(BLOCK) grad_by_queries(p
 
 /* Sets one tile of dk and of dv. Their rows for padding are zeros. */
 template <typename T> __global__ void __launch_bounds__(BLOCK) grad_by_keys(problem p) {
-    const shared_tiles<T> t(shared_memory, p, BY_KEYS);
+    const shared_tiles<T> t(ginc_shared_memory, p, BY_KEYS);
     const segment s(p);
-    size_t end = find_row(p.key_segments, 2 * static_cast<size_t>(blockIdx.x / p.tiles) + 2);
     const unsigned offset = own_offset(p);
-    const window rows = window_at(p, s.first_key, static_cast<unsigned>(end - s.first_key), offset);
+    const window rows = window_at(p, s.first_key, s.key_rows, offset);
+    clear_filler(p, s, p.dk, s.first_key);
+    clear_filler(p, s, p.dv, s.first_key);
     if (rows.rows == 0)
         return;
     load_keys(p, t, s, offset);
@@ -311,17 +257,13 @@ template <typename T> void launch_pass(const gpu_job *job, problem p, pass kind)
     while (p.tile_rows > TILE_UNIT && (p.tile_rows / 2 >= job->longest ||
                                        shared_tiles<T>(nullptr, p, kind).bytes > most_bytes))
         p.tile_rows /= 2;
-    p.tiles = static_cast<unsigned>(parts_of(job->longest, p.tile_rows));
-    size_t bytes = shared_tiles<T>(nullptr, p, kind).bytes;
-    if (bytes > job->queue->shared_bytes)
+    launch_shape shape = cut_into_tiles(job, p, p.tile_rows);
+    shape.threads = p.tile_rows * ROW_THREADS;
+    shape.shared_bytes = shared_tiles<T>(nullptr, p, kind).bytes;
+    if (shape.shared_bytes > job->queue->shared_bytes)
         gpu_fail(job->queue, "attention heads of %u columns are too wide for it; use more heads",
                  p.head_size);
-    launch(job->queue, kernels[kind],
-           {.blocks = job->examples * p.tiles,
-            .layers = p.heads,
-            .threads = p.tile_rows * ROW_THREADS,
-            .shared_bytes = bytes},
-           p);
+    launch(job->queue, kernels[kind], shape, p);
 }
 
 void launch_pass(const gpu_job *job, const problem &p, pass kind) {
@@ -333,37 +275,14 @@ void launch_pass(const gpu_job *job, const problem &p, pass kind) {
         launch_pass<float>(job, p, kind);
 }
 
-/* `at` is y or dy, and then the inputs. */
-problem describe(const gpu_view *at, ginc_options options) {
-    problem p = {.q = at[1],
-                 .k = at[2],
-                 .v = at[3],
-                 .query_segments = at[4],
-                 .key_segments = at[5],
-                 .positions = at[6],
-                 .query_rng = at[7],
-                 .op_rng = at[8],
-                 .y = at[0]};
-    p.heads = options.heads;
-    p.head_size = static_cast<unsigned>(p.q.cols / options.heads);
-    p.is_causal = options.is_causal;
-    p.threshold = static_cast<uint32_t>(static_cast<double>(options.dropout) * 0x1p32);
-    p.boost = 1 / (1 - options.dropout);
-    p.scale = options.scale;
-    return p;
-}
-
 } // namespace
 
 void launch_attention(const gpu_job *job) {
-    launch_pass(job, describe(job->operands, job->options), FORWARD);
+    launch_pass(job, {describe_attention(job, job->operands[0], job->operands + 1)}, FORWARD);
 }
 
 void launch_attention_grad(const gpu_job *job) {
-    problem p = describe(job->operands + 3, job->options);
-    p.dq = job->operands[0];
-    p.dk = job->operands[1];
-    p.dv = job->operands[2];
+    problem p = {describe_attention_grad(job)};
     p.sums =
         static_cast<row_sums *>(gpu_workspace(job->queue, p.q.rows * p.heads * sizeof *p.sums));
     launch_pass(job, p, BY_QUERIES);

@@ -9,8 +9,6 @@
 /* BLOCK is the usual number of threads in a block, and WARPS its warps. */
 constexpr unsigned WARP = 32, BLOCK = 256, WARPS = BLOCK / WARP, WHOLE_WARP = 0xFFFFFFFF;
 
-extern __shared__ __align__(128) unsigned char shared_memory[];
-
 __host__ __device__ inline size_t parts_of(size_t total, size_t part) {
     return (total + part - 1) / part;
 }
@@ -40,9 +38,10 @@ void launch(gpu_queue *queue, void (*kernel)(Params...), launch_shape shape, Arg
     constexpr size_t shared_without_asking = 48 << 10; /* CUDA's limit, unless a kernel opts in */
     if (shape.blocks == 0 || shape.layers == 0)
         return;
+    /* It asks for the most, so that a later launch never lowers the limit of one in a graph. */
     if (shape.shared_bytes > shared_without_asking &&
         !CUDA(queue, cudaFuncSetAttribute, reinterpret_cast<const void *>(kernel),
-              cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(shape.shared_bytes)))
+              cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(queue->shared_bytes)))
         return;
     cudaLaunchConfig_t config = {};
     config.gridDim = dim3(static_cast<unsigned>(shape.blocks), static_cast<unsigned>(shape.layers));
@@ -55,6 +54,9 @@ void launch(gpu_queue *queue, void (*kernel)(Params...), launch_shape shape, Arg
 template <typename T = float> __device__ inline T *row_at(const gpu_view &view, size_t row) {
     return static_cast<T *>(view.data) + row * view.stride;
 }
+
+/* What index_at gives for a row that only fills up a bucket. */
+constexpr size_t NO_ROW = SIZE_MAX;
 
 __device__ inline size_t index_at(const gpu_view &indexes, size_t row) {
     return static_cast<size_t>(*row_at<int32_t>(indexes, row));
@@ -109,11 +111,13 @@ __device__ inline T across_lanes(T value, Join join, unsigned lanes = WARP) {
     return value;
 }
 
+constexpr float LOG2_E = 1.44269504f, LN_2 = 0.693147181f;
+
 constexpr size_t BLOCK_TOTAL_BYTES = WARP * sizeof(double);
 
 /* The same over a block. All its threads must call it, with BLOCK_TOTAL_BYTES of shared memory. */
 template <typename T, typename Join> __device__ inline T across_block(T value, Join join) {
-    T *by_warp = reinterpret_cast<T *>(shared_memory);
+    T *by_warp = reinterpret_cast<T *>(ginc_shared_memory);
     value = across_lanes(value, join);
     __syncthreads();
     if (lane_index() == 0)

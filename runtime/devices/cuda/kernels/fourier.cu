@@ -47,7 +47,7 @@ __device__ const float2 *fft(float2 *from, unsigned count, const gpu_view &twidd
 
 /* Sets spectra [rows, cols / 2 + 1] to half of each row's transform. A block has a row. */
 __global__ void transform_rows(float2 *spectra, gpu_view x, gpu_view twiddles) {
-    auto *values = reinterpret_cast<float2 *>(shared_memory);
+    auto *values = reinterpret_cast<float2 *>(ginc_shared_memory);
     for (size_t c = threadIdx.x; c < x.cols; c += blockDim.x)
         values[c] = {row_at(x, blockIdx.x)[c], 0};
     const float2 *result = fft(values, 1, twiddles);
@@ -59,7 +59,7 @@ __global__ void transform_rows(float2 *spectra, gpu_view x, gpu_view twiddles) {
 /* Sets y. A block has `strip` columns of one example's spectra. */
 __global__ void transform_columns(gpu_view y, const float2 *spectra, gpu_view twiddles,
                                   unsigned strip) {
-    auto *values = reinterpret_cast<float2 *>(shared_memory);
+    auto *values = reinterpret_cast<float2 *>(ginc_shared_memory);
     size_t length = twiddles.rows, kept = y.cols / 2 + 1;
     size_t top = blockIdx.x * length, left = static_cast<size_t>(blockIdx.y) * strip;
     auto count = static_cast<unsigned>(lesser<size_t>(strip, kept - left));

@@ -42,7 +42,8 @@ __global__ void cross_entropy(gpu_view losses, gpu_view log_sums, gpu_view logit
     float top = largest_of(x, logits.cols, 1);
     float log_sum = logf(sum_of_exponentials(x, logits.cols, 1, top));
     if (lane_index() == 0) {
-        *row_at(losses, row) = (top - x[index_at(labels, row)]) + log_sum;
+        size_t label = index_at(labels, row);
+        *row_at(losses, row) = label == NO_ROW ? 0 : (top - x[label]) + log_sum;
         *row_at(log_sums, row) = top + log_sum;
     }
 }
@@ -59,71 +60,20 @@ __global__ void span_loss(gpu_view losses, gpu_view dlogits, gpu_view logits, gp
         return;
     size_t first = index_at(firsts, example), count = index_at(lasts, example) + 1 - first;
     size_t end = example + 1 < losses.rows ? index_at(firsts, example + 1) : dlogits.rows;
+    size_t step = logits.stride;
     float loss = 0;
     for (size_t side = 0; side < 2; side++) {
         const float *x = row_at(logits, first) + side;
         auto target = static_cast<size_t>(row_at(targets, example)[side]);
-        float top = largest_of(x, count, 2), total = sum_of_exponentials(x, count, 2, top);
+        float top = largest_of(x, count, step), total = sum_of_exponentials(x, count, step, top);
         for (size_t t = lane_index(); t < end - first; t += WARP)
             row_at(dlogits, first + t)[side] =
-                t < count ? 0.5f * (expf(x[2 * t] - top) / total - (t == target ? 1.0f : 0.0f)) : 0;
-        loss += 0.5f * ((top - x[2 * target]) + logf(total));
+                t < count ? 0.5f * (expf(x[step * t] - top) / total - (t == target ? 1.0f : 0.0f))
+                          : 0;
+        loss += 0.5f * ((top - x[step * target]) + logf(total));
     }
     if (lane_index() == 0)
         *row_at(losses, example) = loss;
-}
-
-__device__ float logit_at(const word_scores &s, size_t word) {
-    return read_any(s.logits, blockIdx.x, word) + (s.bias ? s.bias[word] : 0);
-}
-
-/* Sets the likeliest ids, then their probabilities. Each round finds the best word that ranks below
- * the last round's. Among equals the lower id comes first. */
-__device__ void list_guesses(const word_scores &s, float log_total) {
-    float *guesses = s.guesses + static_cast<size_t>(blockIdx.x) * 2 * GINC_GUESS_COUNT;
-    float last_score = INFINITY, last_word = -1;
-    for (unsigned k = 0; k < GINC_GUESS_COUNT; k++) {
-        float best = -INFINITY, best_word = 0;
-        for (size_t word = threadIdx.x; word < s.logits.cols; word += blockDim.x) {
-            float x = logit_at(s, word);
-            if (x > best &&
-                (x < last_score || (x == last_score && static_cast<float>(word) > last_word)))
-                best = x, best_word = static_cast<float>(word);
-        }
-        last_score = across_block(best, keeping_largest());
-        last_word = -across_block(best == last_score ? -best_word : -INFINITY, keeping_largest());
-        if (threadIdx.x == 0) {
-            guesses[k] = last_word;
-            guesses[GINC_GUESS_COUNT + k] = expf(last_score - log_total);
-        }
-    }
-}
-
-/* For logits [n, words] with their bias added, and a block for each row:
- *
- *     losses = -ln softmax(logits)[label]      dlogits = (softmax(logits) - one_hot(label)) dy */
-__global__ void __launch_bounds__(1024) score_words(word_scores s) {
-    size_t row = blockIdx.x, words = s.logits.cols, label = static_cast<size_t>(s.labels[row]);
-    float top = -INFINITY, total = 0, right = logit_at(s, label);
-#pragma unroll 4
-    for (size_t word = threadIdx.x; word < words; word += blockDim.x)
-        top = keeping_largest()(top, logit_at(s, word));
-    top = across_block(top, keeping_largest());
-#pragma unroll 4
-    for (size_t word = threadIdx.x; word < words; word += blockDim.x)
-        total += expf(logit_at(s, word) - top);
-    float log_sum = logf(across_block(total, adding()));
-    if (threadIdx.x == 0)
-        s.losses[row] = (top - right) + log_sum;
-    if (!s.dy) {
-        list_guesses(s, top + log_sum);
-        return;
-    }
-    float dy = s.dy[row];
-    for (size_t word = threadIdx.x; word < words; word += blockDim.x) {
-        float probability = expf((logit_at(s, word) - top) - log_sum);
-        write_any(s.logits, row, word, (word == label ? probability - 1 : probability) * dy);
-    }
 }
 
 } // namespace
@@ -142,15 +92,4 @@ void launch_span_loss(const gpu_job *job) {
     const gpu_view *at = job->operands;
     launch(job->queue, span_loss, warp_for_each(at[0].rows), at[0], at[1], at[2], at[3], at[4],
            at[5]);
-}
-
-/* A thread has about eight words, until the block reaches CUDA's limit of 32 warps. */
-void launch_word_scores(gpu_queue *queue, word_scores scores) {
-    constexpr size_t words_of_a_warp = 8 * WARP;
-    size_t warps = lesser<size_t>(parts_of(scores.logits.cols, words_of_a_warp), WARP);
-    launch(queue, score_words,
-           {.blocks = scores.logits.rows,
-            .threads = static_cast<unsigned>(warps * WARP),
-            .shared_bytes = BLOCK_TOTAL_BYTES},
-           scores);
 }

@@ -2,6 +2,8 @@
  * its results. With `skips_mean`, mean(x) and mean(g) are taken as zero, which gives RMS norm. */
 #include "devices/cuda/kernels/common.cuh"
 
+#include <float.h>
+
 namespace {
 
 __device__ float mean_of_lanes(float sum, size_t count) {
@@ -22,7 +24,7 @@ __global__ void layer_norm(gpu_view y, gpu_view moments, gpu_view input, const f
     float mean = options.skips_mean ? 0 : mean_of_lanes(sum, cols);
     for (size_t c = lane_index(); c < cols; c += WARP)
         squares += (x[c] - mean) * (x[c] - mean);
-    float rstd = 1 / sqrtf(mean_of_lanes(squares, cols) + options.epsilon);
+    float rstd = 1 / sqrtf(mean_of_lanes(squares, cols) + fmaxf(options.epsilon, FLT_MIN));
     for (size_t c = lane_index(); c < cols; c += WARP)
         row_at(y, row)[c] = (x[c] - mean) * rstd * scale[c] + (bias ? bias[c] : 0);
     if (lane_index() < 2)
@@ -48,17 +50,31 @@ __global__ void layer_norm_grad(gpu_view dx, gpu_view gradient, gpu_view input, 
             (dy[c] * scale[c] - mean_g - (x[c] - mean) * rstd * mean_product) * rstd;
 }
 
+/* Sets *sum to the sum of x[0 to cols)^2, for a whole warp. */
+__device__ void add_squares(float *sum, const float *x, size_t cols) {
+    float own = 0;
+    for (size_t c = lane_index(); c < cols; c += WARP)
+        own += x[c] * x[c];
+    own = across_lanes(own, adding());
+    if (lane_index() == 0)
+        *sum = own;
+}
+
 /* sums[i] = the sum of x[i, :]^2 */
 __global__ void row_squares(gpu_view sums, gpu_view x) {
-    size_t row = warp_item();
-    if (row >= x.rows)
-        return;
-    float sum = 0;
-    for (size_t c = lane_index(); c < x.cols; c += WARP)
-        sum += row_at(x, row)[c] * row_at(x, row)[c];
-    sum = across_lanes(sum, adding());
-    if (lane_index() == 0)
-        *row_at(sums, row) = sum;
+    if (warp_item() < x.rows)
+        add_squares(row_at(sums, warp_item()), row_at(x, warp_item()), x.cols);
+}
+
+__global__ void batched_row_squares(ginc_gpu_batch batch) {
+    const ginc_gpu_launch &call = ginc_own_launch(batch);
+    size_t row = ginc_thread(call) / WARP;
+    for (int i = 0; i < 2 && row < call.rows; i++)
+        add_squares(ginc_row<float>(call, i, row), ginc_row<float>(call, 2 + i, row), call.cols);
+}
+
+size_t count_row_squares_blocks(const ginc_gpu_launch *call) {
+    return warp_for_each(call->rows).blocks;
 }
 
 const float *floats(const gpu_view &view) {
@@ -66,6 +82,8 @@ const float *floats(const gpu_view &view) {
 }
 
 } // namespace
+
+const gpu_batcher row_squares_batcher = {count_row_squares_blocks, batched_row_squares};
 
 void launch_layer_norm(const gpu_job *job) {
     const gpu_view *at = job->operands;

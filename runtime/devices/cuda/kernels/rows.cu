@@ -1,4 +1,5 @@
 /* Kernels that move or map rows. */
+#include "devices/cuda/grid.h"
 #include "devices/cuda/kernels/common.cuh"
 
 namespace {
@@ -19,9 +20,13 @@ __global__ void add(float *sum, const float *term, size_t count) {
 /* Sets y[i, :] = table[first_row + indexes[i], :]. It copies bits, so it moves integers too. */
 __global__ void gather(gpu_view y, gpu_view table, gpu_view indexes, size_t first_row) {
     size_t row = warp_item();
-    for (size_t c = lane_index(); row < y.rows && c < y.cols; c += WARP)
+    if (row >= y.rows)
+        return;
+    size_t index = index_at(indexes, row);
+    uint32_t filler = y.dtype == GINC_I32 ? UINT32_MAX : 0;
+    for (size_t c = lane_index(); c < y.cols; c += WARP)
         row_at<uint32_t>(y, row)[c] =
-            row_at<uint32_t>(table, index_at(indexes, row) + first_row)[c];
+            index == NO_ROW ? filler : row_at<uint32_t>(table, index + first_row)[c];
 }
 
 /* The rows of x that go to one row of the table all lie in [~not_begin, end). The start is stored
@@ -33,7 +38,7 @@ struct row_range {
 /* Widens each table row's range to hold its indexes. A maximum does not depend on the order. */
 __global__ void find_ranges(row_range *ranges, gpu_view indexes, size_t first_row) {
     size_t row = ginc_thread();
-    if (row >= indexes.rows)
+    if (row >= indexes.rows || index_at(indexes, row) == NO_ROW)
         return;
     row_range *own = &ranges[index_at(indexes, row) + first_row];
     atomicMax(&own->not_begin, ~static_cast<unsigned>(row));
@@ -65,7 +70,7 @@ __global__ void scatter(gpu_view table, gpu_view x, gpu_view indexes, size_t fir
                 sums[i] += i * WARP + lane_index() < width ? term[i * WARP + lane_index()] : 0;
         }
     }
-    float *by_warp = reinterpret_cast<float *>(shared_memory);
+    float *by_warp = reinterpret_cast<float *>(ginc_shared_memory);
     for (unsigned i = 0; i < SPAN; i++)
         by_warp[threadIdx.x / WARP * BLOCK + i * WARP + lane_index()] = sums[i];
     __syncthreads();
@@ -92,7 +97,8 @@ __global__ void shift_columns(gpu_view y, gpu_view x, ptrdiff_t shift) {
 __global__ void rotate(gpu_view y, gpu_view x, gpu_view positions, gpu_view table, float sign) {
     size_t row = warp_item(), pairs = table.cols / 2;
     for (size_t i = lane_index(); row < y.rows && i < y.cols / 2; i += WARP) {
-        const float *angles = row_at(table, index_at(positions, row)) + i % pairs;
+        size_t position = index_at(positions, row);
+        const float *angles = row_at(table, position == NO_ROW ? 0 : position) + i % pairs;
         size_t c = i / pairs * table.cols + i % pairs;
         float cosine = angles[0], sine = sign * angles[pairs];
         float first = row_at(x, row)[c], second = row_at(x, row)[c + pairs];
@@ -103,8 +109,28 @@ __global__ void rotate(gpu_view y, gpu_view x, gpu_view positions, gpu_view tabl
 
 } // namespace
 
-void launch_loop(gpu_queue *queue, const ginc_gpu_loop *loop, ginc_gpu_launch at, size_t cols) {
-    launch(queue, loop->kernel, thread_for_each(at.rows * cols / loop->width), at);
+size_t count_loop_blocks(const ginc_gpu_loop *loop, const ginc_gpu_launch *at) {
+    return parts_of(at->rows * at->cols / loop->width, BLOCK);
+}
+
+void launch_loop(gpu_queue *queue, const ginc_gpu_loop *loop, ginc_gpu_launch at) {
+    const ginc_gpu_tiling tiling = loop->tiling;
+    unsigned threads = tiling.lanes * tiling.rows;
+    if (threads == 0)
+        launch(queue, loop->kernel, {count_loop_blocks(loop, &at)}, at);
+    else
+        launch(queue, loop->kernel,
+               {.blocks = count_row_blocks(tiling, at.rows),
+                .layers = parts_of(tiling.cols, tiling.lanes * loop->width),
+                .threads = threads,
+                .shared_bytes =
+                    (tiling.has_column_sums ? threads * loop->width : WARP) * sizeof(float)},
+               at);
+}
+
+void launch_batch(gpu_queue *queue, void (*kernel)(ginc_gpu_batch), ginc_gpu_batch batch,
+                  size_t blocks) {
+    launch(queue, kernel, {.blocks = blocks, .shared_bytes = BLOCK * sizeof(float)}, batch);
 }
 
 void launch_fill(gpu_queue *queue, gpu_view to, gpu_view from) {

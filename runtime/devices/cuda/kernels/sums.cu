@@ -1,15 +1,23 @@
 /* Sums down columns, and the gradient's norm. Each is a sum of partial sums over fixed chunks. */
+#include "devices/cuda/grid.h"
 #include "devices/cuda/kernels/common.cuh"
 
 namespace {
-
-/* 32 rows for each warp of a block. A tall matrix then has blocks enough to fill the GPU. */
-constexpr size_t CHUNK_ROWS = 256;
 
 struct column_terms {
     gpu_view terms;
     gpu_view x, moments; /* optional: each term is multiplied by (x - mean) rstd, for dscale */
 };
+
+/* The sum of `value` over the same lane of each of the block's warps. */
+__device__ float across_warps(float value) {
+    float *by_thread = reinterpret_cast<float *>(ginc_shared_memory), sum = 0;
+    by_thread[threadIdx.x] = value;
+    __syncthreads();
+    for (unsigned warp = 0; warp < WARPS; warp++)
+        sum += by_thread[warp * WARP + lane_index()];
+    return sum;
+}
 
 /* Sets sums[chunk, j] to the sum of terms[i, j] over the chunk's rows, or adds that to it. A block
  * has 32 columns of one chunk. */
@@ -26,20 +34,14 @@ __global__ void sum_chunks(gpu_view sums, column_terms in, size_t chunk_rows, bo
                 (row_at(in.x, row)[c] - row_at(in.moments, row)[0]) * row_at(in.moments, row)[1];
         sum += term;
     }
-    float *by_thread = reinterpret_cast<float *>(shared_memory);
-    by_thread[threadIdx.x] = sum;
-    __syncthreads();
-    if (threadIdx.x >= WARP || c >= sums.cols)
-        return;
-    sum = adds ? row_at(sums, chunk)[c] : 0;
-    for (unsigned warp = 0; warp < WARPS; warp++)
-        sum += by_thread[warp * WARP + threadIdx.x];
-    row_at(sums, chunk)[c] = sum;
+    sum = across_warps(sum);
+    if (threadIdx.x < WARP && c < sums.cols)
+        row_at(sums, chunk)[c] = adds ? row_at(sums, chunk)[c] + sum : sum;
 }
 
 /* sum [1, cols] = the sum of the terms' rows. Several chunks go through the workspace. */
 void sum_columns(gpu_queue *queue, gpu_view sum, column_terms in, bool adds) {
-    size_t chunks = parts_of(in.terms.rows, CHUNK_ROWS), strips = parts_of(sum.cols, WARP);
+    size_t chunks = parts_of(in.terms.rows, SUM_CHUNK_ROWS), strips = parts_of(sum.cols, WARP);
     constexpr size_t shared_bytes = BLOCK * sizeof(float);
     if (chunks > 1) {
         gpu_view partial = {.data = gpu_workspace(queue, chunks * sum.cols * sizeof(float)),
@@ -48,11 +50,46 @@ void sum_columns(gpu_queue *queue, gpu_view sum, column_terms in, bool adds) {
                             .stride = sum.cols,
                             .dtype = GINC_F32};
         launch(queue, sum_chunks, {.blocks = chunks * strips, .shared_bytes = shared_bytes},
-               partial, in, CHUNK_ROWS, false);
+               partial, in, size_t{SUM_CHUNK_ROWS}, false);
         in = {.terms = partial};
     }
     launch(queue, sum_chunks, {.blocks = strips, .shared_bytes = shared_bytes}, sum, in,
            in.terms.rows, adds);
+}
+
+/* sum [1, cols] = the sum of a loop's partial rows; see ginc_store_sums. A block has 32 columns. */
+__global__ void add_partial_sums(ginc_gpu_batch batch) {
+    const ginc_gpu_launch &call = ginc_own_launch(batch);
+    size_t c = (blockIdx.x - call.first_block) * WARP + lane_index();
+    auto count = c < call.cols ? static_cast<unsigned>(*ginc_row<float>(call, 1, 0)) : 0;
+    float sum = 0;
+#pragma unroll 4
+    for (unsigned row = threadIdx.x / WARP; row < count; row += WARPS)
+        sum += ginc_row<float>(call, 1, 1 + row)[c];
+    sum = across_warps(sum);
+    if (threadIdx.x < WARP && c < call.cols)
+        ginc_row<float>(call, 0, 0)[c] = sum;
+}
+
+size_t count_strips(const ginc_gpu_launch *call) {
+    return parts_of(call->cols, WARP);
+}
+
+/* sum [1, cols] = the sum of x's rows. A block has one column, as an update's sums have. */
+__global__ void batched_sum_rows(ginc_gpu_batch batch) {
+    const ginc_gpu_launch &call = ginc_own_launch(batch);
+    size_t c = blockIdx.x - call.first_block;
+    float sum = 0;
+#pragma unroll 4
+    for (size_t row = threadIdx.x; row < call.rows; row += BLOCK)
+        sum += ginc_row<float>(call, 1, row)[c];
+    sum = across_block(sum, adding());
+    if (threadIdx.x == 0)
+        ginc_row<float>(call, 0, 0)[c] = sum;
+}
+
+size_t count_columns(const ginc_gpu_launch *call) {
+    return call->cols;
 }
 
 /* A thread adds only 64 squares in float32, which loses little. All further sums are in float64. */
@@ -81,6 +118,9 @@ __global__ void root_of_sum(float *norm, const double *sums, size_t count) {
 }
 
 } // namespace
+
+const gpu_batcher partial_sums_batcher = {count_strips, add_partial_sums};
+const gpu_batcher sum_rows_batcher = {count_columns, batched_sum_rows};
 
 void launch_sum_rows(gpu_queue *queue, gpu_view sum, gpu_view x, bool adds) {
     sum_columns(queue, sum, {.terms = x}, adds);
