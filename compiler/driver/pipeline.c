@@ -88,7 +88,7 @@ static bool make_program(struct build *build) {
     const struct target *target = build->experiment->target;
     bool optimizes = !build->line->unoptimized;
     struct lowering lowering = {.fusion = optimizes ? target->fusion : FUSE_NOTHING,
-                                .batches_calls = optimizes && target->batches_calls,
+                                .batches_calls = target->batches_calls,
                                 .adds_idle_loops = target->updates_rows_lazily,
                                 .matmul_kernel = target->matmul};
     build->program = lower(build->graphs, lowering);

@@ -276,8 +276,11 @@ static struct entry lower_entry(struct lowerer *lowerer, const struct entry_grap
         }
     }
     list_ports(lowerer, g, &entry);
-    if (lowerer->lowering.batches_calls)
+    if (lowerer->lowering.batches_calls && lowerer->lowering.fusion != FUSE_NOTHING)
         batch_calls(lowerer->arena, lowerer->program, &entry, lowerer->is_update);
+    else
+        for (size_t c = 0; c < entry.calls.count; c++)
+            entry.calls.items[c].batch_size = entry.calls.items[c].is_batched;
     return entry;
 }
 

@@ -7,8 +7,7 @@ static bool passes(struct entry_graph *entry, struct graph *rewritten, const cha
     return verify_graph(rewritten, maker);
 }
 
-static bool fit_graph(const struct experiment *experiment, bool optimizes,
-                      struct entry_graph *entry) {
+static bool fit_graph(const struct experiment *experiment, struct entry_graph *entry) {
     const struct target *target = experiment->target;
     struct precision precision = {experiment->dtype, target->stores_16_bits};
     bool rounds =
@@ -16,8 +15,8 @@ static bool fit_graph(const struct experiment *experiment, bool optimizes,
     return (!target->fit ||
             passes(entry, target->fit(entry->graph, entry->largest), "fitting to the device")) &&
            (!rounds || passes(entry, mix_precision(entry->graph, precision), "mixing precision")) &&
-           (!target->optimize || !optimizes ||
-            passes(entry, target->optimize(entry->graph, entry->largest), "the device's fusion")) &&
+           (!target->finish || passes(entry, target->finish(entry->graph, entry->largest),
+                                      "finishing for the device")) &&
            (!target->joins_products ||
             passes(entry, separate_joined_parts(entry->graph), "separating joined parts"));
 }
@@ -32,7 +31,7 @@ bool build_target_graphs(const struct experiment *experiment, bool optimizes,
     if (!build_graphs(experiment, choices, graphs))
         return false;
     for (size_t i = 0; i < graphs->count; i++)
-        if (graphs->items[i].largest && !fit_graph(experiment, optimizes, &graphs->items[i]))
+        if (graphs->items[i].largest && !fit_graph(experiment, &graphs->items[i]))
             return false;
     struct graph *update = graph_named(*graphs, "update");
     store_copies(update);

@@ -15,9 +15,9 @@ struct target {
     const char *description; /* for readers, such as "the CPU" */
     const char *device;      /* the runtime's name for it */
 
-    /* Its own passes, over each graph that reads a batch: before mixed precision, and after it
-     * unless under -O0. Either may be null. */
-    target_pass *fit, *optimize;
+    /* Its own passes over each graph that reads a batch, before and after mixed precision. Either
+     * may be null. */
+    target_pass *fit, *finish;
     bool joins_products, has_flash_attention, batches_calls;
     enum fusion fusion;
     bool has_tf32;       /* otherwise the operands are rounded by graph code */

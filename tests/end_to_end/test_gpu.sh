@@ -44,7 +44,7 @@ test_every_other_op_matches_the_cpu() {
     needs_cuda
     local op
     for op in bert fnet gpt2 composed; do
-        ginc $op.gin --emit=graph -O0 "${ON_ONE[@]}"
+        ginc $op.gin --emit=graph "${ON_ONE[@]}"
     done >graphs
     "$BUILD/tests/list_ops" >ops
     contains ops gelu
@@ -56,7 +56,7 @@ test_every_other_op_matches_the_cpu() {
     emulated train_into gpu "${ON_ONE[@]}"
     is_close cpu gpu
     emulated train_into op_by_op "${ON_ONE[@]}" -O0
-    is_close cpu op_by_op
+    same_weights gpu op_by_op
 }
 
 test_a_gated_model_with_shared_layers_matches_the_cpu() {
@@ -71,6 +71,8 @@ test_a_gated_model_with_shared_layers_matches_the_cpu() {
     train_into narrow_cpu
     emulated train_into narrow_gpu "${ON_ONE[@]}"
     is_close narrow_cpu narrow_gpu 2e-3
+    emulated train_into plain "${ON_ONE[@]}" -O0 --gin.train.recompute=False
+    same_weights narrow_gpu plain
 }
 
 # GPT-2's joined weights lie side by side, so the GPU copies each in and out with gaps.
@@ -174,6 +176,18 @@ test_faults_of_the_machine_get_clear_errors() {
         EMULATED_FAILURE=$call exits 1 "${call%:*} failed" ./train --overwrite
         [[ ! -e runs/bert/export ]]
     done
+}
+
+# No block holds such a row, so the norm is a kernel of the runtime.
+test_a_norm_too_wide_to_fuse_matches_the_cpu() {
+    needs_cuda
+    { cat adamw.gin && printf '%s\n' "train.task = @TextClassification()" "train.model = @Serial()" train.num_steps=2 \
+        "Serial.layers = [@Embedding(), @LayerNorm(), @Pooling()]" Embedding.hidden_size=513; } >model.gin
+    train_into cpu
+    emulated train_into gpu "${ON_ONE[@]}"
+    is_close cpu gpu
+    ginc model.gin --emit=c "${ON_ONE[@]}" >emitted.c
+    contains emitted.c ginc_gpu_layer_norm_grad
 }
 
 test_the_widest_head_matches_the_cpu_and_a_wider_one_is_refused() {

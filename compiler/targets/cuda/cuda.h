@@ -12,6 +12,8 @@ struct graph *fuse_rows(const struct graph *g, const struct batch_size *largest)
 /* tiling.c: how a loop is spread over threads. */
 size_t thread_width(const struct loop *loop);
 struct ginc_gpu_tiling tile_loop(const struct loop *loop);
+/* Of any loop with sums down so many columns, but for its lanes. */
+struct ginc_gpu_tiling tile_column_sums(size_t cols);
 /* The first argument that has a row for each of the loop's. */
 size_t shape_argument(const struct loop *loop);
 /* Whether a loop can add along rows of that width. */

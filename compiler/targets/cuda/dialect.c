@@ -214,8 +214,8 @@ static void export_loop(struct text *out, const struct loop *loop, const char *n
     else
         text_printf(out, ".kernel = loops::%s, .width = %zu", name, thread_width(loop));
     if (tiling.lanes)
-        text_printf(out, ",\n     .tiling = {.cols = %u, .lanes = %u, .rows = %u%s%s}", tiling.cols,
-                    tiling.lanes, tiling.rows, tiling.has_row_sums ? ", .has_row_sums = true" : "",
+        text_printf(out, ",\n     .tiling = {.cols = %u, .lanes = %u, .rows = %u%s}", tiling.cols,
+                    tiling.lanes, tiling.rows,
                     tiling.has_column_sums ? ", .has_column_sums = true" : "");
     if (shape_argument(loop))
         text_printf(out, ",\n     .shape_arg = %zu", shape_argument(loop));

@@ -90,8 +90,8 @@ struct row_fuser {
 static struct node *sum_in_two_stages(struct row_fuser *fuser, struct node sum,
                                       struct node *terms) {
     struct graph *g = fuser->base.to;
-    struct ginc_gpu_tiling finest = {.has_row_sums = true, .has_column_sums = true};
-    size_t blocks = count_row_blocks(finest, (size_t)row_count(terms->shape, fuser->largest));
+    size_t blocks = count_row_blocks(tile_column_sums(terms->shape.cols),
+                                     (size_t)row_count(terms->shape, fuser->largest));
     struct node partial = {
         .op = &op_partial_sums, .in = {terms}, .shape = fixed_shape(1 + blocks, terms->shape.cols)};
     struct node *sums =

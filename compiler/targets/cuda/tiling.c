@@ -29,18 +29,35 @@ bool row_fits_a_block(size_t cols) {
     return cols / widest_piece(cols, 8) <= MOST_LANES;
 }
 
+static uint32_t lanes_of_row(size_t cols, size_t width) {
+    return (uint32_t)(cols / width + WARP - 1) / WARP * WARP;
+}
+
+static uint32_t rows_that_fit(size_t cols, uint32_t threads) {
+    uint32_t lanes = lanes_of_row(cols, widest_piece(cols, 8));
+    return lanes < threads ? threads / lanes : 1;
+}
+
 /* Blocks that leave column sums are few, so they are larger. */
+struct ginc_gpu_tiling tile_column_sums(size_t cols) {
+    return (struct ginc_gpu_tiling){
+        .cols = (uint32_t)cols, .rows = rows_that_fit(cols, 384), .has_column_sums = true};
+}
+
+/* The order of a sum follows from its tensor's shape alone, so fusion changes no bit. */
 struct ginc_gpu_tiling tile_loop(const struct loop *loop) {
-    struct ginc_gpu_tiling tiling = {.has_row_sums = has_row_sums(loop)};
+    enum { USUAL_THREADS = 256, CUT_THREADS = 128 };
+    struct ginc_gpu_tiling tiling = {0};
+    if (has_row_sums(loop))
+        tiling = (struct ginc_gpu_tiling){.cols = (uint32_t)loop->cols,
+                                          .rows = rows_that_fit(loop->cols, USUAL_THREADS)};
     for (size_t i = 0; i < loop->args.count; i++)
-        tiling.has_column_sums |= loop->args.items[i].access == ACCESS_COLUMN_SUMS;
-    if (!tiling.has_row_sums && !tiling.has_column_sums)
-        return tiling;
-    uint32_t threads = tiling.has_row_sums && tiling.has_column_sums ? 384 : 256;
-    uint32_t pieces = (uint32_t)(loop->cols / thread_width(loop));
-    tiling.cols = (uint32_t)loop->cols;
-    tiling.lanes = tiling.has_row_sums ? (pieces + WARP - 1) / WARP * WARP : WARP;
-    tiling.rows = tiling.lanes < threads ? threads / tiling.lanes : 1;
+        if (loop->args.items[i].access == ACCESS_COLUMN_SUMS)
+            tiling = tile_column_sums(loop->cols);
+    if (has_row_sums(loop))
+        tiling.lanes = lanes_of_row(loop->cols, thread_width(loop));
+    else if (tiling.has_column_sums)
+        tiling.lanes = lanes_of_row(CUT_THREADS / tiling.rows, 1);
     return tiling;
 }
 

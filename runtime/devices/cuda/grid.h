@@ -13,10 +13,10 @@ enum {
 };
 
 /* Each block of a loop with column sums leaves a row of them, so it must take enough rows to be
- * worth that. A loop that is also cut by columns has blocks to spare, and takes more. */
+ * worth that. Wide rows bring many threads, and so can spare more blocks. */
 static inline size_t count_row_blocks(struct ginc_gpu_tiling tiling, size_t rows) {
-    enum { MOST_PARTIAL_ROWS = 256 };
-    size_t least = !tiling.has_column_sums ? 1 : tiling.has_row_sums ? 8 : 32;
+    enum { MOST_PARTIAL_ROWS = 256, WIDE = 1024 };
+    size_t least = !tiling.has_column_sums ? 1 : tiling.cols <= WIDE ? 8 : 16;
     size_t each = tiling.rows > least ? tiling.rows : least, blocks = (rows + each - 1) / each;
     if (!tiling.has_column_sums)
         return blocks;

@@ -71,7 +71,7 @@ static void check_results(struct replica *replica, const struct gpu_frame *frame
                           const struct ginc_call *call) {
     for (size_t i = 0; i + call->kernel->ends_with_workspace < call->kernel->result_count; i++)
         check_tensor(replica, frame, call, call->operands[i]);
-    if (call->gpu_loop)
+    if (call->gpu_loop && !call->gpu_loop->tiling.has_column_sums) /* which sets only some rows */
         check_tensor(replica, frame, call, call->loop_args[0]);
 }
 

@@ -21,7 +21,7 @@ struct ginc_gpu_batch {
  * each. With sums along rows those span the whole row; otherwise blockIdx.y chooses the columns. */
 struct ginc_gpu_tiling {
     uint32_t cols, lanes, rows;
-    bool has_row_sums, has_column_sums;
+    bool has_column_sums;
 };
 
 /* It has one of the two kernels. */

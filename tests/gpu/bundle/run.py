@@ -1,121 +1,32 @@
-"""Checks ginc's GPU programs against the CPU's, and times them beside torch.compile.
+"""Checks ginc's GPU programs against the CPU's, and times them beside transformers.
 
-It needs an NVIDIA driver, cuBLASLt, NCCL and PyTorch, whose own copies of those libraries will do.
-It prints one JSON line for each result, and exits with 1 if any check failed.
+It needs an NVIDIA driver, cuBLASLt, NCCL, transformers and PyTorch, whose own copies of those
+libraries will do. It prints one JSON line for each result, and exits with 1 if any failed.
 """
 
 import argparse
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
-from torch.nn import functional
+from gpu_workloads import HERE, read_workloads
 
-HERE = Path(__file__).resolve().parent
-DEADLINE = time.monotonic() + 7.5 * 60
-DROPOUT = 0.1
-TOLERANCES = {"bert": 1e-4, "fnet": 1e-4, "gpt2": 1e-4, "composed": 1e-4, "mirrored": 1e-4}
-TOLERANCES |= {"float16": 2e-3, "bfloat16": 1e-2}
+TOLERANCES = dict.fromkeys(["bert", "fnet", "gpt2", "composed", "gated", "mirrored"], 1e-4)
+TOLERANCES |= {"tf32": 1e-3, "flash": 1e-3, "float16": 2e-3, "bfloat16": 1e-2}
+WAYS = ("eager", "compiled", "graphs")
+SECONDS_FOR_A_COMMAND = 600
 
 Result = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Workload:
-    is_causal: bool
-    words: int
-    rows: int
-    length: int
-    layers: int = 12
-    width: int = 768
-    heads: int = 12
-    steps_per_log: int = 20
-
-
-WORKLOADS = {
-    "bert_base": Workload(False, 30522, 32, 128),
-    "gpt2_small": Workload(True, 50257, 8, 1024),
-}
-
-
-def build_layer(w: Workload) -> Any:
-    sizes = {"qkv": (1, 3), "out": (1, 1), "up": (1, 4), "down": (4, 1)}
-    layer = {name: nn.Linear(a * w.width, b * w.width) for name, (a, b) in sizes.items()}
-    return nn.ModuleDict(layer | {name: nn.LayerNorm(w.width) for name in ("first", "second")})
-
-
-def build_model(w: Workload) -> Any:
-    model = {
-        "words": nn.Embedding(w.words, w.width),
-        "positions": nn.Embedding(w.length, w.width),
-        "norm": nn.LayerNorm(w.width),
-        "layers": nn.ModuleList(build_layer(w) for _ in range(w.layers)),
-    }
-    nn.init.normal_(model["words"].weight, std=0.02)
-    head = nn.Sequential(
-        nn.Linear(w.width, w.width), nn.Tanh(), nn.Dropout(DROPOUT), nn.Linear(w.width, 2)
-    )
-    return nn.ModuleDict(model if w.is_causal else model | {"head": head})
-
-
-def attend(w: Workload, layer: Any, x: Any) -> Any:
-    q, k, v = layer.qkv(x).unflatten(-1, (3, w.heads, -1)).permute(2, 0, 3, 1, 4)
-    y = functional.scaled_dot_product_attention(q, k, v, dropout_p=DROPOUT, is_causal=w.is_causal)
-    return functional.dropout(layer.out(y.transpose(1, 2).flatten(2)), DROPOUT)
-
-
-def feed_forward(w: Workload, layer: Any, x: Any) -> Any:
-    hidden = functional.gelu(layer.up(x), approximate="tanh" if w.is_causal else "none")
-    return functional.dropout(layer.down(hidden), DROPOUT)
-
-
-def loss_of(w: Workload, model: Any, ids: Any) -> Any:
-    """GPT-2 with its tied output layer, or BERT with a classifier."""
-    x = model.words(ids) + model.positions.weight
-    x = functional.dropout(x if w.is_causal else model.norm(x), DROPOUT)
-    for layer in model.layers:
-        for part, norm in ((attend, layer.first), (feed_forward, layer.second)):
-            x = x + part(w, layer, norm(x)) if w.is_causal else norm(x + part(w, layer, x))
-    if not w.is_causal:
-        return functional.cross_entropy(model.head(x[:, 0]), ids[:, 0] % 2)
-    logits = functional.linear(model.norm(x)[:, :-1], model.words.weight)
-    return functional.cross_entropy(logits.flatten(0, 1), ids[:, 1:].flatten())
-
-
-def step_ms(times: list[float], w: Workload) -> float:
-    """The time before the first log, which holds all warming up, is left out."""
-    gaps = [later - earlier for earlier, later in zip(times, times[1:], strict=False)]
-    return round(1000 * statistics.median(gaps) / w.steps_per_log, 3)
-
-
-def time_pytorch(w: Workload, device: str) -> float:
-    model = build_model(w).to(device)
-    optimizer = torch.optim.AdamW(model.parameters(), lr=5e-5, fused=True)
-    compiled = torch.compile(partial(loss_of, w, model))
-    batches = torch.randint(w.words, (w.steps_per_log, w.rows, w.length), device=device)
-    times = []
-    for _ in range(6):
-        for ids in batches:
-            with torch.autocast(device, torch.bfloat16):
-                loss = compiled(ids)
-            loss.backward()
-            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-            optimizer.step()
-            optimizer.zero_grad()
-        loss.item()
-        times.append(time.monotonic())
-    return step_ms(times, w)
 
 
 def run(*command: str | Path, is_bundled: bool = True) -> str:
@@ -128,12 +39,12 @@ def run(*command: str | Path, is_bundled: bool = True) -> str:
         capture_output=True,
         text=True,
         check=True,
-        timeout=max(DEADLINE - time.monotonic(), 1),
+        timeout=SECONDS_FOR_A_COMMAND,
     ).stdout
 
 
-def train(program: str, folder: str) -> list[Result]:
-    run(HERE / "programs" / program, f"--data_dir={HERE}", f"--model_dir={folder}")
+def train(program: str, folder: str, data: Path = HERE) -> list[Result]:
+    run(HERE / "programs" / program, f"--data_dir={data}", f"--model_dir={folder}")
     return [json.loads(line) for line in Path(folder, "metrics.jsonl").read_text().splitlines()]
 
 
@@ -157,18 +68,27 @@ def check_training(name: str, target: str) -> Result:
     return {"passed": passed, "weights": weights, "losses": losses, "same_bits": same_bits}
 
 
-def workload(name: str, is_dry: bool) -> Workload:
-    small = {"rows": 2, "length": 16, "layers": 1, "width": 32, "heads": 2, "steps_per_log": 1}
-    return replace(WORKLOADS[name], **small) if is_dry else WORKLOADS[name]  # type: ignore[arg-type]
+def sanitize(tool: str) -> Result:
+    for name in ("flash", "gated", "composed"):
+        program = (HERE / f"programs/{name}.gpu", f"--data_dir={HERE}", f"--model_dir={name}")
+        run("compute-sanitizer", f"--tool={tool}", "--error-exitcode=1", *program, "--stop_after=2")
+    return {"passed": True}
 
 
-def time_both(name: str, is_dry: bool) -> Result:
-    log = train(f"{name}.{'cpu' if is_dry else 'gpu'}", "run")
-    own = step_ms([line["time"] for line in log], workload(name, is_dry))
-    print(json.dumps({"name": name, "ginc_ms": own}), flush=True)
-    dry = ["--dry-run"] * is_dry
-    peer = float(run(sys.executable, HERE / "run.py", "--peer", name, *dry, is_bundled=False))
-    return {"passed": True, "torch_compile_ms": peer, "times_faster": round(peer / own, 2)}
+def time_all(name: str, ways: list[str], is_dry: bool) -> Result:
+    """The time before ginc's first log, which holds its warming up, is left out."""
+    work = read_workloads()[name].tiny() if is_dry else read_workloads()[name]
+    work.write_rows(Path("rows.csv"))
+    log = train(f"timed_{name}.{'cpu' if is_dry else 'gpu'}", "run", Path.cwd())
+    own = 1000 * statistics.median(
+        (b["time"] - a["time"]) / (b["step"] - a["step"]) for a, b in pairwise(log)
+    )
+    print(json.dumps({"name": name, "ginc_ms": round(own, 3)}), flush=True)
+    peer, dry = (sys.executable, HERE / "gpu_peer.py", name), ["--dry-run"] * is_dry
+    peers = {f"{way}_ms": float(run(*peer, way, *dry, is_bundled=False)) for way in ways}
+    ratio = min(peers.values()) / own
+    figures = {key: round(value, 3) for key, value in (peers | {"times_faster": ratio}).items()}
+    return {"passed": is_dry or ratio >= work.required, "required": work.required} | figures
 
 
 def report(name: str, work: Callable[[], Result]) -> bool:
@@ -177,7 +97,11 @@ def report(name: str, work: Callable[[], Result]) -> bool:
         try:
             result = work()
         except subprocess.CalledProcessError as error:
-            result = {"passed": False, "status": error.returncode, "error": error.stderr[-2000:]}
+            result = {
+                "passed": False,
+                "status": error.returncode,
+                "error": (error.stdout + error.stderr)[-2000:],
+            }
         except subprocess.TimeoutExpired:
             result = {"passed": False, "error": "out of time"}
         os.chdir(HERE)
@@ -188,14 +112,14 @@ def report(name: str, work: Callable[[], Result]) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dry-run", action="store_true", help="use the emulator, and tiny timings")
-    parser.add_argument("--peer", choices=WORKLOADS, help="time only torch.compile on that")
+    parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS, help="of transformers")
+    parser.add_argument(
+        "names", nargs="*", help="checks and workloads, or `checks`; all by default"
+    )
     options = parser.parse_args()
     is_dry = options.dry_run
     if not is_dry and not torch.cuda.is_available():
         parser.exit(1, "PyTorch finds no GPU here; --dry-run needs none\n")
-    if options.peer:
-        print(time_pytorch(workload(options.peer, is_dry), "cpu" if is_dry else "cuda"))
-        return 0
 
     target = "emulated" if is_dry else "gpu"
     gpus = 2 if is_dry else torch.cuda.device_count()
@@ -203,10 +127,20 @@ def main() -> int:
     print(json.dumps({"device": device, "gpus": gpus, "torch": torch.__version__}))
     works: dict[str, Callable[[], Result]] = {"kernels": partial(check_kernels, target)}
     works |= {name: partial(check_training, name, target) for name in TOLERANCES}
-    works |= {name: partial(time_both, name, is_dry) for name in WORKLOADS}
-    if gpus < 2:
-        del works["mirrored"]
-        print(json.dumps({"name": "mirrored", "skipped": "it needs two GPUs"}))
+    works |= {tool: partial(sanitize, tool) for tool in ("memcheck", "racecheck")}
+    checks = list(works)
+    timed = ("sst2_base", "gpt2") if is_dry else read_workloads()
+    works |= {f"time_{name}": partial(time_all, name, options.ways, is_dry) for name in timed}
+    chosen = [own for name in options.names for own in (checks if name == "checks" else [name])]
+    if set(chosen) - set(works):
+        parser.error(f"the names are: checks {' '.join(works)}")
+    lacking = {"mirrored": "two GPUs"} if gpus < 2 else {}
+    if is_dry or not shutil.which("compute-sanitizer"):
+        lacking |= dict.fromkeys(["memcheck", "racecheck"], "compute-sanitizer and a GPU")
+    works = {name: works[name] for name in chosen or works}
+    for name in sorted(lacking.keys() & works.keys()):
+        del works[name]
+        print(json.dumps({"name": name, "skipped": f"it needs {lacking[name]}"}))
     failed = [name for name, work in works.items() if not report(name, work)]
     print(json.dumps({"failed": failed}))
     return int(bool(failed))
