@@ -1,7 +1,6 @@
 #include "driver/options.h"
 
 #include "driver/migrating/migrating.h"
-#include "models/model.h"
 #include "support/files.h"
 #include "support/suggest.h"
 #include "support/text.h"

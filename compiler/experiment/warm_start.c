@@ -151,7 +151,7 @@ static bool report(const struct matcher *matcher, const struct weights *weights)
     const char *name;
     json_t *entry;
     json_object_foreach(matcher->file.header, name, entry) {
-        if (!map_get(&used, name) && ends_with(name, ".lora_B"))
+        if (!map_get(&used, name) && is_lora_b(name))
             return diag_error_hint(diag, matcher->span,
                                    "start from that run's export, which has them merged in",
                                    "'%s' has LoRA adapters that this model would drop",

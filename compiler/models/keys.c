@@ -29,13 +29,6 @@ static const char harmless[] =
     "tf_legacy_loss tie_encoder_decoder top_k top_p torch_dtype torchscript transformers_version "
     "typical_p use_bfloat16 use_cache";
 
-bool has_word(const char *words, const char *word) {
-    for (size_t length; *(words += strspn(words, " ")); words += length)
-        if ((length = strcspn(words, " ")) == strlen(word) && !strncmp(words, word, length))
-            return true;
-    return false;
-}
-
 void note_unknown_keys(struct diag *diag, const char *origin, json_t *config, const char *known,
                        const char *known_ending) {
     struct text unknown = {.arena = diag->arena};

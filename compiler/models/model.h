@@ -98,7 +98,6 @@ void set_config_dropout(json_t *config, const struct family *family, double rate
 /* Gives its heads to a composed model whose encoder is settled. */
 void add_composed_heads(struct model *model);
 
-/* keys.c. `words` and `known` have spaces between them. `known_ending` may be null. */
-bool has_word(const char *words, const char *word);
+/* keys.c. `known` has spaces between its words. `known_ending` may be null. */
 void note_unknown_keys(struct diag *diag, const char *origin, json_t *config, const char *known,
                        const char *known_ending);

@@ -78,7 +78,7 @@ static bool add_tensors(struct pretrained *pretrained, struct ginc_file *entry) 
     json_t *unused;
     bool has_adapters = false;
     json_object_foreach(file.header, name, unused) {
-        has_adapters |= strstr(name, ".lora_B") != NULL;
+        has_adapters |= is_lora_b(name);
         struct stored_tensor *tensor = NEW(pretrained->diag->arena, struct stored_tensor);
         *tensor = (struct stored_tensor){arena_printf(pretrained->diag->arena, "%s", name), entry};
         *map_slot(&pretrained->tensors, unwrapped(name)) = tensor;

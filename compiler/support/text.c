@@ -121,6 +121,13 @@ bool starts_with(const char *string, const char *prefix) {
     return strncmp(string, prefix, strlen(prefix)) == 0;
 }
 
+bool has_word(const char *words, const char *word) {
+    for (size_t length; *(words += strspn(words, " ")); words += length)
+        if ((length = strcspn(words, " ")) == strlen(word) && !strncmp(words, word, length))
+            return true;
+    return false;
+}
+
 bool ends_with(const char *string, const char *suffix) {
     size_t length = strlen(string), suffix_length = strlen(suffix);
     return length >= suffix_length && equal(string + length - suffix_length, suffix);

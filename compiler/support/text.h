@@ -37,5 +37,7 @@ size_t count_code_points(const char *bytes, size_t count);
 bool equal(const char *a, const char *b);
 bool starts_with(const char *string, const char *prefix);
 bool ends_with(const char *string, const char *suffix);
+/* `words` have spaces between them. */
+bool has_word(const char *words, const char *word);
 /* Equal but for letter case, '-' and '_'. */
 bool equal_loosely(const char *a, const char *b);

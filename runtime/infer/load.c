@@ -169,10 +169,10 @@ static bool check_same_adapters(struct session *session, const char *folder,
     const char *name;
     json_t *entry;
     json_object_foreach(file->header, name, entry) {
-        stored += strstr(name, ".lora_B") != NULL;
+        stored += is_lora_b(name);
     }
     for (size_t i = 0; i < program->weight_count; i++)
-        own += strstr(stored_weight(program, &program->weights[i]).name, ".lora_B") != NULL;
+        own += is_lora_b(stored_weight(program, &program->weights[i]).name);
     struct error ignored;
     json_t *manifest = stored ? read_json_file(folder, "../../manifest.json", &ignored) : NULL;
     static const char alpha[] = "train.adapter.alpha";

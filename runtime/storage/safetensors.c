@@ -293,3 +293,7 @@ bool safetensors_read(const struct safetensors *file, const struct named_tensor 
     }
     return true;
 }
+
+bool is_lora_b(const char *name) {
+    return strstr(name, ".lora_B");
+}

@@ -46,3 +46,6 @@ bool safetensors_check(const struct safetensors *file, const struct named_tensor
 /* Checks likewise, and copies rows [first, end) as float32. */
 bool safetensors_read(const struct safetensors *file, const struct named_tensor *tensor,
                       size_t first, size_t end, float *to, struct error *error);
+
+/* Each adapted matrix has one such tensor, in ginc's files and in PEFT's. */
+bool is_lora_b(const char *name);

@@ -123,7 +123,7 @@ bool prepare_tokenizer(struct experiment *experiment, struct evaluator *evaluato
              diag_error_hint(experiment->diag, span, "set train.tokenizer", "%s", error.text);
     } else {
         experiment->pretrained->generates =
-            equal(arg_object(root, "task")->configurable->name, "CausalLM");
+            HOOKS(task, arg_object(root, "task"))->head == &causal_lm_head;
         ok = describe_pretrained_tokenizer(experiment->pretrained, &experiment->model, &files);
     }
     json_decref(files.truncation);
