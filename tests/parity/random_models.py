@@ -63,11 +63,12 @@ def rotated(x):
 class RandomModel:
     """Set `weights` before `encode`. Each draw_* returns settings, a width and a function."""
 
-    def __init__(self, seed, pools=True, causal=False, dropout=0):
+    def __init__(self, seed, pools=True, causal=False, dropout=0, aligned=False):
+        self.aligned = aligned  # with sizes at which a GPU joins products and has flash attention
         self.rng, self.lines, self.scopes = random.Random(seed), [], 0
         self.causal_share, self.dropout, self.weights, self.real = causal or 0.3, dropout, {}, 0
         self.kinds = ROW_LAYERS + TOKEN_LAYERS + MIXERS * (not causal and self.rng.random() < 0.5)
-        width = self.rng.choice([6, 12, 17, 20])
+        width = self.rng.choice([24, 32, 64] if aligned else [6, 12, 17, 20])
         self.layers = [Layer("Embedding", "@Embedding()", width, self.embed)]
         self.layers += self.draw_list(width, depth=3, count=3, keeps=not pools)
         if pools:
@@ -149,7 +150,7 @@ class RandomModel:
         return {"activation": repr(name)}, width, lambda _, x: ACTIVATIONS[name](x)
 
     def draw_dense(self, width, _, keeps):
-        width = width if keeps else self.rng.choice([1, 5, 16])
+        width = width if keeps else self.rng.choice([8, 32, 16] if self.aligned else [1, 5, 16])
         settings, _, activate = self.draw_activation(width)
         settings |= {"units": width, "use_bias": self.rng.random() < 0.5}
         return settings, width, lambda path, x: activate(path, self.dense(path, x))
@@ -166,7 +167,11 @@ class RandomModel:
             )
             return self.dense(f"{path}.down", x)
 
-        return settings | {"intermediate_size": self.rng.choice([1, 9])}, width, apply
+        return (
+            settings | {"intermediate_size": self.rng.choice([8, 40] if self.aligned else [1, 9])},
+            width,
+            apply,
+        )
 
     def draw_gated_feed_forward(self, width, *_):
         return self.draw_feed_forward(width, is_gated=True)
