@@ -104,13 +104,14 @@ test_steps_go_on_while_a_checkpoint_is_written() {
 # plant FILE OLD NEW [SOURCE]: trains with one fault in a file of the GPU's runtime. A header's fault
 # needs the SOURCE that includes it.
 plant() {
-    local folder=devices/cuda text
+    local folder=devices/cuda text changed=${1##*/}
+    [[ -z ${4:-} ]] || changed=$folder/$1
     rm -rf planted
     mkdir -p planted/$folder/kernels
     cp "$SOURCE/runtime/$folder/${4:-$1}" planted
     text=$(<"$SOURCE/runtime/$folder/$1")
     contains "$SOURCE/runtime/$folder/$1" "$2"
-    echo "${text/"$2"/"$3"}" >"planted/$([[ -n ${4:-} ]] && echo "$folder/$1" || basename "$1")"
+    echo "${text/"$2"/"$3"}" >"planted/$changed"
     "$BUILD/tests/gpu/compile" -D_GNU_SOURCE -I"$SOURCE/runtime"{,/include} -c -o faulty.o "planted/$(basename "${4:-$1}")"
     EMULATED_OBJECTS=faulty.o emulated ginc model.gin -o faulty "${ON_ONE[@]}"
     ./faulty --model_dir=gpu --overwrite >/dev/null 2>err

@@ -32,7 +32,7 @@ test_16_bit_types_learn_and_give_the_same_bits() {
     contains FP16/config.gin "train.dtype = 'float16'" "train.loss_scale = 'dynamic'"
     exits 1 train.dtype ./bf16.bin --model_dir=float32
     exits 1 "must be a number, 'dynamic' or None" ginc model.gin --gin.train.loss_scale=auto
-    exits 1 "must be 'float32', 'bfloat16'" ginc model.gin --gin.train.dtype=int8
+    exits 1 "must be 'float32', 'tf32', 'bfloat16'" ginc model.gin --gin.train.dtype=int8
 }
 
 # Targets in the thousands give gradients that the first scales take past float16's range.

@@ -21,8 +21,9 @@ static struct matrix filled(const struct sample *s, struct matrix m, double fill
 static struct gpu_view place_as_view(const struct sample *s, struct matrix m,
                                      enum ginc_dtype dtype) {
     struct matrix wide = new_matrix(&s->world, fixed_shape(m.rows, 2 * m.cols));
-    for (size_t i = 0; i < m.rows * wide.cols; i++)
-        wide.at[i] = i % wide.cols < m.cols ? NAN : m.at[i / wide.cols * m.cols + i % m.cols];
+    for (size_t row = 0; row < m.rows; row++)
+        for (size_t col = 0; col < wide.cols; col++)
+            wide.at[row * wide.cols + col] = col < m.cols ? NAN : m.at[row * m.cols + col - m.cols];
     struct gpu_view view = place(wide.at, wide.rows, wide.cols, dtype);
     view.data = (char *)view.data + m.cols * ginc_dtype_bytes(dtype);
     view.cols = m.cols;

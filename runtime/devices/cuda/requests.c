@@ -85,9 +85,10 @@ void request_sum(struct replica *replica, size_t into, size_t from, struct float
 
 void request_norm(struct replica *replica, float *norm) {
     APPEND(replica->requests, (struct request){.kind = FIND_NORM});
+    struct delivery fetch = {.from = replica->norm, .bytes = sizeof *norm};
+    fetch.to = norm;
     if (norm)
-        APPEND(replica->fetches,
-               (struct delivery){.to = norm, .from = replica->norm, .bytes = sizeof *norm});
+        APPEND(replica->fetches, fetch);
 }
 
 bool replica_finish(struct replica *replica) {

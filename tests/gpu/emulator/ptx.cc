@@ -37,9 +37,9 @@ void multiply_for_warp(void *const *lanes) {
 }
 
 void load_for_warp(void *const *lanes) {
-    auto at = [&](unsigned matrix, unsigned row, unsigned col) -> uint32_t {
-        const void *start = static_cast<const ldmatrix_operands *>(lanes[8 * matrix + row])->row;
-        return static_cast<const uint16_t *>(start)[col];
+    auto at = [&](unsigned matrix, unsigned i, unsigned j) -> uint32_t {
+        const void *start = static_cast<const ldmatrix_operands *>(lanes[8 * matrix + i])->row;
+        return static_cast<const uint16_t *>(start)[j];
     };
     for (unsigned lane = 0; lane < WARP; lane++) {
         const auto &own = *static_cast<const ldmatrix_operands *>(lanes[lane]);

@@ -52,7 +52,7 @@ void run_until(cudaStream_t stream, size_t end) {
 
 int gpu_of(cudaStream_t stream) {
     require(stream != nullptr, "the default stream is not emulated");
-    return stream->gpu;
+    return stream ? stream->gpu : 0;
 }
 
 bool is_capturing() {
