@@ -1,4 +1,4 @@
-"""Prints the milliseconds of one training step in transformers: gpu_peer.py WORKLOAD WAY [--dry-run].
+"""Prints the milliseconds of a step in transformers: gpu_peer.py WORKLOAD WAY [--dry-run].
 
 `eager` is what Trainer runs, `compiled` is torch.compile, and `graphs` adds CUDA graphs.
 """
