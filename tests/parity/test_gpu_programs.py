@@ -52,6 +52,11 @@ def test_a_random_model_trains_as_on_the_cpu(experiment, seed):
         "train.recompute": draws.random() < 0.3,
     }
     cpu, gpu = trained(experiment), on_gpu(experiment)
-    assert (gpu - cpu).abs().max() < TOLERANCES[dtype] * (cpu - start).abs().max()
+    allowed = TOLERANCES[dtype] * (cpu - start).abs().max()
+    if dtype == "float16":
+        # Some random models magnify rounding. The CPU's own error shows by how much.
+        experiment.bindings["train.dtype"] = "'float32'"
+        allowed = max(allowed, 4 * (trained(experiment) - cpu).abs().max())
+    assert (gpu - cpu).abs().max() < allowed
     if RUNS_ALL:
         assert torch.equal(gpu, on_gpu(experiment, "-O0", "--gin.train.recompute=False"))
