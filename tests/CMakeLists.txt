@@ -12,7 +12,9 @@ foreach(source IN LISTS unit_tests)
     target_link_libraries(${name} PRIVATE test_support)
     add_test(NAME unit/${name} COMMAND ${name})
 endforeach()
-target_link_libraries(test_declared_tables PRIVATE ginc_runtime ginc_kernels_generic)
+foreach(name test_declared_tables test_search)
+    target_link_libraries(${name} PRIVATE ginc_runtime ginc_kernels_generic)
+endforeach()
 
 # AVX-512's width in plain C, so that every machine tests it.
 add_kernels(ginc_kernels_16_lanes -DGINC_PLAIN_LANES=16 -Wno-psabi -O1)
@@ -20,7 +22,8 @@ if(GINC_HOST_FEATURES MATCHES " fma ") # or else each multiply-add is a call int
     target_compile_options(ginc_kernels_16_lanes PRIVATE -mfma)
 endif()
 if(GINC_SANITIZE) # checks of each pointer in the unrolled tiles take a minute to compile; ASan stays
-    set_property(SOURCE "${PROJECT_SOURCE_DIR}/runtime/kernels/tile.c" DIRECTORY . ../runtime APPEND
+    set_property(SOURCE "${PROJECT_SOURCE_DIR}/runtime/kernels/tile.c"
+        "${PROJECT_SOURCE_DIR}/runtime/kernels/thin_product.c" DIRECTORY . ../runtime APPEND
         PROPERTY COMPILE_OPTIONS -fno-sanitize=pointer-overflow,alignment,null,object-size)
 endif()
 set_target_properties(ginc_kernels_16_lanes PROPERTIES ARCHIVE_OUTPUT_DIRECTORY .)
@@ -108,5 +111,6 @@ if(GINC_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL Clang)
 endif()
 
 # tests/parity builds these into programs itself. Here they only get their warnings and linting.
-add_library(probe OBJECT parity/probe.c parity/arrow_rows.c parity/print_rows.c)
+add_library(probe OBJECT parity/probe.c parity/arrow_rows.c parity/print_rows.c
+    parity/print_scores.c)
 target_link_libraries(probe PRIVATE ginc_runtime)

@@ -51,7 +51,7 @@ static const struct {
     {TYPE_EXPERIMENT, "an experiment", "experiments"},
     {TYPE_LAYER, "a layer", "layers"},
     {TYPE_MIXER, "a mixer", "mixers"},
-    {TYPE_ROTATION, "a setting for Attention.positions", "settings for Attention.positions"},
+    {TYPE_POSITIONS, "a setting for Attention.positions", "settings for Attention.positions"},
     {TYPE_MODEL, "a model", "models"},
     {TYPE_TASK, "a task", "tasks"},
     {TYPE_DATASET, "a path or a data set", "paths or data sets"},

@@ -38,7 +38,7 @@ enum type {
     TYPE_WARM_START = 1 << 23,
     TYPE_LAYER = 1 << 24,
     TYPE_MIXER = 1 << 25,
-    TYPE_ROTATION = 1 << 26,
+    TYPE_POSITIONS = 1 << 26,
 
     /* May be given by name, as in 'adamw'. */
     NAMED_TYPES = TYPE_TASK | TYPE_LOSS | TYPE_OPTIMIZER | TYPE_STRATEGY | TYPE_MIXER,

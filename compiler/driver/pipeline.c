@@ -2,6 +2,7 @@
 
 #include "driver/toolchain.h"
 #include "library/library.h"
+#include "ops/ops.h"
 #include "strategies/tree.h"
 #include "support/build_config.h"
 #include "targets/printer.h"
@@ -64,8 +65,27 @@ static bool settle_experiment(struct build *build) {
     return build->experiment;
 }
 
+static void note_slow_attention(const struct build *build) {
+    const struct graph *g = graph_named(build->graphs, "forward");
+    for (size_t id = 0; id < g->nodes.count; id++) {
+        const struct node *node = g->nodes.items[id];
+        if (node->op != &op_attention)
+            continue;
+        diag_note(build->diag, (struct span){0},
+                  "flash attention takes heads of 32, 64 or 128 columns, so those of %zu get a "
+                  "slower kernel",
+                  node->shape.cols / node->options.heads);
+        return;
+    }
+}
+
 static bool make_graphs(struct build *build) {
-    return build_target_graphs(build->experiment, !build->line->unoptimized, &build->graphs);
+    const struct experiment *experiment = build->experiment;
+    if (!build_target_graphs(experiment, !build->line->unoptimized, &build->graphs))
+        return false;
+    if (experiment->target->has_flash_attention && experiment->dtype != GINC_F32)
+        note_slow_attention(build);
+    return true;
 }
 
 double planned_bytes(const struct build *build) {
@@ -75,7 +95,7 @@ double planned_bytes(const struct build *build) {
         const struct entry *entry = &program->entries.items[i];
         if (build->experiment->settings.num_gpus && equal(entry->name, "update"))
             own_area = scratch_bytes(program, entry);
-        else
+        else if (!build->graphs.items[i].decodes)
             scratch = fmax(scratch, scratch_bytes(program, entry));
     }
     double slots = (double)slots_to_add_up(build->experiment->settings.num_microbatches);

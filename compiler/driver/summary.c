@@ -58,9 +58,9 @@ static void print_reading(struct text *out, const struct reading_report *report)
     free_paths(&notes);
 }
 
-/* Sets `*mean_length` unless the file is absent, which preparing has already warned of. */
+/* Sets the typical lengths unless the file is absent, which preparing has already warned of. */
 static bool print_data(struct text *out, const struct experiment *experiment, const char *title,
-                       const struct data_source *source, double *mean_length) {
+                       const struct data_source *source, struct batch_size *typical) {
     const char *path = source->settings.path;
     if (!path || !is_source_here(experiment, source))
         return true;
@@ -75,13 +75,23 @@ static bool print_data(struct text *out, const struct experiment *experiment, co
     ok = ok && read_examples(&maker, &source->settings, experiment->data_dir, machine_cores(),
                              &examples, &error);
     if (ok) {
-        *mean_length = (double)examples.totals.tokens / (double)examples.starts.count;
+        double count = (double)examples.starts.count;
+        typical->length = (double)examples.totals.tokens / count;
         text_printf(out, "%-13s", title);
         add_quoted(out, path, strlen(path), false);
         text_printf(out,
                     ": %zu rows; %zu examples of %.1f tokens on average; %zu cut to %zu tokens\n",
-                    examples.totals.rows, examples.starts.count, *mean_length,
+                    examples.totals.rows, examples.starts.count, typical->length,
                     examples.totals.truncated, program.settings.max_length);
+        if (examples.totals.target_tokens) {
+            typical->target_length = (double)examples.totals.target_tokens / count;
+            text_printf(out, "  targets:   %.1f tokens on average; %zu cut to %zu tokens\n",
+                        typical->target_length, examples.totals.truncated_targets,
+                        program.settings.max_target_length);
+        }
+        if (examples.totals.unknown_in_targets)
+            text_printf(out, "  unknown:   %zu of their tokens, which the model cannot write\n",
+                        examples.totals.unknown_in_targets);
         print_reading(out, &examples.report);
         if (source == main_source(experiment))
             print_first_example(out, &maker, example_at(&examples, 0));
@@ -101,13 +111,14 @@ static void print_cost(struct text *out, const struct build *build, struct batch
         experiment->target->count_step(out->arena, build->program, &typical, own);
     text_printf(out, "launches:    %zu per step, ", cost.launches);
     if (settings->num_gpus > 1 || experiment->uses_mpi)
-        text_printf(out, "on each GPU of one process, beside the exchange of gradients\n");
+        text_printf(out, "on each GPU, not counting the exchange of gradients\n");
     else if (build->line->unoptimized)
         text_printf(out, "one by one\n");
     else
         text_printf(out, "in %zu CUDA graph%s\n", own, own > 1 ? "s" : "");
     double all = cost.product_bytes + cost.attention_bytes + cost.other_bytes + cost.update_bytes;
-    text_printf(out, "bytes moved: %.1f MiB per step\n", all / 0x1p20);
+    text_printf(out, "bytes moved: %.1f MiB per step%s\n", all / 0x1p20,
+                settings->num_gpus > 1 ? ", on each GPU" : "");
     text_printf(out, "  products:  %.1f MiB\n", cost.product_bytes / 0x1p20);
     text_printf(out, "  attention: %.1f MiB\n", cost.attention_bytes / 0x1p20);
     text_printf(out, "  update:    %.1f MiB, or %.1f bytes for each trained weight\n",
@@ -138,18 +149,21 @@ bool print_summary(struct text *out, const struct build *build) {
     if (experiment->task.labels)
         print_labels(out, &experiment->task);
 
-    double length = (double)experiment->settings.max_length, ignored;
-    bool ok = print_data(out, experiment, "train data:", &experiment->train_data, &length);
+    double longest = (double)experiment->settings.max_length;
+    struct batch_size ignored,
+        typical = {.examples = (double)experiment->settings.batch_size,
+                   .microbatches = 1,
+                   .length = longest,
+                   .target_length = (double)experiment->settings.max_target_length};
+    bool ok = print_data(out, experiment, "train data:", &experiment->train_data, &typical);
     for (size_t i = 0; ok && i < experiment->eval_data.count; i++)
         ok = print_data(out, experiment, "eval data:", &experiment->eval_data.items[i], &ignored);
 
     /* Padding is worked on like any token, but is never scored. */
     double padded =
-        experiment->settings.pads_rows ? (double)experiment->settings.max_length : length;
-    struct batch_size typical = {.examples = (double)experiment->settings.batch_size,
-                                 .microbatches = 1,
-                                 .length = padded,
-                                 .scored_share = experiment->head.scored_share * length / padded};
+        experiment->settings.pads_rows || typical.length > longest ? longest : typical.length;
+    typical.scored_share = experiment->head.scored_share * typical.length / padded;
+    typical.length = padded;
     text_printf(out, "FLOPs:       %.3g per step of %.0f rows of %.1f tokens\n",
                 count_flops(gradient, &typical), typical.examples, padded);
     if (experiment->target->count_step && trained)

@@ -23,6 +23,9 @@ struct head_kind {
     /* Adds the head to the encoder's rows, with its outputs and losses. */
     void (*build)(struct context context, const struct experiment *experiment,
                   struct node *encoded);
+    /* Adds the logits for the token after each of the stream's last. Null if it makes no text. */
+    void (*predict_next)(struct context context, const struct experiment *experiment,
+                         struct node *decoded);
     /* Adds to config.json. */
     void (*describe)(const struct experiment *experiment, json_t *config);
     /* The single numbers that an evaluation gives beside the loss, with a space between. */
@@ -32,14 +35,14 @@ struct head_kind {
 };
 
 extern const struct head_kind sequence_head, tagging_head, span_head, masked_lm_head,
-    causal_lm_head;
+    causal_lm_head, encoder_decoder_head;
 
 struct head {
     const struct head_kind *kind;
     const char *name; /* the user's word for the task */
     struct span span;
     struct objective objective; /* of a sequence head */
-    double label_smoothing;
+    double label_smoothing, z_loss;
     double scored_share; /* of the tokens, as a rule; any of them may be */
 };
 
@@ -115,6 +118,15 @@ bool build_graphs(const struct experiment *experiment, struct graph_choices choi
                   entry_graphs *graphs);
 /* It must be among them. */
 struct graph *graph_named(entry_graphs graphs, const char *name);
+
+/* For the first stream of a graph. */
+struct context model_context(const struct experiment *experiment, struct graph *g);
+/* For an encoder-decoder's decoder. */
+struct context decoder_context(struct context context, const struct experiment *experiment,
+                               const struct stream *stream);
+/* decoding.c: adds "decode", and for an encoder-decoder "encode". */
+void add_decoding_graphs(const struct experiment *experiment, struct weights *weights,
+                         entry_graphs *graphs);
 
 /* heads.c: config.json, as transformers reads it. */
 const char *describe_model(const struct experiment *experiment, bool is_encoder_alone);

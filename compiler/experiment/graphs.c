@@ -28,20 +28,31 @@ static struct graph *verified(struct graph *g, const char *maker) {
     return verify_graph(g, maker) ? g : NULL;
 }
 
+struct context model_context(const struct experiment *experiment, struct graph *g) {
+    return (struct context){
+        .g = g,
+        .stream = &token_stream,
+        .path = "",
+        .vocabulary = experiment->model.vocabulary,
+        .max_length = experiment->settings.max_length,
+        .pads_rows = experiment->settings.pads_rows,
+        .init_stddev = experiment->model.init_stddev,
+        .adapter = experiment->adapter,
+    };
+}
+
+struct context decoder_context(struct context context, const struct experiment *experiment,
+                               const struct stream *stream) {
+    context.stream = stream;
+    context.max_length = experiment->settings.max_target_length;
+    return context;
+}
+
 static struct graph *build_forward(const struct experiment *experiment, struct weights *weights,
                                    bool is_training) {
     const struct model *model = &experiment->model;
     struct graph *g = graph_create(experiment->diag, weights, is_training);
-    struct context context = {
-        .g = g,
-        .stream = &token_stream,
-        .path = "",
-        .vocabulary = model->vocabulary,
-        .max_length = experiment->settings.max_length,
-        .pads_rows = experiment->settings.pads_rows,
-        .init_stddev = model->init_stddev,
-        .adapter = experiment->adapter,
-    };
+    struct context context = model_context(experiment, g);
     struct node *encoded = apply_layer(context, &model->encoder, NULL);
     g->role = ROLE_HEAD;
     g->span = experiment->head.span;
@@ -65,12 +76,15 @@ static bool freeze_weights(const struct experiment *experiment, struct weights *
                             "no dense module of the encoder is named '%s'",
                             adapter->targets.items[i].name);
     const bool *is_listed = match_weights_by_name(diag, experiment->frozen, weights);
+    /* As in PEFT, an encoder-decoder's output layer is no new head. */
+    enum weight_role last_frozen =
+        adapter && experiment->model.decoder.build ? ROLE_HEAD : ROLE_POOLER;
     bool is_any_trained = false;
     for (size_t i = 0; i < weights->list.count; i++) {
         struct weight *weight = weights->list.items[i];
         bool is_loaded = weight->pretrained_name || weight->warm_start_name;
-        weight->value.is_frozen |=
-            is_listed[i] || (experiment->freezes_encoder && is_loaded && weight->role < ROLE_HEAD);
+        weight->value.is_frozen |= is_listed[i] || (experiment->freezes_encoder && is_loaded &&
+                                                    weight->role <= last_frozen);
         is_any_trained |= !weight->value.is_frozen;
     }
     if (!is_any_trained && experiment->train_data.settings.path)
@@ -128,6 +142,7 @@ static const struct batch_size *largest_batch(const struct experiment *experimen
         .examples = (double)examples,
         .microbatches = (double)experiment->settings.num_microbatches,
         .length = (double)experiment->settings.max_length,
+        .target_length = (double)experiment->settings.max_target_length,
         .scored_share = 1,
         .vocabulary = (double)experiment->tokens.vocabulary_size,
     };
@@ -181,6 +196,14 @@ bool build_graphs(const struct experiment *experiment, struct graph_choices choi
     };
     for (size_t i = 0; i < COUNT_OF(entries); i++)
         PUSH(experiment->arena, *graphs, entries[i]);
+    if (experiment->head.kind->predict_next)
+        add_decoding_graphs(experiment, weights, graphs);
+    for (size_t i = COUNT_OF(entries); i < graphs->count; i++) {
+        struct graph **g = &graphs->items[i].graph;
+        if (!verified(*g, "building the decoding") ||
+            !(*g = verified(prune_rows(*g), "pruning rows")) || !(*g = apply_choices(*g, choices)))
+            return false;
+    }
     return true;
 }
 

@@ -1,14 +1,15 @@
-/* What each task puts on the encoder, and says of it in config.json. */
-#include "experiment/experiment.h"
+/* What each task with labels puts on the encoder, and says of it in config.json. */
+#include "experiment/heads.h"
+
 #include "support/json_text.h"
 #include "tasks/entities.h"
 
-static void name_class(const struct experiment *experiment, const char *suffix, json_t *config) {
+void name_class(const struct experiment *experiment, const char *suffix, json_t *config) {
     json_object_set_new(config, "architectures",
                         json_pack("[s+]", experiment->model.family->class_prefix, suffix));
 }
 
-static void describe_class(const struct experiment *experiment, json_t *config) {
+void describe_class(const struct experiment *experiment, json_t *config) {
     name_class(experiment, experiment->head.kind->class_suffix, config);
 }
 
@@ -27,8 +28,8 @@ static void describe_labels(const struct experiment *experiment, json_t *config)
         config, json_pack("{so so}", "id2label", labels_by_id, "label2id", ids_by_label));
 }
 
-static struct node *give_logits(struct context context, const char *module, struct dense_spec spec,
-                                struct node *x) {
+struct node *give_logits(struct context context, const char *module, struct dense_spec spec,
+                         struct node *x) {
     struct node *logits = named(context.g, "logits", dense(within(context, module), spec, x));
     add_output(context.g, "logits", logits);
     return logits;
@@ -111,96 +112,6 @@ const struct head_kind span_head = {.build = build_span_head,
                                     .describe = describe_class,
                                     .metrics = token_metrics,
                                     .class_suffix = "ForQuestionAnswering"};
-
-/* The logits over the vocabulary are x matrix^T + bias, and the bias may be null. */
-struct output_layer {
-    struct node *x, *matrix, *bias;
-};
-
-/* For the tokens that `picks` lists. */
-static struct output_layer predict_tokens(struct context context, const struct model *model,
-                                          struct node *encoded, const struct port *picks) {
-    struct graph *g = context.g;
-    const struct heads *heads = &model->heads;
-    g->scope = "lm_head";
-    struct node *rows = gather(g, encoded, input(g, picks));
-    struct output_layer layer = {apply_layer(context, &heads->before_logits, rows)};
-    size_t width = layer.x->shape.cols;
-    if (model->ties_embeddings && width != model->width)
-        diag_error_hint(
-            g->diag, model->spans.width,
-            "end the model with a Dense layer of that width, or set Embedding.tie_output = False",
-            "the output layer shares this embedding of width %zu, but the model ends with a width "
-            "of %zu",
-            model->width, width);
-    layer.matrix =
-        matrix_weight(within(context, model->ties_embeddings ? model->words : heads->lm_matrix),
-                      model->vocabulary, width);
-    layer.bias =
-        heads->lm_bias ? bias_weight(within(context, heads->lm_bias), model->vocabulary) : NULL;
-    /* Untied, transformers' head has two biases, and uses the output layer's. */
-    if (layer.bias && !model->ties_embeddings && !equal(heads->lm_bias, heads->lm_matrix))
-        weight_of(g, layer.bias)->second_name = arena_printf(g->arena, "%s.bias", heads->lm_matrix);
-    return layer;
-}
-
-static bool score_tokens(struct context context, const struct model *model, struct node *encoded) {
-    struct graph *g = context.g;
-    struct output_layer layer = predict_tokens(context, model, encoded, &scored_tokens_port);
-    if (g->diag->errors)
-        return false;
-    g->scope = "loss";
-    struct node *losses =
-        vocabulary_loss(g, layer.x, input(g, &scored_labels_port), layer.matrix, layer.bias);
-    add_loss(g, &token_loss, losses, 1);
-    add_output(g, "guesses", losses->results[0]);
-    return true;
-}
-
-static void build_causal_lm_head(struct context context, const struct experiment *experiment,
-                                 struct node *encoded) {
-    struct graph *g = context.g;
-    if (!score_tokens(context, &experiment->model, encoded))
-        return;
-    struct output_layer last =
-        predict_tokens(context, &experiment->model, encoded, &context.stream->lasts);
-    struct node *logits = matmul(g, last.x, false, last.matrix, true);
-    add_output(g, "logits", named(g, "next", last.bias ? add(g, logits, last.bias) : logits));
-}
-
-static void describe_causal_lm(const struct experiment *experiment, json_t *config) {
-    json_object_set_new(config, "architectures",
-                        json_pack("[s]", experiment->model.family->causal_lm_class));
-}
-
-static const char *language_metrics(const struct ginc_task *task) {
-    return task->has_sentence_task ? "perplexity accuracy sentence_accuracy"
-                                   : "perplexity accuracy";
-}
-
-const struct head_kind causal_lm_head = {
-    .build = build_causal_lm_head, .describe = describe_causal_lm, .metrics = language_metrics};
-
-static void build_masked_lm_head(struct context context, const struct experiment *experiment,
-                                 struct node *encoded) {
-    struct graph *g = context.g;
-    const struct heads *heads = &experiment->model.heads;
-    if (!score_tokens(context, &experiment->model, encoded) || !experiment->task.has_sentence_task)
-        return;
-    struct node *pooled = apply_layer(context, &heads->pooler, encoded);
-    g->scope = "sentences";
-    struct node *logits =
-        give_logits(context, heads->sentence_head, (struct dense_spec){2}, pooled);
-    add_loss(g, &example_loss, cross_entropy(g, logits, input(g, &labels_port)), 1);
-}
-
-static void describe_masked_lm(const struct experiment *experiment, json_t *config) {
-    name_class(experiment, experiment->task.has_sentence_task ? "ForPreTraining" : "ForMaskedLM",
-               config);
-}
-
-const struct head_kind masked_lm_head = {
-    .build = build_masked_lm_head, .describe = describe_masked_lm, .metrics = language_metrics};
 
 const char *describe_model(const struct experiment *experiment, bool is_encoder_alone) {
     static const char *const outdated[] = {

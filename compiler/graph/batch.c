@@ -14,22 +14,30 @@ static double count_tokens(const struct batch_size *batch) {
 }
 
 static double count_distinct_tokens(const struct batch_size *batch) {
-    return fmin(batch->examples * batch->length, batch->vocabulary);
+    return fmin(batch->examples * (batch->length + batch->target_length), batch->vocabulary);
 }
 
 static double count_scored_tokens(const struct batch_size *batch) {
     return count_tokens(batch) * batch->scored_share;
 }
 
+static double count_target_tokens(const struct batch_size *batch) {
+    return count_examples(batch) * batch->target_length;
+}
+
+/* A decoder alone takes a whole prompt at once. */
+static double count_new_tokens(const struct batch_size *batch) {
+    return batch->target_length ? count_examples(batch) : count_tokens(batch);
+}
+
+static double count_own_keys(const struct batch_size *batch) {
+    return batch->target_length ? count_target_tokens(batch) : count_tokens(batch);
+}
+
 static const struct port example_keys_port = INTEGERS("example_keys", per_example);
 
 const struct dim per_example = {
     .name = "examples", .rows = count_examples, .keys = &example_keys_port};
-const struct dim per_token = {.name = "tokens",
-                              .rows = count_tokens,
-                              .parent = &per_example,
-                              .keys = &token_stream.keys,
-                              .stream = &token_stream};
 const struct dim per_distinct_token = {
     .name = "distinct_tokens", .rows = count_distinct_tokens, .parent = &per_token};
 const struct dim per_scored_token = {.name = "scored_tokens",
@@ -37,19 +45,49 @@ const struct dim per_scored_token = {.name = "scored_tokens",
                                      .parent = &per_token,
                                      .picks = &scored_tokens_port};
 
-const struct stream token_stream = {
-    .ids = INTEGERS("token_ids", per_token),
-    .types = INTEGERS("token_types", per_token),
-    .positions = INTEGERS("token_positions", per_token),
-    .keys = INTEGERS("token_keys", per_token),
-    .examples = INTEGERS("token_examples", per_token),
-    .segments = INTEGERS("token_segments", per_token),
-    .mask = {"token_mask", &per_token},
-    .slots = INTEGERS("token_slots", per_token),
-    .firsts = INTEGERS("first_tokens", per_example),
-    .lasts = INTEGERS("last_tokens", per_example),
-};
+#define TOKENS(prefix, count, stream_)                                                             \
+    {                                                                                              \
+        .name = prefix "tokens", .rows = (count), .parent = &per_example, .keys = &(stream_).keys, \
+        .stream = &(stream_)                                                                       \
+    }
 
+const struct dim per_token = TOKENS("", count_tokens, token_stream);
+const struct dim per_target_token = TOKENS("target_", count_target_tokens, target_stream);
+static const struct dim per_new_token = TOKENS("new_", count_new_tokens, new_token_stream);
+
+#define STREAM(prefix, dim)                                                                        \
+    {                                                                                              \
+        .ids = INTEGERS(prefix "token_ids", dim), .types = INTEGERS(prefix "token_types", dim),    \
+        .positions = INTEGERS(prefix "token_positions", dim),                                      \
+        .keys = INTEGERS(prefix "token_keys", dim),                                                \
+        .examples = INTEGERS(prefix "token_examples", dim),                                        \
+        .segments = INTEGERS(prefix "token_segments", dim), .mask = {prefix "token_mask", &(dim)}, \
+        .slots = INTEGERS(prefix "token_slots", dim),                                              \
+        .firsts = INTEGERS(prefix "first_tokens", per_example),                                    \
+        .lasts = INTEGERS(prefix "last_tokens", per_example)                                       \
+    }
+
+const struct stream token_stream = STREAM("", per_token);
+const struct stream target_stream = STREAM("target_", per_target_token);
+const struct stream new_token_stream = STREAM("new_", per_new_token);
+
+static const struct dim per_own_key = {
+    .name = "own_keys", .rows = count_own_keys, .parent = &per_example};
+static const struct dim per_encoder_key = {
+    .name = "encoder_keys", .rows = count_tokens, .parent = &per_example};
+
+const struct cached_keys own_keys = {.segments = INTEGERS("own_key_segments", per_own_key),
+                                     .rows = INTEGERS("own_key_rows", per_own_key),
+                                     .new_rows = INTEGERS("new_token_cache_rows", per_new_token)};
+const struct cached_keys encoder_keys = {.segments =
+                                             INTEGERS("encoder_key_segments", per_encoder_key),
+                                         .rows = INTEGERS("encoder_key_rows", per_encoder_key),
+                                         .new_rows = INTEGERS("token_cache_rows", per_token)};
+
+const struct loss target_loss = {.name = "target_loss",
+                                 .output = "target_losses",
+                                 .weights = {"target_weights", &per_target_token}};
+const struct port target_labels_port = INTEGERS("target_labels", per_target_token);
 const struct loss example_loss = {
     .name = "example_loss", .output = "losses", .weights = {"loss_weights", &per_example}};
 const struct loss token_loss = {.name = "token_loss",

@@ -8,8 +8,9 @@
 /* The largest batch when planning memory, or a typical one when counting FLOPs. */
 struct batch_size {
     double examples, microbatches;
-    double length;       /* tokens in each example */
-    double scored_share; /* of those */
+    double length;        /* tokens in each example */
+    double target_length; /* and in its target, for an encoder-decoder; otherwise 0 */
+    double scored_share;  /* of those */
     double vocabulary;
 };
 
@@ -54,6 +55,24 @@ extern const struct dim per_scored_token;   /* the tokens that have a loss of th
 
 extern const struct stream token_stream;
 extern const struct loss example_loss, token_loss;
+
+/* What an encoder-decoder's decoder reads. Each of those tokens has a label. */
+extern const struct dim per_target_token;
+extern const struct stream target_stream;
+extern const struct loss target_loss;
+extern const struct port target_labels_port;
+
+/* In decoding, an example is one text that is being made, and a run reads only its new tokens. */
+extern const struct stream new_token_stream;
+
+/* The cached keys that attention reads, for each example in turn. */
+struct cached_keys {
+    struct port segments; /* by key: its example */
+    struct port rows;     /* by key: its row in the cache */
+    struct port new_rows; /* by token: the row in which to put its key and value */
+};
+
+extern const struct cached_keys own_keys, encoder_keys;
 
 extern const struct port labels_port, targets_port, scored_tokens_port, scored_labels_port;
 /* Single floats, for the update. */

@@ -8,7 +8,8 @@ static void add_operation(struct text *out, const struct node *node) {
     static const char *const places[] = {
         [GINC_WEIGHTS] = "weight", [GINC_GRADIENTS] = "gradient",
         [GINC_STATE] = "state",    [GINC_INPUT] = "input",
-        [GINC_KEY] = "key",        [GINC_COPIES] = "copy_of_weight"};
+        [GINC_KEY] = "key",        [GINC_COPIES] = "copy_of_weight",
+        [GINC_CACHE] = "cache"};
     text_add(out, node->home && !is_stored(node) ? places[node->home->place] : node->op->name);
 }
 

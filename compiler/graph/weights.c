@@ -96,22 +96,34 @@ struct storage *copy_of_weight(const struct graph *g, struct storage *value,
     return value->copy;
 }
 
-static struct storage *find_state(struct graph *g, const char *name, struct shape shape) {
+static struct storage *find_storage(struct graph *g, enum ginc_place place, const char *name,
+                                    struct shape shape) {
     void **slot = map_slot(&g->weights->state_by_name, name);
-    if (!*slot) {
-        *slot = arena_copy(g->arena,
-                           &(struct storage){.name = name, .place = GINC_STATE, .shape = shape},
-                           sizeof(struct storage));
+    if (*slot)
+        return *slot;
+    struct storage storage = {.name = name, .place = place, .shape = shape};
+    *slot = arena_copy(g->arena, &storage, sizeof storage);
+    if (place == GINC_CACHE)
+        PUSH(g->arena, g->weights->caches, *slot);
+    else
         PUSH(g->arena, g->weights->state, *slot);
-    }
     return *slot;
 }
 
+struct storage *add_state_of(struct graph *g, const struct weight *weight, const char *name,
+                             struct shape shape) {
+    return find_storage(g, GINC_STATE, arena_printf(g->arena, "%s.%s", weight->spec.name, name),
+                        shape);
+}
+
 struct storage *add_state(struct graph *g, const struct weight *weight, const char *name) {
-    return find_state(g, arena_printf(g->arena, "%s.%s", weight->spec.name, name),
-                      weight->value.shape);
+    return add_state_of(g, weight, name, weight->value.shape);
 }
 
 struct storage *add_shared_state(struct graph *g, const char *name) {
-    return find_state(g, name, fixed_shape(1, 1));
+    return find_storage(g, GINC_STATE, name, fixed_shape(1, 1));
+}
+
+struct storage *add_cache(struct graph *g, const char *name, struct shape shape) {
+    return find_storage(g, GINC_CACHE, name, shape);
 }

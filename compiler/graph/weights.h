@@ -31,8 +31,9 @@ struct weight {
 struct weights {
     LIST(struct weight *) list; /* in the order first used */
     struct map by_name;
-    LIST(struct storage *) state; /* the optimizer's */
-    struct map state_by_name;
+    LIST(struct storage *) state;  /* the optimizer's */
+    struct map state_by_name;      /* these and the caches */
+    LIST(struct storage *) caches; /* of keys and values, for decoding */
 };
 
 /* As files have it. */
@@ -51,6 +52,11 @@ struct storage *copy_of_weight(const struct graph *g, struct storage *value, enu
 /* Optimizer state, which starts at zero: with the weight's shape, or one number for all. */
 struct storage *add_state(struct graph *g, const struct weight *weight, const char *name);
 struct storage *add_shared_state(struct graph *g, const char *name);
+/* The same with any shape. */
+struct storage *add_state_of(struct graph *g, const struct weight *weight, const char *name,
+                             struct shape shape);
+
+struct storage *add_cache(struct graph *g, const char *name, struct shape shape);
 
 /* A regular expression, which may match anywhere in a weight's stored name. */
 struct pattern {

@@ -11,11 +11,11 @@
 extern const configurable_table library;
 
 extern const struct configurable train, dataset, checkpoint, evaluation, warm_start, wordpiece,
-    sentencepiece, tokenizer_json, bytes, bert, gpt2, fnet, pretrained_model, lora, causal_lm,
-    masked_lm, regression, token_classification, question_answering, text_classification,
-    polynomial_decay, cosine_decay, inverse_sqrt, constant_rate, one_device, multi_worker,
-    parameter_server, mirrored, cpu, gpu, sgd, adagrad, adadelta, rmsprop, adam, adamw, adamax,
-    nadam, ftrl, lamb, sum_fn, product_fn, bool_fn, string_split_fn;
+    sentencepiece, tokenizer_json, bytes, bert, gpt2, t5, fnet, pretrained_model, lora, causal_lm,
+    masked_lm, text_to_text, span_corruption, regression, token_classification, question_answering,
+    text_classification, polynomial_decay, cosine_decay, inverse_sqrt, constant_rate, one_device,
+    multi_worker, parameter_server, mirrored, cpu, gpu, sgd, adagrad, adadelta, rmsprop, adam,
+    adamw, adamax, nadam, ftrl, lamb, lion, adafactor, sum_fn, product_fn, bool_fn, string_split_fn;
 
 /* `default_model_dir` is used if the config names none. Null after an error. */
 struct experiment *prepare_experiment(struct evaluator *evaluator, struct object *root,

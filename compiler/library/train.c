@@ -28,9 +28,11 @@ const struct configurable train = {
                     "gin file's stem."},
             {"batch_size", TYPE_INT, "32", "[1, 1e6]", .doc = "Examples in each update."},
             {"eval_batch_size", TYPE_INT | TYPE_NONE, "None", "[1, 1e6]",
-             .doc = "None is `batch_size`. It does not change any prediction."},
+             .doc = "None is `batch_size`. With ginc's own products on a CPU, it changes no bit of "
+                    "a prediction."},
             {"num_microbatches", TYPE_INT, "1", "[1, 1e6]",
-             .doc = "Each batch is run in this many parts, which takes less memory."},
+             .doc = "Each batch is run in this many parts, whose activations take less memory. "
+                    "Each doubling holds one more copy of the gradients."},
             {"recompute", TYPE_BOOL, "False", .on_resume = GINC_MAY_CHANGE,
              .doc =
                  "Work each layer out again in the backward pass, rather than keep it. That takes "
@@ -160,6 +162,11 @@ static bool prepare_task(struct experiment *experiment, struct evaluator *evalua
     *head = (struct head){.kind = HOOKS(task, task)->head,
                           .name = task->configurable->name,
                           .span = arg_span(root, "task")};
+    if (experiment->model.decoder.build && head->kind != &encoder_decoder_head)
+        return diag_error_hint(
+            experiment->diag, head->span,
+            "TextToText learns to write a label, given its column as Dataset.target",
+            "an encoder-decoder takes TextToText or SpanCorruption, not %s", head->name);
     if (!check_datasets_suit_task(experiment, root) ||
         !HOOKS(task, task)->prepare(experiment, evaluator, task))
         return false;
@@ -217,6 +224,11 @@ struct experiment *prepare_experiment(struct evaluator *evaluator, struct object
     bool has_tokenizer = prepare_tokenizer(experiment, evaluator, root) &&
                          fit_model_to_tokenizer(experiment, root, embedding);
     ok = prepare_adapter(experiment, root) && ok && has_tokenizer;
+    if (ok && experiment->adapter && experiment->optimizer.multiply_by_parameter_scale)
+        diag_warning(diag, experiment->optimizer.span,
+                     "set Adafactor.multiply_by_parameter_scale = False",
+                     "Adafactor scales each step by its weight's size, so LoRA's matrices that "
+                     "start at zero will hardly move");
     if (!ok || !prepare_task(experiment, evaluator, root) || !prepare_best_metric(experiment, root))
         return NULL;
     experiment->record = record_config(evaluator, root);

@@ -16,7 +16,7 @@ struct lowerer {
     ginc_id *ids;              /* by node */
     const struct node **joins; /* by node: the join that it lies in, or null */
     bool is_update;
-    const char *prefix;
+    const char *prefix, *matmul_kernel;
     struct arena *scratch;
 };
 
@@ -122,6 +122,8 @@ static void lay_out_weights(struct lowerer *lowerer, const struct weights *weigh
                 lay_out(lowerer, weights->list.items[i]->value.copy, &program->copy_bytes);
     for (size_t i = 0; i < weights->state.count; i++)
         lay_out(lowerer, weights->state.items[i], &program->state_bytes);
+    for (size_t i = 0; i < weights->caches.count; i++)
+        lay_out(lowerer, weights->caches.items[i], &program->cache_bytes);
 }
 
 static ginc_id node_id(struct lowerer *lowerer, const struct node *node) {
@@ -188,8 +190,8 @@ static const struct loop *share_loop(struct lowerer *lowerer, const struct sched
 
 static void add_kernel(struct lowerer *lowerer, struct call *call, const struct node *kernel,
                        const struct node *target) {
-    call->kernel = kernel->op == &op_matmul ? lowerer->lowering.matmul_kernel : kernel->op->name;
-    call->matmul = kernel->op->calls_matmul ? lowerer->lowering.matmul_kernel : NULL;
+    call->kernel = kernel->op == &op_matmul ? lowerer->matmul_kernel : kernel->op->name;
+    call->matmul = kernel->op->calls_matmul ? lowerer->matmul_kernel : NULL;
     call->options = kernel->options;
     call->op = kernel->op;
     ginc_id *next = call->operands;
@@ -264,7 +266,10 @@ static struct entry lower_entry(struct lowerer *lowerer, const struct entry_grap
     lowerer->ids = NEW_ARRAY(lowerer->arena, ginc_id, g->nodes.count);
     lowerer->joins = find_joins(lowerer->arena, &schedule);
     lowerer->is_update = g->is_training && !source->largest;
-    lowerer->prefix = source->largest && !g->is_training ? "eval." : "";
+    lowerer->prefix = source->decodes ? arena_printf(lowerer->arena, "%s.", source->name)
+                      : source->largest && !g->is_training ? "eval."
+                                                           : "";
+    lowerer->matmul_kernel = source->decodes ? op_matmul.name : lowerer->lowering.matmul_kernel;
     for (size_t i = 0; i < schedule.groups.count; i++) {
         const struct group *group = schedule.groups.items[i];
         struct call call = lower_group(lowerer, &schedule, group, false);

@@ -49,7 +49,7 @@ struct loop_program {
     LIST(struct ginc_tensor) tensors; /* by id; the first is a blank */
     LIST(struct loop *) loops;
     LIST(struct ginc_weight) weights;
-    size_t weight_bytes, gradient_bytes, state_bytes, copy_bytes;
+    size_t weight_bytes, gradient_bytes, state_bytes, copy_bytes, cache_bytes;
     LIST(struct entry) entries;
 };
 
@@ -58,6 +58,7 @@ struct entry_graph {
     const char *name, *doc;
     struct graph *graph;
     const struct batch_size *largest; /* null if it reads no batch */
+    bool decodes; /* if so, it keeps to ginc's own product, whose bits do not depend on the batch */
 };
 typedef LIST(struct entry_graph) entry_graphs;
 

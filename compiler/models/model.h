@@ -25,12 +25,15 @@ struct model_spans {
 
 struct model {
     const struct family *family;
-    struct layer encoder;
+    struct layer encoder; /* or the whole of a model that is only a decoder */
+    struct layer decoder; /* has no builder unless this is an encoder-decoder */
     struct heads heads;
 
     const char *words; /* the embedding's module */
     size_t width, vocabulary, token_types, attention_heads;
-    size_t max_length; /* that its table of positions allows; 0 for any */
+    size_t max_length;        /* that its table of positions allows; 0 for any */
+    size_t max_target_length; /* likewise for the decoder */
+    size_t start_id;          /* that the decoder reads first */
     double init_stddev;
     bool ties_embeddings;
     bool is_causal;     /* no token sees those that follow it */
@@ -49,9 +52,17 @@ struct model {
 /* config.json's names. Null for what the family lacks. */
 struct size_keys {
     const char *layers, *width, *heads, *ffn_width, *positions;
+    const char *head_size; /* without it, the heads share the width */
 };
 
-enum vocabulary_files { WORDPIECE_FILES, BYTE_PAIR_FILES, SENTENCEPIECE_FILES, FAIRSEQ_FILES };
+enum vocabulary_files {
+    WORDPIECE_FILES,
+    BYTE_PAIR_FILES,
+    SENTENCEPIECE_FILES,
+    FAIRSEQ_FILES,
+    T5_FILES,
+    BYT5_FILES
+};
 
 /* What transformers takes for granted where a model's tokenizer files are silent. */
 struct tokenizer_defaults {
@@ -59,7 +70,7 @@ struct tokenizer_defaults {
     const char *pad, *unk, *cls, *sep, *mask, *bos, *eos;
 };
 
-extern const struct tokenizer_defaults bert_tokenizer;
+extern const struct tokenizer_defaults bert_tokenizer, byt5_tokenizer;
 
 struct config_reader;
 
@@ -78,12 +89,13 @@ struct family {
     const char *default_adapter_targets[2];
     const char *module_examples[2]; /* for a hint */
     bool always_has_pooler;
-    bool pools_last_token;  /* that is not pad_token_id */
+    bool ties_by_file;     /* a pretrained model is untied only if its file has a distinct matrix */
+    bool pools_last_token; /* that is not pad_token_id */
     bool records_end_token; /* as bos_token_id and eos_token_id */
 };
 
 extern const struct family bert_family, roberta_family, xlm_roberta_family, distilbert_family,
-    gpt2_family, fnet_family;
+    gpt2_family, fnet_family, t5_family, mt5_family;
 /* An FNet that transformers lacks has a type of its own, so that nothing takes it for the usual. */
 extern const struct family varied_fnet_family;
 /* That of a model composed in gin. It is in no list, since config.json cannot rebuild one. */

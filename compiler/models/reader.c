@@ -7,8 +7,8 @@
 #include "support/text.h"
 
 static const struct family *const families[] = {
-    &bert_family, &roberta_family, &xlm_roberta_family, &distilbert_family,
-    &gpt2_family, &fnet_family,    &varied_fnet_family};
+    &bert_family, &roberta_family,     &xlm_roberta_family, &distilbert_family, &gpt2_family,
+    &fnet_family, &varied_fnet_family, &t5_family,          &mt5_family};
 
 const struct family *find_family(const char *model_type) {
     for (size_t i = 0; model_type && i < COUNT_OF(families); i++)
@@ -80,7 +80,7 @@ struct sizes read_sizes(const struct config_reader *reader, double dropout, stru
     model->init_stddev = read_number(reader, "initializer_range", 0.02, 0, 100);
     model->ties_embeddings = !json_is_false(json_object_get(reader->config, "tie_word_embeddings"));
     model->heads.token_dropout = dropout;
-    if (model->width % model->attention_heads)
+    if (!keys->head_size && model->width % model->attention_heads)
         diag_error(reader->diag, reader->span, "%s: %zu heads do not divide a width of %zu",
                    reader->origin, model->attention_heads, model->width);
     model->summary =

@@ -9,15 +9,18 @@ static struct layer sublayer(struct arena *arena, const struct block_spec *block
                                                        : LAYERS(arena, spec->body, drop)};
     if (!block->norms_first)
         whole = (struct layer){build_serial, .layers = LAYERS(arena, whole, norm)};
-    whole.scope = arena_printf(arena, "layer_%zu.%s", index, spec->scope);
+    whole.scope = arena_printf(arena, "%s%slayer_%zu.%s", block->stack ? block->stack : "",
+                               block->stack ? "." : "", index, spec->scope);
     whole.span = spec->span;
     return whole;
 }
 
 struct layer transformer_block(struct arena *arena, const struct block_spec *spec, size_t index) {
+    struct layer cross = spec->cross.scope ? sublayer(arena, spec, &spec->cross, index)
+                                           : (struct layer){build_serial};
     return (struct layer){build_serial, arena_printf(arena, "%zu", index),
                           .layers = LAYERS(arena, sublayer(arena, spec, &spec->mixing, index),
-                                           sublayer(arena, spec, &spec->ffn, index))};
+                                           cross, sublayer(arena, spec, &spec->ffn, index))};
 }
 
 struct layer transformer_stack(struct arena *arena, const char *name, const struct block_spec *spec,

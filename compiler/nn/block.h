@@ -13,7 +13,9 @@ struct sublayer_spec {
 };
 
 struct block_spec {
+    const char *stack; /* goes before each scope, with a dot, in a model with two; else null */
     struct sublayer_spec mixing, ffn;
+    struct sublayer_spec cross; /* between those, if it has a scope */
     struct norm_spec norm;
     bool norms_first;
 };

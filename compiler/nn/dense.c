@@ -112,6 +112,8 @@ struct node *build_ffn(struct context context, const struct layer *layer, struct
         struct node *up = named(g, "up", dense(within(context, spec->up), widen, x));
         hidden = named(g, "gated", multiply(g, hidden, up));
     }
+    hidden = named_dropout(g, arena_printf(g->arena, "%s.hidden_dropout", g->scope), spec->dropout,
+                           hidden);
     struct dense_spec narrow = {.width = x->shape.cols, .style = spec->style};
     return named(g, "down", dense(within(context, spec->down), narrow, hidden));
 }

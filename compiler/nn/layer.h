@@ -18,6 +18,13 @@ struct adapter {
     targets;
 };
 
+/* What a decoder's attention does with its keys and values. */
+enum caching {
+    NO_CACHE,
+    CACHE_ENCODER, /* cross-attention stores the encoder's, and nothing else has any effect */
+    USE_CACHE,     /* self-attention adds the new tokens', and both kinds read the cache */
+};
+
 /* What all of a model's layers share. */
 struct context {
     struct graph *g;
@@ -28,6 +35,9 @@ struct context {
     bool pads_rows; /* to that length */
     double init_stddev;
     struct adapter *adapter; /* may be null */
+    struct node *encoded;    /* for a decoder's cross-attention, unless that reads the cache */
+    enum caching caching;
+    size_t own_cache_rows, encoder_cache_rows;
 };
 
 typedef struct node *activation_function(struct graph *g, struct node *x);
@@ -51,6 +61,7 @@ struct ffn_spec {
     activation_function *activation;
     const char *gate, *up, *down; /* the modules' names; the first may be null */
     struct matrix_style style;
+    double dropout; /* before the last matrix */
 };
 
 struct norm_spec {
@@ -58,9 +69,20 @@ struct norm_spec {
     bool is_rms; /* it takes away no mean, and adds no bias */
 };
 
+/* T5's learned bias for each head and bucket of distances. */
+struct relative_bias_spec {
+    const char *path; /* the whole of it, since layers share one table; null for no bias */
+    size_t buckets, max_distance;
+};
+
 struct attention_spec {
     size_t heads;
+    size_t head_size; /* 0 for the heads to share the input's width */
     bool is_causal;
+    bool is_cross;       /* its keys and values come from the encoder */
+    bool is_unscaled;    /* scores are not divided by the root of the head size */
+    double query_stddev; /* 0 for the model's */
+    struct relative_bias_spec relative;
     double dropout;
     double rotary_base; /* 0 for no rotary positions */
     const char *query, *key, *value,
@@ -91,7 +113,9 @@ struct embedding_spec {
     double scale;
     const char *words, *types; /* the modules' names; null for the layer's own */
     size_t type_count;
-    bool freezes_padding; /* as in transformers, no lookup trains the padding token's row */
+    const char *words_path; /* the whole of it, for a table that lies elsewhere; may be null */
+    double init_stddev;     /* 0 for the model's */
+    bool freezes_padding;   /* as in transformers, no lookup trains the padding token's row */
 };
 
 struct position_spec {
@@ -130,7 +154,7 @@ struct layer {
         struct embedding_spec embedding;
         struct position_spec positions;
         activation_function *activation;
-        double rate;
+        double rate, factor;
         enum pooling pooling;
         enum merge merge;
     };
@@ -156,7 +180,7 @@ struct node *matrix_weight(struct context context, size_t rows, size_t cols);
 struct node *bias_weight(struct context context, size_t cols);
 
 /* row_layers.c */
-layer_builder build_norm, build_activation, build_dropout;
+layer_builder build_norm, build_activation, build_dropout, build_scale;
 /* Only in training. The mask depends on `name`, so no two may share one. */
 struct node *named_dropout(struct graph *g, const char *name, double rate, struct node *x);
 /* Named for the graph's scope. */
@@ -169,6 +193,10 @@ layer_builder build_embedding, build_pooling;
 layer_builder build_learned_positions, build_sinusoids;
 /* For `rotate`: a row for each position. */
 struct node *rotary_angles(struct context context, size_t head_size, double base);
+
+/* relative_bias.c: for `attention`, with a row for each distance. */
+struct node *relative_bias(struct context context, const struct attention_spec *spec,
+                           double factor);
 
 /* attention.c */
 layer_builder build_attention;

@@ -58,6 +58,21 @@ static struct node *update_rmsprop(const struct update *u) {
 
 const struct update_rule rmsprop_rule = {.update = update_rmsprop};
 
+static struct node *update_lion(const struct update *u) {
+    struct graph *g = u->g;
+    double beta = u->optimizer->beta_1;
+    struct node *past = scale(g, leaf(g, add_state(g, u->weight, "exp_avg")), beta);
+    struct node *mixed = multiply_add(g, u->gradient, constant(g, 1 - beta), past);
+    struct node *zero = constant(g, 0), *one = constant(g, 1);
+    struct node *sign = where_less(g, mixed, zero, constant(g, -1), mixed);
+    sign = named(g, "sign", where_less(g, zero, mixed, one, sign));
+    running_mean(u, "exp_avg", u->gradient, u->optimizer->beta_2);
+    return step_along(u, u->decay ? multiply_add(g, u->value, constant(g, u->decay), sign) : sign,
+                      u->step);
+}
+
+const struct update_rule lion_rule = {.update = update_lion};
+
 static struct node *ftrl_power(const struct update *u, struct node *sum) {
     double exponent = -u->optimizer->learning_rate_power;
     sum = add(u->g, sum, constant(u->g, u->optimizer->initial_accumulator_value));

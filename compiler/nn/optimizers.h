@@ -14,6 +14,10 @@ struct optimizer {
     bool nesterov, centered, amsgrad;
     double weight_decay;
     pattern_list exclude_from_weight_decay, include_in_weight_decay, exclude_from_layer_adaptation;
+    /* Adafactor's, with T5X's names. The last two are 0 for no limit. */
+    bool factored, multiply_by_parameter_scale;
+    double decay_rate, min_dim_size_to_factor, epsilon1, epsilon2;
+    double clipping_threshold, max_parameter_scale;
     /* Ftrl's. */
     double learning_rate_power, beta;
     double l1_regularization_strength, l2_regularization_strength,
@@ -44,7 +48,7 @@ struct update_rule {
 };
 
 extern const struct update_rule sgd_rule, adagrad_rule, adadelta_rule, rmsprop_rule, adam_rule,
-    adamw_rule, adamax_rule, nadam_rule, ftrl_rule, lamb_rule;
+    adamw_rule, adamax_rule, nadam_rule, ftrl_rule, lamb_rule, lion_rule, adafactor_rule;
 
 /* State that decays towards zero would turn subnormal, which is slow, so it is cut off first. Both
  * bounds are far below anything that could move a weight. */

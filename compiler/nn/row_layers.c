@@ -42,3 +42,7 @@ struct node *dropout(struct graph *g, double rate, struct node *x) {
 struct node *build_dropout(struct context context, const struct layer *layer, struct node *x) {
     return dropout(context.g, layer->rate, x);
 }
+
+struct node *build_scale(struct context context, const struct layer *layer, struct node *x) {
+    return scale(context.g, x, layer->factor);
+}

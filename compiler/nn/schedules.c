@@ -51,7 +51,8 @@ struct node *inverse_sqrt_rate(struct graph *g, const struct schedule_spec *sche
                                  : constant(g, schedule->timescale);
     struct node *since = maximum(g, subtract(g, input(g, &updates_done_port), warmup), zero);
     struct node *curve = square_root(g, divide(g, timescale, add(g, since, timescale)));
-    return after_warmup(g, schedule, scale(g, curve, schedule->peak));
+    struct node *rate = after_warmup(g, schedule, scale(g, curve, schedule->peak));
+    return schedule->min_lr ? maximum(g, rate, constant(g, schedule->min_lr)) : rate;
 }
 
 struct node *flat_rate(struct graph *g, const struct schedule_spec *schedule) {

@@ -13,7 +13,7 @@ struct schedule_spec {
     rate_builder *build;
     const char *name;
     struct span span;
-    double peak, end_lr, power;
+    double peak, end_lr, min_lr, power;
     double decay_steps; /* 0 for the whole run */
     double timescale;   /* 0 for the warm-up's length */
 };

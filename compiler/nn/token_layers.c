@@ -4,8 +4,10 @@
 struct node *build_embedding(struct context context, const struct layer *layer, struct node *x) {
     struct graph *g = context.g;
     const struct embedding_spec *spec = &layer->embedding;
-    struct node *words =
-        matrix_weight(within(context, spec->words), context.vocabulary, spec->width);
+    struct context table = within(context, spec->words);
+    table.path = spec->words_path ? spec->words_path : table.path;
+    table.init_stddev = spec->init_stddev ? spec->init_stddev : table.init_stddev;
+    struct node *words = matrix_weight(table, context.vocabulary, spec->width);
     x = named(g, "words", gather(g, words, input(g, &context.stream->ids)));
     if (spec->freezes_padding) {
         struct node *held = stop_gradient(g, x), *mask = input(g, &context.stream->mask);

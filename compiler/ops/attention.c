@@ -3,7 +3,8 @@
 
 #include <math.h>
 
-enum { Q, K, V, QUERY_SEGMENTS, KEY_SEGMENTS, QUERY_POSITIONS, QUERY_RNG, OP_RNG, INPUT_COUNT };
+enum { Q, K, V, QUERY_SEGMENTS, KEY_SEGMENTS, QUERY_POSITIONS, QUERY_RNG, OP_RNG, BIAS };
+enum { KEY_ROWS = QUERY_RNG, CACHED_BIAS };
 enum {
     PROJECTIONS = 1 << Q | 1 << K | 1 << V,
     BY_QUERY = 1 << Q | 1 << QUERY_SEGMENTS | 1 << QUERY_POSITIONS | 1 << QUERY_RNG,
@@ -20,6 +21,8 @@ static bool infer_attention(struct graph *g, struct node *y) {
         if (!same_rows(y->in[stream]->shape, y->in[i]->shape))
             return mismatch(g, y, stream, i);
     }
+    if (y->in[BIAS] && y->in[BIAS]->shape.cols != y->options.heads)
+        return mismatch(g, y, Q, BIAS);
     return y->shape.cols % y->options.heads == 0 ||
            diag_error(g->diag, y->span, "%u heads do not divide a width of %zu", y->options.heads,
                       y->shape.cols);
@@ -30,6 +33,14 @@ static bool infer_attention_grad(struct graph *g, struct node *y) {
     y->shape = y->in[1 + Q]->shape;
     graph_add_result(g, y, "dk", y->in[1 + K]->shape);
     graph_add_result(g, y, "dv", y->in[1 + V]->shape);
+    return true;
+}
+
+static bool infer_biased_grad(struct graph *g, struct node *y) {
+    struct shape bias = y->in[1 + BIAS]->shape;
+    infer_attention_grad(g, y);
+    graph_add_result(g, y, "dbias", bias);
+    graph_add_result(g, y, "dbias_by_example", ragged_shape(&per_example, bias.rows * bias.cols));
     return true;
 }
 
@@ -51,68 +62,79 @@ static float usual_scale(size_t head_size) {
     return 1 / sqrtf((float)head_size);
 }
 
-/* The queries are input `q`. */
-static const char *formula_from(struct arena *arena, const struct node *y, int q) {
+/* The queries are input `q`, and any bias is input `bias`. */
+static const char *formula_from(struct arena *arena, const struct node *y, int q, int bias) {
     size_t head_size = y->shape.cols / y->options.heads;
-    const char *scaling = y->options.scale == usual_scale(head_size)
-                              ? arena_printf(arena, "/ sqrt(%zu)", head_size)
-                              : arena_printf(arena, "* %g", (double)y->options.scale);
-    const char *weights = arena_printf(arena, "%ssoftmax($%d @ $%d^T %s)",
-                                       y->options.is_causal ? "causal_" : "", q, q + 1, scaling);
+    const char *scaling = y->options.scale == 1 ? ""
+                          : y->options.scale == usual_scale(head_size)
+                              ? arena_printf(arena, " / sqrt(%zu)", head_size)
+                              : arena_printf(arena, " * %g", (double)y->options.scale);
+    const char *scores = arena_printf(arena, "$%d @ $%d^T", q, q + 1);
+    if (bias && y->in[bias])
+        scores = arena_printf(arena, *scaling ? "(%s + by_distance($%d))" : "%s + by_distance($%d)",
+                              scores, bias);
+    const char *weights = arena_printf(arena, "%ssoftmax(%s%s)",
+                                       y->options.is_causal ? "causal_" : "", scores, scaling);
     if (y->options.dropout)
         weights = arena_printf(arena, "dropout(%s, rate %g)", weights, (double)y->options.dropout);
     return arena_printf(arena, "%s @ $%d", weights, q + 2);
 }
 
 static const char *attention_formula(struct arena *arena, const struct node *y) {
-    return arena_printf(arena, "%s, for each example and head", formula_from(arena, y, 0));
+    return arena_printf(arena, "%s, for each example and head", formula_from(arena, y, 0, BIAS));
 }
 
 static const char *attention_grad_formula(struct arena *arena, const struct node *y) {
-    return arena_printf(arena, "gradients of $0 * (%s)", formula_from(arena, y, 1));
+    return arena_printf(
+        arena, "gradients of $0 * (%s)",
+        formula_from(arena, y, 1, y->op->infer == infer_biased_grad ? 1 + BIAS : 0));
 }
 
-static const struct op op_attention_grad = {
-    .name = "general_attention_grad",
-    .kind = OP_KERNEL,
-    .operands = "dq dk dv dy q k v query_segments key_segments query_positions query_rng op_rng",
-    .formula_of = attention_grad_formula,
-    .infer = infer_attention_grad,
-    .flops = attention_grad_flops,
-    .narrow_inputs = 1 | PROJECTIONS << 1,
-    .gives_narrow = true,
-};
+#define INPUTS "q k v query_segments key_segments query_positions query_rng op_rng"
+#define GRADIENT_OP(name_, operands_, saved_y)                                                     \
+    .name = (name_), .kind = OP_KERNEL, .operands = (operands_),                                   \
+    .formula_of = attention_grad_formula, .flops = attention_grad_flops,                           \
+    .narrow_inputs = 1 | PROJECTIONS << 1 | (saved_y), .gives_narrow = true
+#define WITH_BIAS                                                                                  \
+    .infer = infer_biased_grad, .ends_with_workspace = true, .wide_results = 1 << 2 | 1 << 3
 
+static const struct op op_attention_grad = {
+    GRADIENT_OP("general_attention_grad", "dq dk dv dy " INPUTS, 0), .infer = infer_attention_grad};
+static const struct op op_biased_attention_grad = {
+    GRADIENT_OP("biased_attention_grad", "dq dk dv dbias workspace dy " INPUTS " bias", 0),
+    WITH_BIAS};
 static const struct op op_flash_attention_grad = {
-    .name = "flash_attention_grad",
-    .kind = OP_KERNEL,
-    .operands = "dq dk dv dy q k v query_segments key_segments query_positions query_rng op_rng "
-                "saved_y saved_log_sums",
-    .formula_of = attention_grad_formula,
-    .infer = infer_attention_grad,
-    .flops = attention_grad_flops,
-    .narrow_inputs = 1 | PROJECTIONS << 1 | 1 << (1 + INPUT_COUNT),
-    .gives_narrow = true,
-};
+    GRADIENT_OP("flash_attention_grad", "dq dk dv dy " INPUTS " saved_y saved_log_sums",
+                1 << (1 + BIAS)),
+    .infer = infer_attention_grad};
+static const struct op op_biased_flash_attention_grad = {
+    GRADIENT_OP("biased_flash_attention_grad",
+                "dq dk dv dbias workspace dy " INPUTS " bias saved_y saved_log_sums",
+                1 << (2 + BIAS)),
+    WITH_BIAS};
 
 static void attention_gradient(struct graph *g, struct node *y, struct node *dy, struct node **dx) {
-    struct node grad = {.op = &op_attention_grad, .in = {dy}, .options = y->options};
-    for (size_t i = 0; i < INPUT_COUNT; i++)
-        grad.in[1 + i] = y->in[i];
+    struct node grad = {.op = y->in[BIAS] ? &op_biased_attention_grad : &op_attention_grad,
+                        .in = {dy},
+                        .options = y->options};
+    size_t count = 1;
+    for (; y->in[count - 1]; count++)
+        grad.in[count] = y->in[count - 1];
     if (y->op == &op_flash_attention) {
-        grad.op = &op_flash_attention_grad;
-        grad.in[1 + INPUT_COUNT] = y;
-        grad.in[2 + INPUT_COUNT] = y->results[0];
+        grad.op = y->in[BIAS] ? &op_biased_flash_attention_grad : &op_flash_attention_grad;
+        grad.in[count] = y;
+        grad.in[count + 1] = y->results[0];
     }
     dx[Q] = named(g, "attention_grad", graph_add(g, grad));
     dx[K] = dx[Q]->results[0];
     dx[V] = dx[Q]->results[1];
+    dx[BIAS] = dx[Q]->results[2];
 }
 
 const struct op op_attention = {
     .name = "general_attention",
     .kind = OP_KERNEL,
-    .operands = "y q k v query_segments key_segments query_positions query_rng op_rng",
+    .operands = "y " INPUTS " bias",
     .formula_of = attention_formula,
     .gradient = attention_gradient,
     .infer = infer_attention,
@@ -130,7 +152,7 @@ static bool infer_flash_attention(struct graph *g, struct node *y) {
 const struct op op_flash_attention = {
     .name = "flash_attention",
     .kind = OP_KERNEL,
-    .operands = "y log_sums q k v query_segments key_segments query_positions query_rng op_rng",
+    .operands = "y log_sums " INPUTS " bias",
     .formula_of = attention_formula,
     .gradient = attention_gradient,
     .infer = infer_flash_attention,
@@ -141,17 +163,58 @@ const struct op op_flash_attention = {
 };
 
 /* Without a scale in the options, it takes the usual 1 / sqrt(head size). */
-struct node *attention(struct graph *g, struct node *q, struct node *k, struct node *v,
-                       struct node *key, struct ginc_options options) {
+static struct node attention_node(const struct op *op, struct attention_inputs x,
+                                  struct ginc_options options) {
     if (options.scale == 0)
-        options.scale = usual_scale(q->shape.cols / options.heads);
-    struct node node = {
-        .op = &op_attention, .in = {[Q] = q, [K] = k, [V] = v, [OP_RNG] = key}, .options = options};
-    node.in[QUERY_SEGMENTS] = input(g, &stream_of(q)->examples);
-    node.in[KEY_SEGMENTS] = input(g, &stream_of(k)->segments);
-    node.in[QUERY_POSITIONS] = input(g, &stream_of(q)->positions);
-    node.in[QUERY_RNG] = input(g, &stream_of(q)->keys);
+        options.scale = usual_scale(x.q->shape.cols / options.heads);
+    return (struct node){.op = op, .in = {[Q] = x.q, [K] = x.k, [V] = x.v}, .options = options};
+}
+
+struct node *attention(struct graph *g, struct attention_inputs x, struct node *key,
+                       struct ginc_options options) {
+    struct node node = attention_node(&op_attention, x, options);
+    node.in[QUERY_SEGMENTS] = input(g, &stream_of(x.q)->examples);
+    node.in[KEY_SEGMENTS] = input(g, &stream_of(x.k)->segments);
+    node.in[QUERY_POSITIONS] = input(g, &stream_of(x.q)->positions);
+    node.in[QUERY_RNG] = input(g, &stream_of(x.q)->keys);
+    node.in[OP_RNG] = key;
+    node.in[BIAS] = x.bias;
     return named(g, "attention", graph_add(g, node));
 }
 
-const struct op *const attention_ops[] = {&op_attention, &op_attention_grad, NULL};
+static bool infer_cached_attention(struct graph *g, struct node *y) {
+    y->shape = y->in[Q]->shape;
+    return (same_shape(y->in[K]->shape, y->in[V]->shape) &&
+            y->in[K]->shape.cols == y->shape.cols) ||
+           mismatch(g, y, Q, K);
+}
+
+static const char *cached_attention_formula(struct arena *arena, const struct node *y) {
+    return arena_printf(arena, "%s, over the cached rows $%d",
+                        formula_from(arena, y, 0, CACHED_BIAS), KEY_ROWS);
+}
+
+static const struct op op_cached_attention = {
+    .name = "cached_attention",
+    .kind = OP_KERNEL,
+    .operands = "y q k v query_segments key_segments query_positions key_rows bias",
+    .formula_of = cached_attention_formula,
+    .infer = infer_cached_attention,
+    .row_inputs = BY_QUERY & ~(1 << QUERY_RNG),
+    .narrow_inputs = 1 << Q,
+    .gives_narrow = true,
+};
+
+struct node *cached_attention(struct graph *g, struct attention_inputs x,
+                              const struct cached_keys *keys, struct ginc_options options) {
+    struct node node = attention_node(&op_cached_attention, x, options);
+    node.in[QUERY_SEGMENTS] = input(g, &stream_of(x.q)->examples);
+    node.in[KEY_SEGMENTS] = input(g, &keys->segments);
+    node.in[QUERY_POSITIONS] = input(g, &stream_of(x.q)->positions);
+    node.in[KEY_ROWS] = input(g, &keys->rows);
+    node.in[CACHED_BIAS] = x.bias;
+    return named(g, "attention", graph_add(g, node));
+}
+
+const struct op *const attention_ops[] = {&op_attention, &op_attention_grad,
+                                          &op_biased_attention_grad, &op_cached_attention, NULL};

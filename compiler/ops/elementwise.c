@@ -169,6 +169,22 @@ struct node *count_up(struct graph *g, size_t rows, size_t cols) {
     return graph_add(g, (struct node){.op = &op_count_up, .shape = fixed_shape(rows, cols)});
 }
 
+/* Added to 2^23, a whole number is the low bits of the sum. */
+EXPRESS(express_to_index) {
+    struct scalar *sum = S(b, ADD, x[0], s_real(b, 0x1p23f));
+    struct scalar *bits = S(b, AS_BITS, sum);
+    return S(b, XOR, bits, s_bits(b, 0x4B000000));
+}
+
+static const struct op op_to_index = {.name = "to_index",
+                                      .kind = OP_ELEMENTWISE,
+                                      .stops_gradient = true,
+                                      .express = express_to_index};
+
+struct node *to_index(struct graph *g, struct node *x) {
+    return graph_add(g, (struct node){.op = &op_to_index, .in = {x}, .dtype = GINC_I32});
+}
+
 static const struct op op_stop_gradient = {.name = "stop_gradient",
                                            .kind = OP_ELEMENTWISE,
                                            .stops_gradient = true,
@@ -242,4 +258,4 @@ struct node *random_normal(struct graph *g, struct node *key, struct shape shape
 const struct op *const elementwise_ops[] = {
     &op_copy,          &op_add,        &op_subtract,      &op_multiply, &op_divide,
     &op_multiply_add,  &op_where_less, &op_flush_tiny,    &op_one_hot,  &op_dropout_mask,
-    &op_random_normal, &op_count_up,   &op_stop_gradient, NULL};
+    &op_random_normal, &op_count_up,   &op_stop_gradient, &op_to_index, NULL};

@@ -1,5 +1,6 @@
 /* The cross-entropies. */
 #include "ops/ops.h"
+#include "support/portable_log.h"
 
 static bool infer_cross_entropy(struct graph *g, struct node *y) {
     y->shape = with_cols(y->in[0]->shape, 1);
@@ -95,10 +96,11 @@ static const struct op op_vocabulary_loss_grad = {
 
 static void vocabulary_loss_gradient(struct graph *g, struct node *y, struct node *dy,
                                      struct node **dx) {
-    dx[0] =
-        graph_add(g, (struct node){.op = &op_vocabulary_loss_grad,
-                                   .in = {dy, y->in[0], y->in[1], y->in[2], y->in[3]},
-                                   .options = {.skips_matrix_grad = !y->in[2]->needs_gradient}});
+    struct node grad = {.op = &op_vocabulary_loss_grad,
+                        .in = {dy, y->in[0], y->in[1], y->in[2], y->in[3]},
+                        .options = y->options};
+    grad.options.skips_matrix_grad = !y->in[2]->needs_gradient;
+    dx[0] = graph_add(g, grad);
     dx[2] = dx[0]->results[0];
     dx[3] = dx[0]->results[1];
     y->twin = dx[0]->results[2];
@@ -116,9 +118,18 @@ static const struct op op_vocabulary_loss = {
     .ends_with_workspace = true,
     .narrow_inputs = 1 << 0 | 1 << 2};
 
-struct node *vocabulary_loss(struct graph *g, struct node *x, struct node *labels,
-                             struct node *matrix, struct node *bias) {
-    return graph_add(g, (struct node){.op = &op_vocabulary_loss, .in = {x, labels, matrix, bias}});
+struct node *vocabulary_loss(struct graph *g, struct output_layer layer, struct node *labels,
+                             double label_smoothing, double z_loss) {
+    double others = (double)layer.matrix->shape.rows - 1, kept = 1 - label_smoothing;
+    struct ginc_options options = {.z_loss = (float)z_loss};
+    if (label_smoothing && others) {
+        options.label_smoothing = (float)label_smoothing;
+        options.target_entropy = (float)(-kept * portable_log(kept) -
+                                         label_smoothing * portable_log(label_smoothing / others));
+    }
+    return graph_add(g, (struct node){.op = &op_vocabulary_loss,
+                                      .in = {layer.x, labels, layer.matrix, layer.bias},
+                                      .options = options});
 }
 
 const struct op *const loss_ops[] = {&op_cross_entropy, &op_span_loss, &op_vocabulary_loss,

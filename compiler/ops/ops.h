@@ -29,6 +29,8 @@ struct node *multiply_add(struct graph *g, struct node *a, struct node *b, struc
 struct node *scale(struct graph *g, struct node *x, double factor);
 /* 0, 1, 2 and so on, in row order. */
 struct node *count_up(struct graph *g, size_t rows, size_t cols);
+/* For whole numbers from 0 to below 2^23. */
+struct node *to_index(struct graph *g, struct node *x);
 struct node *stop_gradient(struct graph *g, struct node *x);
 /* a < b ? yes : no */
 struct node *where_less(struct graph *g, struct node *a, struct node *b, struct node *yes,
@@ -75,6 +77,8 @@ struct node *gather(struct graph *g, struct node *table, struct node *indexes);
 struct node *gather_from(struct graph *g, struct node *table, struct node *indexes,
                          size_t first_row);
 struct node *scatter(struct graph *g, struct node *rows, struct node *indexes, struct shape table);
+/* Sets those rows of `cache` to x's. The result is the whole cache. */
+struct node *put_rows(struct graph *g, struct storage *cache, struct node *x, struct node *indexes);
 struct node *sum_rows(struct graph *g, struct node *x);
 /* The shape rule of a sum over the first input's rows. */
 bool infer_one_row(struct graph *g, struct node *y);
@@ -96,20 +100,32 @@ struct node *layer_norm(struct graph *g, struct node *x, struct node *scale, str
                         double epsilon);
 struct node *rms_norm(struct graph *g, struct node *x, struct node *scale, double epsilon);
 
-/* attention.c: each query attends to the keys of its own example, which may be another stream's.
- * `key` is for dropout. */
-struct node *attention(struct graph *g, struct node *q, struct node *k, struct node *v,
-                       struct node *key, struct ginc_options options);
+/* attention.c: each query attends to the keys of its own example, which may be another stream's. */
+struct attention_inputs {
+    struct node *q, *k, *v;
+    struct node *bias; /* by distance, as in ginc/program.h; may be null */
+};
 
+/* `key` is for dropout. */
+struct node *attention(struct graph *g, struct attention_inputs x, struct node *key,
+                       struct ginc_options options);
+/* Here k and v are caches. */
+struct node *cached_attention(struct graph *g, struct attention_inputs x,
+                              const struct cached_keys *keys, struct ginc_options options);
 /* The second is a GPU's. Its further result is each query's log-sum-exp, for its gradient. */
 extern const struct op op_attention, op_flash_attention;
 
 /* losses.c. One loss for each row. */
 struct node *cross_entropy(struct graph *g, struct node *logits, struct node *labels);
-/* The same, of the logits x matrix^T + bias, which are never held whole. `bias` may be null. Its
- * first further result is each row's guesses. */
-struct node *vocabulary_loss(struct graph *g, struct node *x, struct node *labels,
-                             struct node *matrix, struct node *bias);
+/* Logits over a vocabulary: x matrix^T + bias. The bias may be null. */
+struct output_layer {
+    struct node *x, *matrix, *bias;
+};
+
+/* Cross-entropy of those, which are never held whole. Its first further result is each row's
+ * guesses. ginc/program.h has the formula for the two settings. */
+struct node *vocabulary_loss(struct graph *g, struct output_layer layer, struct node *labels,
+                             double label_smoothing, double z_loss);
 /* For each example: `logits` has a start and an end for each token, and `targets` the two
  * positions. */
 struct node *span_loss(struct graph *g, struct node *logits, struct node *targets);

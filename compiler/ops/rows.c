@@ -57,6 +57,22 @@ struct node *scatter(struct graph *g, struct node *rows, struct node *indexes, s
     return graph_add(g, (struct node){.op = &op_scatter, .in = {rows, indexes}, .shape = table});
 }
 
+static const struct op op_put_rows = {.name = "put_rows",
+                                      .kind = OP_KERNEL,
+                                      .operands = "cache rows indexes",
+                                      .formula = "itself, with $0 in rows $1",
+                                      .infer = infer_scatter,
+                                      .narrow_inputs = 1 << 0};
+
+struct node *put_rows(struct graph *g, struct storage *cache, struct node *x,
+                      struct node *indexes) {
+    return graph_add(g, (struct node){.op = &op_put_rows,
+                                      .in = {x, indexes},
+                                      .shape = cache->shape,
+                                      .home = cache,
+                                      .name = cache->name});
+}
+
 bool infer_one_row(struct graph *g, struct node *y) {
     (void)g;
     y->shape = fixed_shape(1, y->in[0]->shape.cols);
@@ -149,4 +165,4 @@ struct node *shift_columns(struct graph *g, struct node *x, ptrdiff_t shift, siz
 }
 
 const struct op *const row_ops[] = {&op_gather,      &op_scatter,       &op_sum_rows, &op_row_max,
-                                    &op_row_squares, &op_shift_columns, NULL};
+                                    &op_row_squares, &op_shift_columns, &op_put_rows, NULL};

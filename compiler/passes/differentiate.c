@@ -91,9 +91,19 @@ struct node **differentiate_losses(struct graph *g, struct node *factor) {
     return differentiate(g, seeds.items, seeds.count);
 }
 
-static bool is_scatter_by_token(const struct node *gradient) {
-    const struct storage *indexes = gradient->op == &op_scatter ? gradient->in[1]->home : NULL;
-    return indexes && indexes->place == GINC_INPUT && equal(indexes->name, token_stream.ids.name);
+/* If the gradient is a scatter by some stream's token ids, or a sum of such: the same, for only the
+ * rows of the batch's distinct tokens. Otherwise null. */
+static struct node *as_row_list(struct graph *g, const struct node *gradient) {
+    if (gradient->op == &op_add) {
+        struct node *first = as_row_list(g, gradient->in[0]);
+        struct node *second = first ? as_row_list(g, gradient->in[1]) : NULL;
+        return second ? add(g, first, second) : NULL;
+    }
+    const struct stream *stream = gradient->op == &op_scatter ? stream_of(gradient->in[1]) : NULL;
+    if (!stream || !equal(gradient->in[1]->name, stream->ids.name))
+        return NULL;
+    return scatter(g, gradient->in[0], input(g, &stream->slots),
+                   ragged_shape(&per_distinct_token, gradient->shape.cols));
 }
 
 void store_gradients(struct graph *g, struct node *const *gradients, bool allows_row_lists) {
@@ -107,13 +117,8 @@ void store_gradients(struct graph *g, struct node *const *gradients, bool allows
         struct node *gradient = value ? gradients[value->id] : NULL;
         g->scope = gradient ? gradient->scope : weight->gradient.name;
         g->span = weight->span;
-        if (!gradient) {
-            gradient = constant(g, 0);
-        } else if (allows_row_lists && is_scatter_by_token(gradient)) {
-            gradient = scatter(g, gradient->in[0], input(g, &token_stream.slots),
-                               ragged_shape(&per_distinct_token, weight->spec.cols));
-            weight->gradient.holds_distinct_rows = true;
-        }
-        graph_store(g, &weight->gradient, gradient);
+        struct node *list = gradient && allows_row_lists ? as_row_list(g, gradient) : NULL;
+        weight->gradient.holds_distinct_rows = list;
+        graph_store(g, &weight->gradient, list ? list : gradient ? gradient : constant(g, 0));
     }
 }

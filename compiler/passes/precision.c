@@ -135,7 +135,7 @@ static struct node *round_node(struct rewriter *rewriter, const struct node *old
         if (reads_narrow(mixer, old, i))
             node.in[i] = narrow_version(mixer, old->in[i]);
     struct node *copy = append_copy(rewriter, node), *result = round_result(mixer, old, copy);
-    if (workspace_of(copy) && mixer->precision.is_stored)
+    if (workspace_of(copy) && copy->op->calls_matmul && mixer->precision.is_stored)
         workspace_of(copy)->dtype = mixer->precision.dtype;
     for (size_t i = 0; i < MAX_RESULTS && old->results[i]; i++)
         round_result(mixer, old->results[i], copy->results[i]);

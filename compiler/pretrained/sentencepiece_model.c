@@ -129,7 +129,8 @@ static void describe_steps(struct arena *arena, json_t *json, const struct piece
 }
 
 bool describe_sentencepiece(struct arena *arena, struct tokenizer_files *files, const char *path,
-                            bool is_fairseq, struct error *error) {
+                            enum vocabulary_files kind, struct error *error) {
+    bool is_fairseq = kind == FAIRSEQ_FILES;
     byte_array bytes = {0};
     bool ok = read_whole_file(path, MAX_MODEL_BYTES, &bytes, error);
     const unsigned char *start = arena_copy(arena, bytes.items, bytes.count);
@@ -151,16 +152,25 @@ bool describe_sentencepiece(struct arena *arena, struct tokenizer_files *files, 
     }
     const char *unknown = piece_text(model.pieces, (size_t)model.unknown_id);
     files->json = json_pack("{ss s[]}", "version", "1.0", "added_tokens");
-    json_object_update_new(files->config, json_pack("{ss sb}", "unk_token", unknown,
-                                                    "split_special_tokens", !is_fairseq));
-    add_special_token(files, "unk_token", model.unknown_id);
-    choose_special_tokens(files, model.pieces);
     describe_steps(arena, files->json, &model);
-    frame_with_special_tokens(files, is_fairseq ? "RobertaProcessing" : "BertProcessing");
+    if (kind == T5_FILES) { /* transformers turns it into a tokenizer.json, and runs that */
+        files->model = NULL;
+        files->model_bytes = 0;
+        for (size_t i = count_extra_ids(files, kind); i--;)
+            json_array_append_new(model.pieces,
+                                  json_pack("[of]", json_sprintf("<extra_id_%zu>", i), 0.0));
+    } else {
+        json_object_update_new(files->config, json_pack("{ss sb}", "unk_token", unknown,
+                                                        "split_special_tokens", !is_fairseq));
+        add_special_token(files, "unk_token", model.unknown_id);
+        choose_special_tokens(files, model.pieces);
+        frame_with_special_tokens(files, is_fairseq ? "RobertaProcessing" : "BertProcessing");
+    }
     json_t *splitter = model.is_bpe ? as_bpe(arena, model.pieces, unknown)
                                     : json_pack("{ss sI sO}", "type", "Unigram", "unk_id",
                                                 model.unknown_id, "vocab", model.pieces);
-    json_object_set_new(splitter, "byte_fallback", json_boolean(model.has_byte_fallback));
+    json_object_set_new(splitter, "byte_fallback",
+                        json_boolean(model.has_byte_fallback && kind != T5_FILES));
     json_object_set_new(files->json, "model", splitter);
     json_decref(model.pieces);
     return true;

@@ -126,6 +126,17 @@ static const struct stored_tensor *find_spelling(const struct pretrained *pretra
     return NULL;
 }
 
+/* An encoder-decoder's file may have the embedding under either stack's name for it. */
+static const struct stored_tensor *find_words(const struct pretrained *pretrained,
+                                              const struct model *model) {
+    const char *names[] = {arena_printf(pretrained->diag->arena, "%s.weight", model->words),
+                           "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"};
+    const struct stored_tensor *found = NULL;
+    for (size_t i = 0; !found && i < (model->decoder.build ? COUNT_OF(names) : 1); i++)
+        found = find_spelling(pretrained, model->family->prefix, names[i]);
+    return found;
+}
+
 static const struct stored_tensor *find_tensor(const struct pretrained *pretrained,
                                                const struct model *model,
                                                const struct weight *weight) {
@@ -134,9 +145,11 @@ static const struct stored_tensor *find_tensor(const struct pretrained *pretrain
     const char *name = stored_name(weight);
     if (weight->role >= ROLE_ADAPTER || (weight->role == ROLE_HEAD && pretrained->drops_head))
         return NULL;
-    const struct stored_tensor *found = find_spelling(pretrained, model->family->prefix, name);
     /* Of two tied tensors, a file may hold either. Of two biases, the output layer's is used. */
     bool is_words = equal(name, arena_printf(arena, "%s.weight", model->words));
+    const struct stored_tensor *found =
+        is_words ? find_words(pretrained, model)
+                 : find_spelling(pretrained, model->family->prefix, name);
     bool is_lm_bias = heads->lm_bias && equal(name, arena_printf(arena, "%s.bias", heads->lm_bias));
     const struct stored_tensor *twin =
         (is_words && model->ties_embeddings && !found) || is_lm_bias
@@ -165,30 +178,36 @@ static float *read_matrix(const struct pretrained *pretrained, const struct stor
     return values;
 }
 
-void untie_if_different(const struct pretrained *pretrained, struct model *model) {
-    struct arena *arena = pretrained->diag->arena;
-    const struct stored_tensor *words =
-                                   find_spelling(pretrained, model->family->prefix,
-                                                 arena_printf(arena, "%s.weight", model->words)),
-                               *output = find_spelling(
-                                   pretrained, "",
-                                   arena_printf(arena, "%s.weight", model->heads.lm_matrix));
-    if (!model->ties_embeddings || !words || !output)
-        return;
+static bool are_equal(const struct pretrained *pretrained, const struct model *model,
+                      const struct stored_tensor *words, const struct stored_tensor *output) {
     float *first = read_matrix(pretrained, words, model->vocabulary, model->width),
           *second = read_matrix(pretrained, output, model->vocabulary, model->width);
-    model->ties_embeddings =
+    bool is_same =
         first && second && !memcmp(first, second, model->vocabulary * model->width * sizeof(float));
     free(first);
     free(second);
-    if (model->ties_embeddings)
+    return is_same;
+}
+
+void untie_if_different(const struct pretrained *pretrained, struct model *model) {
+    struct arena *arena = pretrained->diag->arena;
+    const struct family *family = model->family;
+    const struct stored_tensor *words = find_words(pretrained, model);
+    const struct stored_tensor *output =
+        find_spelling(pretrained, "", arena_printf(arena, "%s.weight", model->heads.lm_matrix));
+    if (!model->ties_embeddings && !family->ties_by_file)
         return;
-    diag_warning(
-        pretrained->diag, pretrained->span, NULL,
-        "config.json ties '%s' to '%s', but they differ; as in transformers, they stay apart",
-        output->name, words->name);
+    bool was_tied = model->ties_embeddings;
+    model->ties_embeddings = !words || !output || are_equal(pretrained, model, words, output);
+    if (model->ties_embeddings == was_tied)
+        return;
+    if (!family->ties_by_file)
+        diag_warning(
+            pretrained->diag, pretrained->span, NULL,
+            "config.json ties '%s' to '%s', but they differ; as in transformers, they stay apart",
+            output->name, words->name);
     json_t *config = json_loads(model->config, 0, NULL);
-    json_object_set_new(config, "tie_word_embeddings", json_false());
+    json_object_set_new(config, "tie_word_embeddings", json_boolean(model->ties_embeddings));
     model->config = json_to_text(arena, config, JSON_READABLE);
 }
 

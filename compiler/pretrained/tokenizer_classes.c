@@ -22,8 +22,9 @@ bool find_tokenizer_class(const char *name, const struct tokenizer_defaults **de
                    {"MobileBert", &bert_family}, {"SqueezeBert", &bert_family},
                    {"Roberta", &roberta_family}, {"Bart", &roberta_family},
                    {"GPT2", &gpt2_family},       {"XLMRoberta", &xlm_roberta_family},
-                   {"FNet", &fnet_family}};
-    *defaults = NULL;
+                   {"FNet", &fnet_family},       {"T5", &t5_family},
+                   {"MT5", &t5_family}};
+    *defaults = is_class(name, "ByT5") ? &byt5_tokenizer : NULL;
     for (size_t i = 0; i < COUNT_OF(classes); i++)
         if (is_class(name, classes[i].stem))
             *defaults = classes[i].family->tokenizer;
@@ -123,9 +124,10 @@ static struct steps steps_of_class(struct tokenizer_files *files, enum vocabular
             .splitter = json_pack("{ss sO sb sb}", "type", "ByteLevel", "add_prefix_space",
                                   setting(files, "add_prefix_space", json_false()), "trim_offsets",
                                   1, "use_regex", 1)};
-    bool has_prefix = json_is_true(setting(files, "add_prefix_space", json_true()));
+    bool has_prefix =
+        kind == T5_FILES || json_is_true(setting(files, "add_prefix_space", json_true()));
     return (struct steps){
-        .vocabulary = json_pack("{ss si}", "type", "Unigram", "unk_id", 3),
+        .vocabulary = json_pack("{ss si}", "type", "Unigram", "unk_id", kind == T5_FILES ? 2 : 3),
         .normalizer = find_precompiled(json_object_get(files->json, "normalizer")),
         .splitter =
             json_pack("{ss s[{ss} {ss ss ss sb}]}", "type", "Sequence", "pretokenizers", "type",
@@ -156,10 +158,6 @@ static json_t *role_with_id(const struct tokenizer_files *files, const char *rol
     return json_pack("[sO]", text, json_object_get(find_added(files, text), "id"));
 }
 
-static json_t *template_item(const char *kind, const char *id, int type) {
-    return json_pack("{s{ss si}}", kind, "id", id, "type_id", type);
-}
-
 static json_t *frame_with_start(const struct tokenizer_files *files) {
     const char *start = config_token(files, "bos_token");
     return json_pack("{ss s[oo] s[oooo] s{s{ss s[O] s[s]}}}", "type", "TemplateProcessing",
@@ -174,7 +172,10 @@ static json_t *frame_with_start(const struct tokenizer_files *files) {
 bool use_frame_of_class(struct pretrained *pretrained, struct tokenizer_files *files,
                         const struct tokenizer_defaults *class, bool has_json) {
     json_t *frame;
-    if (class->cls) {
+    if (class->files == T5_FILES || class->files == BYT5_FILES) {
+        frame = frame_with_end(files) ? json_incref(json_object_get(files->json, "post_processor"))
+                                      : NULL;
+    } else if (class->cls) {
         bool is_fairseq = class->files == FAIRSEQ_FILES, is_bert = class->files == WORDPIECE_FILES;
         frame = json_pack("{ss so so}", "type", is_bert ? "BertProcessing" : "RobertaProcessing",
                           "sep", role_with_id(files, is_fairseq ? "eos_token" : "sep_token"), "cls",

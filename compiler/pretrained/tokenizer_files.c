@@ -9,13 +9,14 @@
 
 /* Beside these, a key that ends in "_token" names a special token. */
 static const char honoured_keys[] =
-    "add_prefix_space added_tokens_decoder additional_special_tokens auto_map do_lower_case "
+    "add_prefix_space added_tokens_decoder additional_special_tokens auto_map "
+    "clean_up_tokenization_spaces do_lower_case extra_ids "
     "extra_special_tokens init_inputs model_input_names padding_side split_special_tokens "
     "strip_accents tokenize_chinese_chars tokenizer_class trim_offsets "
     "truncation_side " EARLIER_STEPS;
 /* These change no ids in transformers, or are only defaults for what a ginc config sets. */
 static const char harmless_keys[] =
-    "backend chat_template clean_up_tokenization_spaces do_basic_tokenize errors from_slow "
+    "backend chat_template do_basic_tokenize errors from_slow "
     "full_tokenizer_file is_local keep_accents legacy local_files_only max_len max_length "
     "merges_file model_max_length model_specific_special_tokens name_or_path never_split "
     "pad_to_multiple_of pad_token_type_id processor_class remove_space sp_model_kwargs "
@@ -49,7 +50,12 @@ static enum fetch_result read_older_files(struct pretrained *pretrained,
                                           const struct tokenizer_defaults *class,
                                           struct tokenizer_files *files, struct error *error) {
     enum vocabulary_files kind = class->files;
-    bool is_fairseq = kind == FAIRSEQ_FILES, is_pieces = is_fairseq || kind == SENTENCEPIECE_FILES,
+    if (kind == BYT5_FILES) {
+        describe_byt5(files);
+        return FETCH_FOUND;
+    }
+    bool is_fairseq = kind == FAIRSEQ_FILES,
+         is_pieces = is_fairseq || kind == SENTENCEPIECE_FILES || kind == T5_FILES,
          is_pairs = kind == BYTE_PAIR_FILES;
     const char *path, *name = is_fairseq  ? "sentencepiece.bpe.model"
                               : is_pieces ? "spiece.model"
@@ -63,7 +69,8 @@ static enum fetch_result read_older_files(struct pretrained *pretrained,
              pretrained->settings.path, name);
     if (result != FETCH_FOUND)
         return result;
-    if (is_pieces && json_is_false(json_object_get(files->config, "add_prefix_space"))) {
+    if (is_pieces && kind != T5_FILES &&
+        json_is_false(json_object_get(files->config, "add_prefix_space"))) {
         fail(error, "'%s': ginc lacks add_prefix_space = false for %s", pretrained->settings.path,
              name);
         return FETCH_ABSENT;
@@ -73,11 +80,10 @@ static enum fetch_result read_older_files(struct pretrained *pretrained,
     /* These readers know special tokens by their text alone, and drop those that they lack. */
     json_t *config = json_copy(files->config);
     use_special_tokens_of(files, class);
-    bool ok = is_pieces
-                  ? describe_sentencepiece(pretrained->diag->arena, files, path, is_fairseq, error)
+    bool ok = is_pieces  ? describe_sentencepiece(pretrained->diag->arena, files, path, kind, error)
               : is_pairs ? describe_byte_pairs(files, pretrained->folder, class->cls, error)
                          : describe_wordpiece(files, path, error);
-    if (is_pieces)
+    if (files->model)
         json_object_set(files->config, "split_special_tokens",
                         json_object_get(json_object_get(config, "split_special_tokens")
                                             ? config
@@ -210,7 +216,9 @@ bool describe_pretrained_tokenizer(struct pretrained *pretrained, const struct m
         return false;
     const char *path;
     struct error error;
-    enum fetch_result result = pretrained_file(pretrained, "tokenizer.json", &path);
+    bool is_byt5 = class == &byt5_tokenizer; /* which reads no file */
+    enum fetch_result result =
+        is_byt5 ? FETCH_ABSENT : pretrained_file(pretrained, "tokenizer.json", &path);
     bool has_json = result == FETCH_FOUND;
     if (has_json)
         result = describe_tokenizer_json(files, path, &error) ? FETCH_FOUND : FETCH_ABSENT;
@@ -223,13 +231,16 @@ bool describe_pretrained_tokenizer(struct pretrained *pretrained, const struct m
                diag_error(pretrained->diag, pretrained->span, "%s", error.text);
     use_default_roles(files, class, model->family->tokenizer);
     use_sides_of_json(files);
+    if (is_byt5 || (class && class->files == T5_FILES))
+        list_extra_ids(files, class->files);
     /* FNet's class leaves tokenizer.json as it is, and libsentencepiece has steps of its own. */
     bool is_rebuilt = class && class->files != SENTENCEPIECE_FILES && !files->model;
     struct token_sources sources = {
         .has_json = has_json, .keeps_own = !is_rebuilt, .embedding_rows = model->vocabulary};
     if (!gather_added_tokens(pretrained, files, sources) ||
-        (is_rebuilt && !(use_steps_of_class(pretrained, files, class->files, has_json) &&
-                         use_frame_of_class(pretrained, files, class, has_json))))
+        (is_rebuilt &&
+         !((is_byt5 || use_steps_of_class(pretrained, files, class->files, has_json)) &&
+           use_frame_of_class(pretrained, files, class, has_json))))
         return false;
     note_start_token(files);
     return settle_input_names(pretrained, model, files, class);

@@ -18,9 +18,9 @@ void describe_bytes(struct tokenizer_files *files);
 /* With `frames_texts`, special tokens go around each text, as RoBERTa's do. */
 bool describe_byte_pairs(struct tokenizer_files *files, const char *folder, bool frames_texts,
                          struct error *error);
-/* With `is_fairseq`, the ids are XLM-R's rather than the model's own. */
+/* For FAIRSEQ_FILES the ids are XLM-R's rather than the model's own. T5_FILES gain extra ids. */
 bool describe_sentencepiece(struct arena *arena, struct tokenizer_files *files, const char *path,
-                            bool is_fairseq, struct error *error);
+                            enum vocabulary_files kind, struct error *error);
 /* Reads a tokenizer.json, without its padding and truncation. */
 bool describe_tokenizer_json(struct tokenizer_files *files, const char *path, struct error *error);
 /* From whichever of those files the model has. */
@@ -39,6 +39,16 @@ bool use_frame_of_class(struct pretrained *pretrained, struct tokenizer_files *f
                         const struct tokenizer_defaults *class, bool has_json);
 /* Takes over `step`, and lists the one that it replaces under EARLIER_STEPS. */
 void replace_step(struct tokenizer_files *files, const char *stage, json_t *step);
+
+/* t5_tokenizers.c */
+void describe_byt5(struct tokenizer_files *files);
+size_t count_extra_ids(const struct tokenizer_files *files, enum vocabulary_files kind);
+/* As special tokens in the config, unless it lists some. */
+void list_extra_ids(struct tokenizer_files *files, enum vocabulary_files kind);
+/* Each text then has the end token after it, and nothing before. False if there is no such token.
+ */
+bool frame_with_end(struct tokenizer_files *files);
+json_t *template_item(const char *kind, const char *id, int type);
 
 /* added_tokens.c */
 struct token_sources {
@@ -63,3 +73,5 @@ void use_special_tokens_of(struct tokenizer_files *files,
                            const struct tokenizer_defaults *defaults);
 /* `kind` is BertProcessing or RobertaProcessing. */
 void frame_with_special_tokens(struct tokenizer_files *files, const char *kind);
+/* Byte-level BPE. Takes over `ids` and `merges`. */
+void describe_byte_level(struct tokenizer_files *files, json_t *ids, json_t *merges);

@@ -124,8 +124,7 @@ bool describe_wordpiece(struct tokenizer_files *files, const char *vocab_path,
     return true;
 }
 
-/* Takes over `ids` and `merges`. */
-static void describe_byte_level(struct tokenizer_files *files, json_t *ids, json_t *merges) {
+void describe_byte_level(struct tokenizer_files *files, json_t *ids, json_t *merges) {
     json_t *step = json_pack("{ss sb sb sb}", "type", "ByteLevel", "add_prefix_space",
                              json_is_true(json_object_get(files->config, "add_prefix_space")),
                              "trim_offsets", 0, "use_regex", json_array_size(merges) > 0);

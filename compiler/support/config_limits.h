@@ -9,4 +9,5 @@ enum {
     MAX_VALUE_BYTES = 64 << 20,
     MAX_EVALUATION_STEPS = 10000000,
     MAX_LAYERS = 4096,
+    MAX_BUCKETS = 1024, /* of relative positions */
 };

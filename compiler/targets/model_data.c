@@ -9,7 +9,7 @@
 static void write_tensor(struct data_writer *w, const struct loop_program *program, ginc_id id) {
     static const char *const places[] = {"GINC_SCRATCH", "GINC_WEIGHTS", "GINC_GRADIENTS",
                                          "GINC_STATE",   "GINC_INPUT",   "GINC_KEY",
-                                         "GINC_COPIES"};
+                                         "GINC_COPIES",  "GINC_CACHE"};
     const struct ginc_tensor *tensor = &program->tensors.items[id];
     w->begin(w, NEXT_ROW, (struct aggregate){.is_row = true, .tensor = &id});
     put_string(w, positional(MEMBER(tensor, name)), tensor->name);
@@ -59,6 +59,9 @@ static void write_options(struct data_writer *w, const struct ginc_call *call) {
     PUT(w, call, options.heads);
     PUT(w, call, options.scale);
     PUT(w, call, options.skips_matrix_grad);
+    PUT(w, call, options.label_smoothing);
+    PUT(w, call, options.target_entropy);
+    PUT(w, call, options.z_loss);
     PUT(w, call, options.first_row);
     PUT(w, call, options.epsilon);
     PUT(w, call, options.dropout);

@@ -132,6 +132,7 @@ void write_program(struct data_writer *w, const struct printed_program *program)
     put_unsigned(w, PROGRAM(gradient_bytes), loops->gradient_bytes);
     put_unsigned(w, PROGRAM(state_bytes), loops->state_bytes);
     put_unsigned(w, PROGRAM(copy_bytes), loops->copy_bytes);
+    put_unsigned(w, PROGRAM(cache_bytes), loops->cache_bytes);
     w->begin(w, PROGRAM(entries), TABLE("entries", struct ginc_entry, NULL));
     for (size_t i = 0; i < loops->entries.count; i++)
         write_entry(w, program, &loops->entries.items[i]);

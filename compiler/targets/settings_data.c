@@ -57,6 +57,9 @@ static void write_dataset(struct data_writer *w, struct member member,
     PUT(w, data, label_type);
     PUT(w, data, target.name);
     PUT(w, data, target.number);
+    put_strings(w, MEMBER(data, target_paths), "target_paths", data->target_paths,
+                data->target_path_count);
+    PUT(w, data, target_path_count);
     PUT(w, data, split);
     put_strings(w, MEMBER(data, skip_labels), "skip_labels", data->skip_labels,
                 data->skip_label_count);
@@ -80,6 +83,7 @@ static void write_training(struct data_writer *w, const struct ginc_settings *se
     PUT(w, settings, eval_batch_size);
     PUT(w, settings, num_microbatches);
     PUT(w, settings, max_length);
+    PUT(w, settings, max_target_length);
     PUT(w, settings, has_num_steps);
     PUT(w, settings, num_steps);
     PUT(w, settings, num_epochs);
@@ -133,6 +137,14 @@ static void write_task(struct data_writer *w, const struct ginc_task *task) {
     PUT(w, task, mask_rate);
     PUT(w, task, has_sentence_task);
     PUT(w, task, swaps_sentences);
+    PUT(w, task, start_token);
+    PUT(w, task, text_metrics);
+    PUT(w, task, num_beams);
+    PUT(w, task, length_penalty);
+    PUT(w, task, searches_as_t5x);
+    PUT(w, task, piece_length);
+    PUT(w, task, mean_span_length);
+    PUT(w, task, first_sentinel);
     PUT(w, task, label_count);
     PUT(w, task, text_count);
     w->end(w);

@@ -23,6 +23,7 @@ struct batch *batch_create(const struct ginc_program *program, const struct toke
         .microbatch_count = settings->num_microbatches,
         .microbatches = allocate(settings->num_microbatches, sizeof(struct feed)),
         .chosen = allocate(size, sizeof(size_t)),
+        .decoded = allocate(size + settings->num_microbatches, sizeof(id_list)),
         .losses = allocate(program->loss_count, sizeof(struct batch_loss)),
         .streams = token_streams_create(tokenizer->vocabulary_size),
         .error = error,
@@ -64,6 +65,9 @@ void batch_destroy(struct batch *batch) {
     token_streams_destroy(batch->streams);
     free(batch->dims.items);
     free(batch->microbatches);
+    for (size_t i = 0; i < batch->microbatch_count * batch->microbatch_size; i++)
+        free(batch->decoded[i].items);
+    free(batch->decoded);
     free(batch->chosen);
     free(batch->losses);
     free(batch->task_ports);

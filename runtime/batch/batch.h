@@ -50,6 +50,7 @@ struct batch {
     struct feed *microbatches; /* the last ones may be empty */
     size_t *chosen;            /* the examples' indexes, for the caller to fill in */
 
+    id_list *decoded; /* what an encoder-decoder has made of each, if it was asked to */
     ARRAY(struct batch_dim *) dims;
     column_list inputs;
     column_list outputs;       /* which hold values once the device has finished */

@@ -11,7 +11,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { SMALLEST_CACHED_BYTES = 8 << 20, LAYOUT_VERSION = 4 };
+enum { SMALLEST_CACHED_BYTES = 8 << 20, LAYOUT_VERSION = 5 };
 
 static void add_key(byte_array *key, const char *text) {
     append_bytes(key, text ? text : "\1", text ? strlen(text) + 1 : 1);
@@ -30,8 +30,8 @@ static void add_column(byte_array *key, struct ginc_column column) {
 
 static void describe_dataset(byte_array *key, const struct ginc_dataset *data) {
     char *numbers = format_string(
-        "%d %a %d %d %d %zu", (int)data->header, data->validation_fraction, data->is_held_out,
-        data->skips_bad_rows, data->is_other_file, data->more_label_count);
+        "%d %a %d %d %d %zu %zu", (int)data->header, data->validation_fraction, data->is_held_out,
+        data->skips_bad_rows, data->is_other_file, data->more_label_count, data->target_path_count);
     add_keys(key, (const char *[]){numbers, data->format, data->encoding, data->label_type}, 4);
     add_keys(key, data->skip_labels, data->skip_label_count);
     add_keys(key, data->detected, data->detected_count);
@@ -48,9 +48,10 @@ static void describe_maker(byte_array *key, const struct example_maker *maker) {
     const struct ginc_program *program = maker->program;
     const struct ginc_task *task = maker->task;
     char *numbers =
-        format_string("%d %d %zu %zu %zu %zu %d %d", LAYOUT_VERSION, (int)maker->purpose,
-                      program->settings.max_length, task->text_count, task->label_count,
-                      task->doc_stride, task->is_multi_label, task->has_sentence_task);
+        format_string("%d %d %zu %zu %zu %zu %zu %zu %d %d", LAYOUT_VERSION, (int)maker->purpose,
+                      program->settings.max_length, program->settings.max_target_length,
+                      task->piece_length, task->text_count, task->label_count, task->doc_stride,
+                      task->is_multi_label, task->has_sentence_task);
     const char *texts[] = {numbers, program->ginc_version, task->kind->name,
                            program->tokenizer.json, program->tokenizer.config};
     add_keys(key, texts, sizeof texts / sizeof texts[0]);

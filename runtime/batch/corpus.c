@@ -74,6 +74,9 @@ static void merge(struct example_maker *maker, struct examples *from, struct exa
     }
     into->totals.rows += from->totals.rows;
     into->totals.truncated += from->totals.truncated;
+    into->totals.target_tokens += from->totals.target_tokens;
+    into->totals.truncated_targets += from->totals.truncated_targets;
+    into->totals.unknown_in_targets += from->totals.unknown_in_targets;
     into->totals.moved_answers += from->totals.moved_answers;
     examples_clear(from);
     from->totals = (struct totals){0};

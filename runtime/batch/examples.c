@@ -254,8 +254,10 @@ static enum label_type label_type_of(const struct ginc_task *task) {
 
 struct row_request rows_wanted(const struct ginc_task *task, bool is_labelled) {
     bool is_text = task->kind->rows == ROWS_OF_TEXT;
+    bool has_targets = task->kind->rows == ROWS_WITH_TARGETS;
     return (struct row_request){.kind = task->kind->rows,
-                                .needs_labels = is_labelled && !is_text,
+                                .needs_labels = is_labelled && !is_text && !has_targets,
+                                .needs_targets = is_labelled && has_targets,
                                 .keeps_line_ends = is_labelled && is_text,
                                 .label_type = label_type_of(task),
                                 .labels = task->labels,

@@ -14,7 +14,8 @@ struct example {
 
 struct totals {
     size_t rows, tokens;
-    size_t truncated;     /* rows that lost tokens to max_length */
+    size_t truncated; /* rows that lost tokens to max_length */
+    size_t target_tokens, truncated_targets, unknown_in_targets; /* an encoder-decoder's */
     size_t moved_answers; /* that were not where the file said */
 };
 

@@ -94,7 +94,7 @@ static void check_dim(struct batch *batch, uint32_t index) {
     } else if (index ==
                program_dim(program, "distinct_tokens")) { /* counted over the whole batch */
         needed =
-            program->settings.max_length *
+            (program->settings.max_length + program->settings.max_target_length) *
             (batch->is_training ? program->settings.batch_size : program->settings.eval_batch_size);
         needed =
             needed < batch->tokenizer->vocabulary_size ? needed : batch->tokenizer->vocabulary_size;

@@ -42,10 +42,10 @@ static struct batch_column *add_input(struct batch *batch, const char *prefix, c
     return column;
 }
 
-struct token_stream *batch_stream(struct batch *batch, const char *prefix) {
+struct token_stream *batch_stream(struct batch *batch, const char *prefix, size_t max_length) {
     struct token_stream *stream = allocate(1, sizeof *stream);
     char *name = format_string("%stokens", prefix);
-    struct batch_dim *tokens = batch_dim(batch, name, batch->program->settings.max_length);
+    struct batch_dim *tokens = batch_dim(batch, name, max_length);
     free(name);
     *stream = (struct token_stream){
         .tokens = tokens,

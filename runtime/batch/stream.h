@@ -22,7 +22,7 @@ struct token_stream {
 };
 
 /* While the batch is being created. It owns the stream. */
-struct token_stream *batch_stream(struct batch *batch, const char *prefix);
+struct token_stream *batch_stream(struct batch *batch, const char *prefix, size_t max_length);
 /* Once for each example. Returns its ids in the batch, for the task to change. */
 int32_t *token_stream_add(struct token_stream *stream, struct batch *batch, struct example example);
 /* Of all streams. */

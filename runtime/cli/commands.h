@@ -19,3 +19,5 @@ bool flush_output(struct session *session);
 bool generate_command(struct session *session);
 bool export_command(struct session *session);
 bool config_command(struct session *session);
+/* The template that an encoder-decoder's lines of text go into, or null. It tells the user. */
+const char *template_for_lines(const struct session *session);

@@ -34,7 +34,7 @@ static const struct command {
      .run = tokenize_command},
     {.name = "generate",
      .operand = "[TEXT]",
-     .doc = "Continue the text, or standard input, with a CausalLM.",
+     .doc = "Continue or answer the text, or standard input.",
      .run = generate_command},
     {.name = "export",
      .operand = "DIR",
@@ -65,12 +65,15 @@ static void print_help(const struct ginc_program *program, const char *name) {
         "  --stop_after=STEP     Save and stop there. SIGTERM and Ctrl-C also save and stop.\n"
         "  --profile             Show the time and GFLOP/s of each op, and write a trace.\n"
         "  --watch               With eval: evaluate each checkpoint until the run ends.\n"
+        "  --target=FILE         With eval FILE, for TextToText: a target for each of its lines.\n"
         "  --from=STEP, --to=STEP\n"
         "                        With verify: replay only the steps between two checkpoints.\n"
         "  --keep=A,B            With predict: copy those input columns into each prediction.\n"
         "  --format=FORMAT       With predict: jsonl, or csv for a spreadsheet.\n"
         "  --top_k=N             With predict: list only the N best scores, best first.\n"
         "  --offsets             With tokenize: add each token's type and span.\n"
+        "  --input=FILE          With generate: a prompt in each row, and a JSON line for each.\n"
+        "  --num_beams=N         With generate: search with so many beams.\n"
         "  --max_new_tokens=N, --temperature=T, --top_k=N, --top_p=P, --seed=N\n"
         "                        With generate. It is greedy unless T, top_k or top_p is given.\n"
         "\n"
@@ -96,10 +99,13 @@ static bool parse_real(const char *text, double most, double *real) {
     return *text && !*end && *real >= 0 && *real <= most;
 }
 
-static bool parse_sampling(struct sampling *sampling, int letter) {
+static bool parse_sampling(struct options *options, int letter) {
+    struct sampling *sampling = &options->sampling;
     if (letter == 'n' || letter == 's')
         return parse_count(optarg, 0, UINT32_MAX,
-                           letter == 'n' ? &sampling->max_new_tokens : &sampling->seed);
+                           letter == 'n' ? &options->max_new_tokens : &options->seed);
+    if (letter == 'b')
+        return parse_count(optarg, 1, UINT32_MAX, &options->num_beams);
     if (letter == 'T')
         return parse_real(optarg, 1e6, &sampling->temperature);
     return letter == 'k' ? parse_count(optarg, 1, UINT32_MAX, &sampling->top_k)
@@ -152,12 +158,19 @@ static bool apply_option(struct session *session, int letter, const char *argume
     case 'M':
         options->format = optarg;
         return true;
+    case 'i':
+        options->input = optarg;
+        return true;
+    case 'g':
+        options->target = optarg;
+        return true;
+    case 'b':
     case 'n':
     case 's':
     case 'T':
     case 'k':
     case 'P':
-        return parse_sampling(&options->sampling, letter) ||
+        return parse_sampling(options, letter) ||
                fail(&session->error, "'%s' is out of range, or no number", argument);
     case ':':
         return fail(&session->error, "%s needs a value", argument);
@@ -169,6 +182,12 @@ static bool apply_option(struct session *session, int letter, const char *argume
                         argument);
         return fail(&session->error, "unknown option '%s'", argument);
     }
+}
+
+static const char *binding_for(const char *option) {
+    if (!strcmp(option, "seed"))
+        return "; for training, compile with train.seed";
+    return strcmp(option, "num_beams") ? "" : "; otherwise compile with TextToText.num_beams";
 }
 
 /* `of_generate` names an option of generate's that was given, if any. */
@@ -192,7 +211,12 @@ static bool check_options_apply(struct session *session, const struct command *c
         return fail(&session->error, "--top_k goes only with predict and generate");
     if (of_generate && command->run != generate_command)
         return fail(&session->error, "--%s goes only with generate%s", of_generate,
-                    strcmp(of_generate, "seed") ? "" : "; for training, compile with train.seed");
+                    binding_for(of_generate));
+    if (options->input && options->file)
+        return fail(&session->error, "give generate a text or --input, not both");
+    if (options->target && !(command->run == eval_command && options->file &&
+                             program_task(session->program)->kind == &ginc_text_to_text))
+        return fail(&session->error, "--target goes only with eval FILE, for TextToText");
     if (options->shows_offsets && command->run != tokenize_command)
         return fail(&session->error, "--offsets goes only with tokenize");
     return command->run != predict_command || check_predict_options(session);
@@ -215,6 +239,9 @@ static const struct command *parse_command_line(struct session *session, int arg
         {"keep", required_argument, NULL, 'K'},
         {"format", required_argument, NULL, 'M'},
         {"max_new_tokens", required_argument, NULL, 'n'},
+        {"num_beams", required_argument, NULL, 'b'},
+        {"input", required_argument, NULL, 'i'},
+        {"target", required_argument, NULL, 'g'},
         {"seed", required_argument, NULL, 's'},
         {"temperature", required_argument, NULL, 'T'},
         {"top_k", required_argument, NULL, 'k'},
@@ -225,7 +252,7 @@ static const struct command *parse_command_line(struct session *session, int arg
     struct options *options = &session->options;
     const char *of_generate = NULL;
     for (int letter, index; (letter = getopt_long(argc, argv, ":h", known, &index)) != -1;) {
-        of_generate = strchr("nsTP", letter) ? known[index].name : of_generate;
+        of_generate = strchr("nsTPbi", letter) ? known[index].name : of_generate;
         if (letter == 'h') {
             print_help(session->program, options->name);
             exit(0);
@@ -258,7 +285,8 @@ static int run_program(const struct ginc_program *program, int argc, char **argv
                     .stop_after = SIZE_MAX,
                     .from_step = SIZE_MAX,
                     .to_step = SIZE_MAX,
-                    .sampling = {.max_new_tokens = 50, .temperature = -1, .top_p = 1}},
+                    .max_new_tokens = SIZE_MAX,
+                    .sampling = {.temperature = -1, .top_p = 1}},
     };
     default_threads(&session.options);
     signal(SIGPIPE, SIG_DFL); /* so that `predict | head` ends quietly, whoever started us */

@@ -66,11 +66,21 @@ bool reads_standard_input(const struct options *options) {
     return !options->file || !strcmp(options->file, "-");
 }
 
+const char *template_for_lines(const struct session *session) {
+    const char *pattern = dataset_for_file(session->program, NULL).text[0].name;
+    if (program_task(session->program)->kind->rows != ROWS_WITH_TARGETS ||
+        !has_one_placeholder(pattern))
+        return NULL;
+    say("note: text goes into the template '%s', unless it has those words already", pattern);
+    return pattern;
+}
+
 struct row_reader *open_input_rows(struct session *session, struct row_request request) {
     const struct ginc_program *program = session->program;
     struct ginc_dataset file = dataset_for_file(program, session->options.file);
     return reads_standard_input(&session->options)
-               ? rows_open_stdin(program_task(program)->text_count, &session->error)
+               ? rows_open_stdin(program_task(program)->text_count, template_for_lines(session),
+                                 &session->error)
                : rows_open(&file, NULL, request, &session->error);
 }
 

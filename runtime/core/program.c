@@ -50,6 +50,8 @@ struct entry_points find_entry_points(const struct ginc_program *program) {
         .forward = find_entry(program, "forward"),
         .gradient = find_entry(program, "gradient"),
         .update = find_entry(program, "update"),
+        .encode = find_entry(program, "encode"),
+        .decode = find_entry(program, "decode"),
     };
 }
 

@@ -20,7 +20,7 @@ uint32_t program_output(const struct ginc_program *program, const char *name);
 
 /* Those that the runtime runs. Each is null if the program lacks it, or if it has no calls. */
 struct entry_points {
-    const struct ginc_entry *init, *forward, *gradient, *update;
+    const struct ginc_entry *init, *forward, *gradient, *update, *encode, *decode;
 };
 
 struct entry_points find_entry_points(const struct ginc_program *program);
@@ -51,6 +51,12 @@ static inline bool has_sparse_gradient(const struct ginc_program *program,
 /* The most examples in one microbatch of a batch of `batch_size`. */
 static inline size_t microbatch_size(const struct ginc_settings *settings, size_t batch_size) {
     return (batch_size + settings->num_microbatches - 1) / settings->num_microbatches;
+}
+
+/* The most tokens that an example has in any stream. */
+static inline size_t longest_example(const struct ginc_settings *settings) {
+    return settings->max_target_length > settings->max_length ? settings->max_target_length
+                                                              : settings->max_length;
 }
 
 /* upgrade.c: a copy of a program of release 0.1, with tables. It is one allocation. */

@@ -12,6 +12,7 @@
 struct device_needs {
     size_t threads;
     size_t gradient_slots; /* 0 if the device will not train */
+    bool decodes;
     struct shard shard;
     size_t host_rank; /* among the job's ranks on this host; 0 in a lone process */
 };
@@ -79,9 +80,14 @@ static inline bool changes_weights(const struct device *device, const struct gin
     return entry == device->entries.init || entry == device->entries.update;
 }
 
+static inline bool uses_cache(struct entry_points entries, const struct ginc_entry *entry) {
+    return entry == entries.encode || entry == entries.decode;
+}
+
 /* Whether a device must plan memory for the entry point. */
 static inline bool will_run(const struct device *device, const struct ginc_entry *entry,
-                            bool trains) {
+                            struct device_needs needs) {
+    bool trains = entry == device->entries.gradient || entry == device->entries.update;
     return entry->call_count &&
-           (trains || (entry != device->entries.gradient && entry != device->entries.update));
+           (uses_cache(device->entries, entry) ? needs.decodes : !trains || needs.gradient_slots);
 }

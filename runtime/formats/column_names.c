@@ -19,6 +19,12 @@ const char *const tag_names[] = {"tag", "ner", "ner_tag", "pos_tag", "upos", NUL
 const char *const row_number_names[] = {"id", "idx", "index", "", "Unnamed: 0", NULL};
 const char *const sentence_names[] = {
     "sentence_id", "sentence #", "sentence_idx", "sentence", "sent_id", "sentence_number", NULL};
+const char *const source_names[] = {"source",   "src",         "input",      "inputs", "text",
+                                    "article",  "document",    "dialogue",   "prompt", "question",
+                                    "sentence", "source_text", "input_text", NULL};
+const char *const target_names[] = {
+    "target",     "tgt",      "targets", "output",      "summary",     "highlights", "translation",
+    "completion", "response", "answer",  "target_text", "output_text", NULL};
 const char *const pair_names[][2] = {
     {"sentence1", "sentence2"}, {"text1", "text2"},         {"text_a", "text_b"},
     {"premise", "hypothesis"},  {"text", "text_pair"},      {"question1", "question2"},
@@ -94,6 +100,9 @@ bool looks_like_header(const struct file_reader *file, const struct record *firs
     for (size_t i = 0; i < first->starts.count; i++) {
         const char *name = record_field(first, i);
         if (is_among(name, text_names) || is_same_name(name, label_names[0]))
+            return true;
+        if (file->request.kind == ROWS_WITH_TARGETS &&
+            (is_among(name, source_names) || is_among(name, target_names)))
             return true;
         has_word |= is_among(name, word_names);
         has_tag |= is_among(name, tag_names) || is_among(name, label_names) ||

@@ -260,6 +260,34 @@ static bool find_kept(struct file_reader *file, struct error *error) {
     return true;
 }
 
+static bool find_source_or_target(struct file_reader *file, const char *usual,
+                                  const char *const *names, index_list *list) {
+    return list->count || !file->columns.has_header || take(list, find_free(file, usual)) ||
+           take_usual(file, names, list);
+}
+
+/* Where no name helps, two columns with no header are the text and its target. Other names could be
+ * in either order, as two languages are. */
+static bool find_text_and_target(struct file_reader *file, struct error *error) {
+    struct columns *columns = &file->columns;
+    index_list *text = &columns->text[0].columns, *target = &columns->target.columns;
+    columns->is_text_guessed = !text->count;
+    bool is_clear = find_source_or_target(file, file->usual->text[0].name, source_names, text);
+    bool has_clear_target =
+        find_source_or_target(file, file->usual->target.name, target_names, target);
+    if (!columns->has_header && columns->count == 2 && !text->count && !target->count)
+        take(text, 0);
+    if (!is_clear || (!text->count && !take(text, find_only_other(file, false))))
+        return fail_with_names(file, error, format_string("cannot tell which column is the text"),
+                               "set Dataset.text");
+    if (has_clear_target && !target->count)
+        take(target, find_only_other(file, false));
+    return target->count || !file->request.needs_targets ||
+           fail_with_names(file, error, format_string("cannot tell which column is the target"),
+                           columns->count == 1 ? "for two files of lines, set Dataset.target_path"
+                                               : "set Dataset.target");
+}
+
 static bool find_rest(struct file_reader *file, struct error *error) {
     struct columns *columns = &file->columns;
     index_list *text = &columns->text[0].columns, *labels = &columns->labels;
@@ -290,9 +318,10 @@ static bool find_rest(struct file_reader *file, struct error *error) {
 
 bool settle_columns(struct file_reader *file, struct error *error) {
     struct columns *columns = &file->columns;
-    if (!find_given(file, error) || !find_rest(file, error))
+    if (!find_given(file, error) ||
+        !(file->request.kind == ROWS_WITH_TARGETS ? find_text_and_target : find_rest)(file, error))
         return false;
-    if (is_for_prediction(file))
+    if (is_for_prediction(file) && file->request.kind != ROWS_WITH_TARGETS)
         columns->target.columns.count = 0;
     if (file->request.kind == ROWS_OF_QUESTIONS) {
         columns->id = find_column(file, "id");
@@ -302,6 +331,8 @@ bool settle_columns(struct file_reader *file, struct error *error) {
     }
     if (!check_unread(file, error))
         return false;
+    if (is_for_prediction(file)) /* only now, so that it is not taken for text that is left out */
+        columns->target.columns.count = 0;
     columns->text_count = columns->text[1].columns.count ? 2 : 1;
     file->next = next_row_of_cells;
     return settle_types(file, error) && find_kept(file, error);

@@ -49,6 +49,7 @@ extern const char *const text_names[],
     *const second_text_names[],
         *const word_names[], *const label_names[], *const tag_names[], *const row_number_names[],
                                                                            *const sentence_names[];
+extern const char *const source_names[], *const target_names[];
 extern const char *const pair_names[][2];
 /* Letter case, spaces, quotes, '_' and '-' do not count. */
 bool is_same_name(const char *a, const char *b);

@@ -59,12 +59,14 @@ static const char *detect_format(struct file_reader *file) {
     if (looks_like_tfrecord(file->input))
         return "tfrecord";
     const char *named = format_by_name(file->path);
-    if (looks_like_json(file->input))
+    if (looks_like_json(file->input) && !file->target_path)
         return "json";
     if (kind == ROWS_OF_WORDS && (!named || !strcmp(named, "tsv")) && looks_like_conll(file))
         return "conll";
     if (!named && kind == ROWS_WITH_LABELS && looks_like_fasttext(file))
         return "fasttext";
+    if (!named && (file->target_path || file->usual->target_paths))
+        return "text";
     if (named || looks_like_table(file))
         return named && strcmp(named, "tsv") != 0 ? named : "csv";
     if (kind == ROWS_OF_WORDS && (file->request.needs_labels || looks_like_spaced_conll(file)))
@@ -97,6 +99,18 @@ bool open_file(struct file_reader *file, bool is_document, struct error *error) 
     const char *format = file->format = is_document ? "folders"
                                         : given     ? given
                                                     : detect_format(file);
+    if (file->request.kind == ROWS_WITH_TARGETS && has_one_placeholder(file->dataset->text[0].name))
+        file->line_template = strcmp(format, "text") ? NULL : file->dataset->text[0].name;
+    if (file->target_path)
+        return open_line_pairs(file, file->target_path, error);
+    if (file->request.needs_targets &&
+        (is_document || is_one_of(format, "text", "fasttext") ||
+         is_one_of(format, "conll", "conllu") || !strcmp(format, "tfrecord")))
+        return fail(error,
+                    "%s: the format '%s' has no column of targets; give a table, or name a file of "
+                    "them in %s",
+                    file->path, format,
+                    file->dataset->is_other_file ? "--target" : "Dataset.target_path");
     if (is_document)
         return open_document(file, error);
     if (is_one_of(format, "parquet", "arrow")) {

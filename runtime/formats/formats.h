@@ -16,8 +16,10 @@ struct file_reader {
     const struct ginc_dataset *usual;   /* what held for the model's own data; may be the same */
     struct row_request request;
     const char *path, *format;
-    struct input *input;      /* null for Arrow */
-    struct arrow_file *arrow; /* null for the rest */
+    struct input *input;   /* null for Arrow */
+    struct input *targets; /* the second of two files that match line by line, or null */
+    const char *target_path, *line_template; /* each may be null */
+    struct arrow_file *arrow;                /* null for the rest */
     enum read_result (*next)(struct file_reader *file, struct row *row, struct error *error);
 
     /* Sets `object` or `record`, and `line`. */
@@ -25,8 +27,9 @@ struct file_reader {
     struct record record;
     json_t *object;
     size_t line;
-    bool holds_record; /* one that has been read, but not yet given */
-    bool is_bad_row;   /* the failure was this row's alone, and reading can go on */
+    bool holds_record;     /* one that has been read, but not yet given */
+    bool is_bare_template; /* this row put nothing into its text's template */
+    bool is_bad_row;       /* the failure was this row's alone, and reading can go on */
     bool has_ended;
 
     struct record names; /* or the first row, if there is no header */
@@ -65,13 +68,14 @@ struct file_reader {
 };
 
 static inline bool is_for_prediction(const struct file_reader *file) {
-    return !file->request.needs_labels && !file->request.keeps_line_ends;
+    return !file->request.needs_labels && !file->request.needs_targets &&
+           !file->request.keeps_line_ends;
 }
 
 /* sources.c */
 struct source_file {
-    char *path;
-    bool is_document; /* one row, whose class is the name of its folder */
+    char *path, *target_path; /* the second may be null */
+    bool is_document;         /* one row, whose class is the name of its folder */
 };
 typedef ARRAY(struct source_file) source_list;
 bool list_sources(const struct ginc_dataset *dataset, const char *data_dir, source_list *sources,
@@ -89,6 +93,7 @@ bool open_arrow(struct file_reader *file, struct error *error);
 bool open_fasttext(struct file_reader *file, struct error *error);
 bool open_document(struct file_reader *file, struct error *error);
 bool open_conll(struct file_reader *file, struct error *error);
+bool open_line_pairs(struct file_reader *file, const char *target_path, struct error *error);
 void open_tfrecord(struct file_reader *file);
 
 bool looks_like_table(struct file_reader *file);
@@ -99,6 +104,9 @@ bool looks_like_conll(struct file_reader *file);
 /* The same with any spaces between the columns, where the last column holds tags. */
 bool looks_like_spaced_conll(struct file_reader *file);
 bool looks_like_tfrecord(const struct input *input);
+
+/* line_pairs.c */
+bool is_blank(const char *text);
 
 /* table_layout.c */
 struct table_layout {

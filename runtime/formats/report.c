@@ -54,6 +54,10 @@ void describe_file(const struct file_reader *file, struct reading_report *report
                &columns->text[0]);
     add_source(&text, file, " paired with ", &columns->text[1]);
     add_source(&text, file, "; target from ", &columns->target);
+    if (file->line_template)
+        add(&text, format_string("; each line in the template '%.100s'", file->line_template));
+    if (file->targets)
+        add(&text, format_string("; targets from the lines of '%.200s'", file->targets->name));
     add_titles(&text, file, "; label from ", &columns->labels);
     if (columns->labels.count)
         add(&text, format_string(", as %s", types[columns->label_type]));
@@ -119,9 +123,10 @@ static const char *encoding_setting(const struct input *input) {
 
 json_t *file_settings(const struct file_reader *file) {
     const struct columns *columns = &file->columns;
-    bool is_binary = !strcmp(file->format, "tfrecord");
+    /* Two files may each have their own encoding. */
+    bool has_no_encoding = !strcmp(file->format, "tfrecord") || file->targets;
     json_t *settings = json_pack("{ss ss*}", "format", file->format, "encoding",
-                                 is_binary ? NULL : encoding_setting(file->input));
+                                 has_no_encoding ? NULL : encoding_setting(file->input));
     if (!columns->text_count)
         return settings;
     if (!file->objects.read)
@@ -132,6 +137,9 @@ json_t *file_settings(const struct file_reader *file) {
         columns->text_count == 1
             ? first
             : json_pack("[oo]", first, column_setting(file, columns->text[1].columns.items[0])));
+    if (file->request.needs_targets)
+        json_object_set_new(settings, "target",
+                            column_setting(file, columns->target.columns.items[0]));
     if (columns->labels.count) {
         json_object_set_new(settings, "label", column_setting(file, columns->labels.items[0]));
         json_object_set_new(settings, "label_type",

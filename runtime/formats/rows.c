@@ -20,6 +20,8 @@ struct row_reader {
 static void close_file(struct file_reader *file) {
     if (file->input)
         input_close(file->input);
+    if (file->targets)
+        input_close(file->targets);
     if (file->arrow)
         arrow_close(file->arrow);
     record_free(&file->record);
@@ -48,6 +50,8 @@ static bool open_next_file(struct row_reader *reader, struct error *error) {
                                  .usual = &reader->usual,
                                  .request = reader->request,
                                  .path = source.path,
+                                 .target_path =
+                                     reader->request.needs_targets ? source.target_path : NULL,
                                  .columns = {.id = NO_COLUMN}};
     reader->rows_in_file = 0;
     if (!open_file(file, source.is_document, error))
@@ -86,6 +90,8 @@ static void forget_detected(struct ginc_dataset *dataset) {
         dataset->label = (struct ginc_column){0};
     if (is_detected(dataset, "label_type"))
         dataset->label_type = NULL;
+    if (is_detected(dataset, "target"))
+        dataset->target = (struct ginc_column){0};
 }
 
 struct row_reader *rows_open(const struct ginc_dataset *dataset, const char *data_dir,
@@ -102,13 +108,15 @@ struct row_reader *rows_open(const struct ginc_dataset *dataset, const char *dat
     return NULL;
 }
 
-struct row_reader *rows_open_stdin(size_t text_count, struct error *error) {
+struct row_reader *rows_open_stdin(size_t text_count, const char *line_template,
+                                   struct error *error) {
     struct row_reader *reader = allocate(1, sizeof *reader);
     struct file_reader *file = &reader->file;
     file->dataset = file->usual = &reader->dataset;
     file->input = input_open(NULL, NULL, error);
     file->path = file->input->name;
     file->format = "text";
+    file->line_template = line_template;
     open_lines(file, error);
     if (text_count == 2) {
         file->table.separator = '\t';
@@ -192,13 +200,15 @@ enum read_result rows_next(struct row_reader *reader, struct row *row, struct er
     struct file_reader *file = &reader->file;
     for (;;) {
         *row = (struct row){.path = file->path};
-        file->is_bad_row = false;
+        file->is_bad_row = file->is_bare_template = false;
         enum read_result result = file->next(file, row, error);
         reader->rows_in_file += result != READ_ENDED;
         if (result == READ_OK && is_wanted(reader, row)) {
             if (row->words.first && !row->text[0])
                 join_words(file, row);
-            reader->report.blank += reader->request.needs_labels && row->text[0] && !*row->text[0];
+            reader->report.blank +=
+                (reader->request.needs_labels || reader->request.needs_targets) && row->text[0] &&
+                (!*row->text[0] || file->is_bare_template);
             return READ_OK;
         }
         if (result == READ_FAILED && !skips_failure(reader, error))

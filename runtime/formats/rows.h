@@ -7,7 +7,13 @@
 #include "support/files.h"
 
 /* What a task wants of each row. */
-enum row_kind { ROWS_OF_TEXT, ROWS_WITH_LABELS, ROWS_OF_WORDS, ROWS_OF_QUESTIONS };
+enum row_kind {
+    ROWS_OF_TEXT,
+    ROWS_WITH_LABELS,
+    ROWS_OF_WORDS,
+    ROWS_OF_QUESTIONS,
+    ROWS_WITH_TARGETS
+};
 
 enum label_type {
     CLASS_OR_CLASSES, /* as the data has it */
@@ -58,7 +64,7 @@ struct row {
 
 struct row_request {
     enum row_kind kind;
-    bool needs_labels;
+    bool needs_labels, needs_targets;
     bool keeps_line_ends;
     enum label_type label_type;
     const char *const *labels; /* the model's, if they are known yet */
@@ -85,8 +91,10 @@ struct row_reader;
 /* Relative paths start from `data_dir`, which may be null. */
 struct row_reader *rows_open(const struct ginc_dataset *dataset, const char *data_dir,
                              struct row_request request, struct error *error);
-/* One text on each line of standard input, or two with a tab between them. */
-struct row_reader *rows_open_stdin(size_t text_count, struct error *error);
+/* One text on each line of standard input, or two with a tab between them. The template may be
+ * null. */
+struct row_reader *rows_open_stdin(size_t text_count, const char *line_template,
+                                   struct error *error);
 void rows_close(struct row_reader *reader);
 /* A file with no rows is an error. */
 enum read_result rows_next(struct row_reader *reader, struct row *row, struct error *error);
@@ -97,7 +105,7 @@ const struct reading_report *rows_report(const struct row_reader *reader);
 /* After the last row: the values of Dataset's parameters on which all the files agree. */
 const json_t *rows_settings(const struct row_reader *reader);
 
-/* With its patterns and folders expanded, each in sorted order. */
+/* With its patterns and folders expanded, each in sorted order. Any files of targets come last. */
 bool list_files(const struct ginc_dataset *dataset, const char *data_dir, path_list *paths,
                 struct error *error);
 
@@ -106,3 +114,10 @@ bool parse_decimal(const char *text, double *value);
 /* A list, tuple, set or dict as Python, numpy or JSON prints it; or null. Numbers and truth values
  * become strings, and so keep their spelling. */
 json_t *parse_literal(const char *text);
+
+/* line_pairs.c. `pattern` may be null in the first. */
+bool has_one_placeholder(const char *pattern);
+/* Returns the line inside such a template, in `text`. With `may_be_filled`, a line that has the
+ * template's own words around it already stays as it is. */
+const char *fill_template(const char *pattern, const char *line, bool may_be_filled,
+                          byte_array *text);

@@ -23,7 +23,7 @@ static path_list list_visible(const char *folder) {
 }
 
 static void add_source(source_list *sources, const char *path, bool is_document) {
-    APPEND(*sources, (struct source_file){format_string("%s", path), is_document});
+    APPEND(*sources, (struct source_file){format_string("%s", path), .is_document = is_document});
 }
 
 /* The ending of a file that holds many rows; or null. */
@@ -121,18 +121,37 @@ static bool add_matches(const struct ginc_dataset *dataset, const char *data_dir
     return ok;
 }
 
+/* The files pair up in order. */
+static bool add_target_paths(const struct ginc_dataset *dataset, const char *data_dir,
+                             source_list *sources, struct error *error) {
+    source_list targets = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < dataset->target_path_count; i++)
+        ok = add_matches(dataset, data_dir, dataset->target_paths[i], &targets, error);
+    ok = ok && (targets.count == sources->count ||
+                fail(error, "Dataset.path names %zu files, but Dataset.target_path names %zu",
+                     sources->count, targets.count));
+    for (size_t i = 0; ok && i < targets.count; i++)
+        sources->items[i].target_path = format_string("%s", targets.items[i].path);
+    free_sources(&targets);
+    return ok;
+}
+
 bool list_sources(const struct ginc_dataset *dataset, const char *data_dir, source_list *sources,
                   struct error *error) {
     for (size_t i = 0; i <= dataset->more_path_count; i++)
         if (!add_matches(dataset, data_dir, i ? dataset->more_paths[i - 1] : dataset->path, sources,
                          error))
             return false;
-    return sources->count || fail(error, "'%s' holds no files", dataset->path);
+    return (sources->count || fail(error, "'%s' holds no files", dataset->path)) &&
+           (!dataset->target_path_count || add_target_paths(dataset, data_dir, sources, error));
 }
 
 void free_sources(source_list *sources) {
-    for (size_t i = 0; i < sources->count; i++)
+    for (size_t i = 0; i < sources->count; i++) {
         free(sources->items[i].path);
+        free(sources->items[i].target_path);
+    }
     free(sources->items);
 }
 
@@ -142,6 +161,8 @@ bool list_files(const struct ginc_dataset *dataset, const char *data_dir, path_l
     bool ok = list_sources(dataset, data_dir, &sources, error);
     for (size_t i = 0; i < sources.count; i++)
         APPEND(*paths, sources.items[i].path);
+    for (size_t i = 0; i < sources.count && sources.items[i].target_path; i++)
+        APPEND(*paths, sources.items[i].target_path);
     free(sources.items);
     return ok;
 }

@@ -243,8 +243,9 @@ bool open_table(struct file_reader *file, char separator, struct error *error) {
         return fail(error,
                     "%s:%zu: cannot tell whether this is a header, as '%.30s' and the rest are not "
                     "usual names; set Dataset.header, or name the columns in Dataset.text and "
-                    "Dataset.label",
-                    file->path, file->line, record_field(&file->names, 0));
+                    "Dataset.%s",
+                    file->path, file->line, record_field(&file->names, 0),
+                    file->request.kind == ROWS_WITH_TARGETS ? "target" : "label");
     if (label != NO_COLUMN && !dataset->label.number && !dataset->text[0].number &&
         !dataset->label.name)
         APPEND(file->columns.labels, (size_t)label);
@@ -271,6 +272,8 @@ static enum read_result next_line(struct file_reader *file, struct row *row, str
         json_decref(file->kept);
         row->kept = file->kept = json_pack("{ss}", "text", row->text[0]);
     }
+    if (file->line_template)
+        row->text[0] = fill_template(file->line_template, row->text[0], true, &file->texts[0]);
     if (file->request.keeps_line_ends) {
         byte_array *line = &file->texts[0];
         line->count = 0;

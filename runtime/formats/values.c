@@ -34,11 +34,15 @@ static bool fill_text(struct file_reader *file, const struct text_source *source
     buffer->count = 0;
     append_bytes(buffer, "", 0);
     const char *rest = source->pattern ? source->pattern : "";
+    bool is_filled = false;
     for (size_t i = 0; i < source->columns.count; i++) {
         free(next_placeholder(&rest, buffer));
+        size_t before = buffer->count;
         if (!append_text(file, source->columns.items[i], buffer, error))
             return false;
+        is_filled |= buffer->count > before;
     }
+    file->is_bare_template |= !is_filled && source == &file->columns.text[0];
     free(next_placeholder(&rest, buffer));
     *text = buffer->items;
     return true;
@@ -105,6 +109,8 @@ static bool fill_row(struct file_reader *file, struct row *row, struct error *er
         append_scalar(&file->scratch, cell_at(file, (size_t)columns->id)))
         row->id = file->scratch.items;
     fill_kept(file, row);
+    if (ok && file->request.needs_targets && is_blank(row->target))
+        return bad_row(file, error, "its target is empty");
     return ok && (!columns->labels.count || fill_labels(file, row, error));
 }
 

@@ -1,11 +1,46 @@
-#include "infer/session.h"
+#include "infer/decoder.h"
+#include "kernels/kernel.h"
 #include "strategies/strategy.h"
+
+#include <stdlib.h>
+
+static void share_ids(const struct cluster *cluster, id_list *ids, size_t owner) {
+    cluster->ops->broadcast(&ids->count, sizeof ids->count, owner);
+    cluster->ops->broadcast(RESERVE(*ids, ids->count + 1), ids->count * sizeof(int32_t), owner);
+}
+
+/* Each rank decodes an equal share of the examples. */
+static bool decode_batch(struct session *session, const struct examples *examples, size_t first,
+                         size_t count) {
+    struct cluster *cluster = session->cluster;
+    id_list *decoded = session->eval_batch->decoded;
+    size_t share = divide_up(count, cluster ? cluster->size : 1);
+    size_t begin = min_size(cluster ? cluster->rank * share : 0, count),
+           own = min_size(share, count - begin);
+    struct text_job *jobs = allocate(own, sizeof *jobs);
+    for (size_t i = 0; i < own; i++)
+        jobs[i] = (struct text_job){.source = example_at(examples, first + begin + i),
+                                    .made = decoded[begin + i]};
+    struct search search = task_search(session);
+    bool ok = ranks_agree(cluster, decode_jobs(session, &search, jobs, own), &session->error);
+    for (size_t i = 0; i < own; i++) {
+        decoded[begin + i] = jobs[i].made;
+        free(jobs[i].prompt.items);
+    }
+    for (size_t i = 0; ok && cluster && i < count; i++)
+        share_ids(cluster, &decoded[i], i / max_size(share, 1));
+    free(search.end_ids.items);
+    free(jobs);
+    return ok;
+}
 
 bool run_forward(struct session *session, const struct examples *examples, size_t first,
                  size_t count) {
     struct batch *batch = session->eval_batch;
     struct device *device = session->device;
     struct cluster *cluster = session->cluster;
+    if (device->entries.encode && session->maker.purpose == FOR_PREDICTION) /* it has no targets */
+        return decode_batch(session, examples, first, count);
     if (cluster)
         cluster->ops->gather_weights(cluster);
     for (size_t i = 0; i < count; i++)
@@ -20,8 +55,9 @@ bool run_forward(struct session *session, const struct examples *examples, size_
         return false;
     if (cluster)
         cluster->ops->share_outputs(cluster, batch->entry, batch->microbatches);
-    return batch_outputs_are_finite(batch) ||
-           fail(&session->error, "the model's output is not finite");
+    if (!batch_outputs_are_finite(batch))
+        return fail(&session->error, "the model's output is not finite");
+    return !batch->task->text_metrics || decode_batch(session, examples, first, count);
 }
 
 struct task_evaluator begin_evaluation(const struct session *session) {

@@ -1,104 +1,164 @@
 #include "infer/generate.h"
 
 #include "support/random.h"
+#include "tasks/targets.h"
 
-#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
-struct candidate {
-    double weight;
-    int32_t id;
+enum { USUAL_NEW_TOKENS = 50 };
+
+static bool has_encoder(const struct generator *generator) {
+    return generator->session->device->entries.encode;
+}
+
+bool generator_open(struct generator *generator, struct session *session) {
+    const struct options *options = &session->options;
+    *generator = (struct generator){
+        .session = session, .search = task_search(session), .repeats = json_object()};
+    session->maker.purpose = FOR_PREDICTION;
+    struct search *search = &generator->search;
+    size_t most = search->max_new_tokens, rows = count_decoding_rows(session);
+    search->sampling = options->sampling;
+    search->max_new_tokens = options->max_new_tokens != SIZE_MAX ? options->max_new_tokens
+                             : most                              ? most
+                                                                 : USUAL_NEW_TOKENS;
+    if (most && search->max_new_tokens > most)
+        return fail(&session->error,
+                    "--max_new_tokens is past the %zu that the program was compiled for; see "
+                    "TextToText.max_target_length",
+                    most);
+    if (is_sampling(search->sampling)) { /* in place of the task's own search */
+        search->num_beams = 1;
+        search->follows_t5x = false;
+        return options->num_beams <= 1 ||
+               fail(&session->error,
+                    "--num_beams cannot go with --temperature, --top_k or --top_p");
+    }
+    search->num_beams = options->num_beams ? options->num_beams : search->num_beams;
+    return search->num_beams <= rows || fail(&session->error,
+                                             "the program has memory for %zu beams; for %zu, "
+                                             "compile it with a larger train.eval_batch_size",
+                                             rows, search->num_beams);
+}
+
+static void clear_jobs(struct generator *generator) {
+    while (generator->jobs.count)
+        free_job(&generator->jobs.items[--generator->jobs.count]);
+    examples_clear(&generator->sources);
+}
+
+void generator_close(struct generator *generator) {
+    clear_jobs(generator);
+    free(generator->jobs.items);
+    free(generator->search.end_ids.items);
+    examples_free(&generator->sources);
+    json_decref(generator->repeats);
+}
+
+/* A prompt draws as it would alone, unless it has come before. */
+static uint64_t key_for(struct generator *generator, const char *prompt) {
+    uint64_t key = derive_key(0, generator->session->options.seed);
+    if (!is_sampling(generator->search.sampling))
+        return key;
+    json_int_t before = json_integer_value(json_object_get(generator->repeats, prompt));
+    json_object_set_new_nocheck(generator->repeats, prompt, json_integer(before + 1));
+    return before ? derive_key(~key, (uint64_t)before) : key;
+}
+
+/* Something must predict the first token, so an empty prompt is the end token. */
+static void tokenize_prompt(struct generator *generator, const char *prompt, id_list *ids) {
+    struct example_maker *maker = &generator->session->maker;
+    const struct tokenizer *tokenizer = maker->tokenizer;
+    token_list *tokens = &maker->texts[0];
+    tokens->count = 0;
+    if (tokenizer->start_id != NO_TOKEN)
+        APPEND(*ids, tokenizer->start_id);
+    encode_text(maker->encoder, prompt, strlen(prompt), tokens);
+    for (size_t i = 0; i < tokens->count; i++)
+        APPEND(*ids, tokens->items[i].id);
+    if (ids->count == 0)
+        APPEND(*ids, tokenizer->end_id == NO_TOKEN ? 0 : tokenizer->end_id);
+    generator->sources.totals.rows++;
+    generator->sources.totals.truncated += ids->count > maker->program->settings.max_length;
+}
+
+bool generator_add(struct generator *generator, const struct row *row) {
+    struct session *session = generator->session;
+    if (!row->text[0])
+        return fail(&session->error, "%s: generate takes text, not TFRecord files", row->path);
+    if (!check_text_count(session->maker.task, row, &session->error))
+        return false;
+    APPEND(generator->jobs, (struct text_job){.key = key_for(generator, row->text[0])});
+    if (has_encoder(generator))
+        return add_row(&session->maker, row, &generator->sources, &session->error);
+    tokenize_prompt(generator, row->text[0],
+                    &generator->jobs.items[generator->jobs.count - 1].prompt);
+    return true;
+}
+
+static bool run_jobs(struct generator *generator) {
+    for (size_t i = 0; i < generator->sources.starts.count; i++)
+        generator->jobs.items[i].source = example_at(&generator->sources, i);
+    return decode_jobs(generator->session, &generator->search, generator->jobs.items,
+                       generator->jobs.count);
+}
+
+/* A continuation keeps its spaces, since it follows the prompt. */
+static void write_out(const struct generator *generator, const id_list *made, byte_array *text) {
+    const struct example_maker *maker = &generator->session->maker;
+    text->count = 0;
+    append_bytes(text, "", 0);
+    if (has_encoder(generator))
+        write_answer(maker->task, maker->tokenizer, made, text);
+    for (size_t i = 0; !has_encoder(generator) && i < made->count; i++)
+        decode_token(maker->tokenizer, made->items[i], text);
+}
+
+struct printer {
+    const struct generator *generator;
+    FILE *out;
+    byte_array text;
+    size_t written, held_back; /* bytes; later tokens may still change the last few */
 };
 
-static int compare_candidates(const void *left, const void *right) {
-    const struct candidate *a = left, *b = right;
-    return a->weight != b->weight ? (a->weight < b->weight) - (a->weight > b->weight)
-                                  : a->id - b->id;
+static void print_new(void *context, const id_list *made) {
+    struct printer *printer = context;
+    write_out(printer->generator, made, &printer->text);
+    if (printer->text.count <= printer->written + printer->held_back)
+        return;
+    printer->written +=
+        fwrite(printer->text.items + printer->written, 1,
+               printer->text.count - printer->held_back - printer->written, printer->out);
+    fflush(printer->out);
 }
 
-/* `draw` is in [0, 1). */
-static int32_t choose(const struct sampling *sampling, const float *logits, size_t count,
-                      double draw) {
-    size_t best = index_of_largest(logits, count);
-    bool is_narrowed = sampling->top_k || sampling->top_p < 1;
-    double temperature = sampling->temperature < 0 ? is_narrowed : sampling->temperature;
-    if (temperature == 0)
-        return (int32_t)best;
-    struct candidate *list = allocate(count, sizeof *list);
-    for (size_t id = 0; id < count; id++)
-        list[id] =
-            (struct candidate){exp(((double)logits[id] - logits[best]) / temperature), (int32_t)id};
-    qsort(list, count, sizeof *list, compare_candidates);
-    count = sampling->top_k && sampling->top_k < count ? sampling->top_k : count;
-    double total = 0, kept_weight = 0;
-    for (size_t i = 0; i < count; i++)
-        total += list[i].weight;
-    size_t kept = 0, chosen = 0;
-    do
-        kept_weight += list[kept++].weight;
-    while (kept < count && kept_weight < sampling->top_p * total);
-    for (draw *= kept_weight; chosen + 1 < kept && draw >= list[chosen].weight; chosen++)
-        draw -= list[chosen].weight;
-    int32_t id = list[chosen].id;
-    free(list);
-    return id;
+bool generator_stream(struct generator *generator, FILE *out) {
+    bool cleans_up =
+        has_encoder(generator) && generator->session->maker.tokenizer->cleans_up_spaces;
+    struct printer printer = {
+        .generator = generator, .out = out, .held_back = cleans_up ? CLEAN_UP_REACH : 0};
+    generator->search.watch = print_new;
+    generator->search.watcher = &printer;
+    fflush(out);
+    bool ok = run_jobs(generator);
+    generator->search.watch = NULL;
+    generator->search.watcher = NULL;
+    printer.held_back = 0;
+    print_new(&printer, &generator->jobs.items->made);
+    free(printer.text.items);
+    clear_jobs(generator);
+    return ok;
 }
 
-/* As in transformers, config.json's eos_token_id ends the text. It may be a list. */
-static bool is_end(const json_t *end_ids, const struct tokenizer *tokenizer, int32_t id) {
-    for (size_t i = 0; i < json_array_size(end_ids); i++)
-        if (json_integer_value(json_array_get(end_ids, i)) == id)
-            return true;
-    return json_is_integer(end_ids) ? json_integer_value(end_ids) == id
-                                    : !json_is_array(end_ids) && id == tokenizer->end_id;
-}
-
-static bool continue_text(struct session *session, const struct sampling *sampling,
-                          id_list *context, FILE *out) {
-    struct example_maker *maker = &session->maker;
-    size_t longest = session->program->settings.max_length;
-    struct examples window = {0};
+json_t *generator_run(struct generator *generator) {
+    json_t *texts = run_jobs(generator) ? json_array() : NULL;
     byte_array text = {0};
-    json_t *config = json_loads(session->program->model_config, 0, NULL);
-    bool ok = true;
-    for (size_t made = 0; ok && made < sampling->max_new_tokens; made++) {
-        for (size_t i = context->count > longest ? context->count - longest : 0; i < context->count;
-             i++)
-            APPEND(maker->ids, context->items[i]);
-        APPEND(maker->extras, READY);
-        examples_clear(&window);
-        commit_example(maker, &window);
-        ok = run_forward(session, &window, 0, 1);
-        double draw = (double)(derive_key(derive_key(0, sampling->seed), made) >> 11) * 0x1p-53;
-        int32_t id = choose(sampling, ports_of(session->eval_batch)->logits->floats,
-                            maker->tokenizer->vocabulary_size, draw);
-        if (!ok || is_end(json_object_get(config, "eos_token_id"), maker->tokenizer, id))
-            break;
-        APPEND(*context, id);
-        text.count = 0;
-        decode_token(maker->tokenizer, id, &text);
-        if (text.count)
-            fwrite(text.items, 1, text.count, out);
-        fflush(out);
+    for (size_t i = 0; texts && i < generator->jobs.count; i++) {
+        write_out(generator, &generator->jobs.items[i].made, &text);
+        json_array_append_new(texts, json_lossy_string(text.items, text.count));
     }
-    json_decref(config);
     free(text.items);
-    examples_free(&window);
-    return ok;
-}
-
-bool generate_text(struct session *session, const struct sampling *sampling, const char *prompt,
-                   size_t length, FILE *out) {
-    token_list *tokens = &session->maker.texts[0];
-    id_list context = {0};
-    tokens->count = 0;
-    if (session->maker.tokenizer->start_id != NO_TOKEN)
-        APPEND(context, session->maker.tokenizer->start_id);
-    encode_text(session->maker.encoder, prompt, length, tokens);
-    for (size_t i = 0; i < tokens->count; i++)
-        APPEND(context, tokens->items[i].id);
-    session->maker.second_type_from = UINT32_MAX;
-    bool ok = continue_text(session, sampling, &context, out);
-    free(context.items);
-    return ok;
+    clear_jobs(generator);
+    return texts;
 }

@@ -1,11 +1,23 @@
-/* generate.h: continues a prompt with a CausalLM, a token at a time. Each token runs the model over
- * the whole context again. */
+/* generate.h: from prompts to text. A decoder continues each, and an encoder-decoder answers it. */
 #pragma once
-
-#include "infer/session.h"
+#include "infer/decoder.h"
 
 #include <stdio.h>
 
-/* Writes the new text to `out` as it comes. `prompt` is UTF-8. */
-bool generate_text(struct session *session, const struct sampling *sampling, const char *prompt,
-                   size_t length, FILE *out);
+struct generator {
+    struct session *session;
+    struct search search;
+    struct examples sources;     /* an encoder's; its totals are of all prompts so far */
+    ARRAY(struct text_job) jobs; /* that wait */
+    json_t *repeats;             /* how often each prompt has come */
+};
+
+/* With the session's options. It must be closed even if this fails. */
+bool generator_open(struct generator *generator, struct session *session);
+void generator_close(struct generator *generator);
+/* The row waits for one of the next two. */
+bool generator_add(struct generator *generator, const struct row *row);
+/* For one row: writes the new text to `out` as it comes. */
+bool generator_stream(struct generator *generator, FILE *out);
+/* Returns a new array with each row's new text, or null after an error. */
+json_t *generator_run(struct generator *generator);

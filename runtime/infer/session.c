@@ -19,6 +19,9 @@ bool session_open(struct session *session, bool trains) {
                     entries.gradient ? "update" : "gradient");
     const struct cluster *cluster = session->cluster;
     struct device_needs needs = {.threads = session->options.threads,
+                                 .decodes = entries.encode
+                                                ? !trains || program_task(program)->text_metrics
+                                                : entries.decode && session->generates,
                                  .host_rank = cluster ? cluster->host_rank : 0};
     if (trains && cluster) {
         needs.gradient_slots = cluster->gradient_slots;
@@ -65,6 +68,14 @@ bool load_examples(struct session *session, const struct ginc_dataset *dataset,
     say("%s: %zu rows, %zu tokens; %zu rows cut to %zu tokens", dataset->path,
         examples->totals.rows, examples->totals.tokens, examples->totals.truncated,
         session->program->settings.max_length);
+    if (examples->totals.target_tokens)
+        say("%s: %zu tokens of targets; %zu targets cut to %zu tokens", dataset->path,
+            examples->totals.target_tokens, examples->totals.truncated_targets,
+            session->program->settings.max_target_length);
+    if (examples->totals.unknown_in_targets)
+        say("%s: note: %zu of the targets' tokens are unknown to the tokenizer, so the model "
+            "cannot write those characters",
+            dataset->path, examples->totals.unknown_in_targets);
     say_how_read(dataset->path, &examples->report);
     if (examples->totals.moved_answers)
         say("%s: %zu answers were not at their answer_start, and were found nearby", dataset->path,
@@ -87,6 +98,7 @@ struct ginc_dataset dataset_for_file(const struct ginc_program *program, const c
     dataset.is_other_file = true;
     dataset.path = path;
     dataset.more_path_count = 0;
+    dataset.target_path_count = 0; /* the list stays, and shows that its files are plain lines */
     dataset.validation_fraction = 0;
     return dataset;
 }

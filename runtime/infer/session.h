@@ -4,6 +4,7 @@
 
 #include "devices/device.h"
 #include "devices/profile.h"
+#include "infer/search.h"
 #include "tasks/ports.h"
 #include "tasks/task.h"
 
@@ -20,15 +21,18 @@ struct options {
     size_t from_step, to_step; /* for verify; SIZE_MAX if not given */
     bool has_threads, overwrite, shows_offsets, profiles, watches;
     const char *keep, *format; /* for predict; null if not given */
-    struct sampling {
-        size_t max_new_tokens, top_k, seed;
-        double temperature, top_p;
-    } sampling;
+    const char *target;        /* for eval; likewise */
+    /* For generate. `top_k` is for predict too. */
+    const char *input; /* likewise */
+    struct sampling sampling;
+    size_t max_new_tokens;  /* SIZE_MAX if not given */
+    size_t num_beams, seed; /* 0 if not given */
 };
 
 struct session {
     const struct ginc_program *program;
     struct options options;
+    bool generates; /* a decoder alone needs its cache only then; set before opening */
     struct example_maker maker;
     struct device *device;
     struct batch *eval_batch;
@@ -53,7 +57,8 @@ bool print_json(struct session *session, json_t *json);
 struct ginc_dataset dataset_for_file(const struct ginc_program *program, const char *path);
 
 /* forward.c. In a cluster, all ranks run each batch together. */
-/* Leaves the outputs of `count` examples, from `first` on, in the session's eval_batch. */
+/* Leaves the outputs of `count` examples, from `first` on, in the session's eval_batch. If the task
+ * wants text, that holds what was decoded too. */
 bool run_forward(struct session *session, const struct examples *examples, size_t first,
                  size_t count);
 /* The task's `end` frees it. */

@@ -1,10 +1,11 @@
 /* Fused attention. For one head of one segment, with q [queries, head_size] and k and v
  * [keys, head_size], and with * for the product of elements:
  *
- *     p = softmax(scale q k^T)     y = (p * keep) v      keep is 0 or 1 / (1 - dropout)
+ *     p = softmax(scale (q k^T + bias))     y = (p * keep) v     keep is 0 or 1 / (1 - dropout)
  *
  *     dp = keep * (dy v^T)         ds = scale p * (dp - the sum over keys of p * dp)
  *     dq = ds k                    dk = ds^T q           dv = (p * keep)^T dy
+ *     dbias = the sums of ds over the pairs at each distance
  *
  * Every result is set. ginc/program.h says which keys a query sees. Padding tokens are queries like
  * any other, but are masked out as keys. A query with no keys gets sums of no terms, so zeros.
@@ -15,19 +16,17 @@
  *
  * A head is first copied out of its tensors. In place, its short rows would each lie on another
  * page, and crowd into a few sets of the cache. */
+#include "kernels/attention.h"
+
 #include "kernels/elementary.h"
-#include "kernels/kernel.h"
 #include "kernels/tile.h"
 
 /* A multiple of both TILE_COLS and LANES, since queries are the columns of the scores. */
 enum { QUERY_BLOCK = LANES == 16 ? 64 : 48 };
-enum input { Q, K, V, QUERY_SEGMENTS, KEY_SEGMENTS, QUERY_POSITIONS, QUERY_RNG, OP_RNG };
-enum { DQ, DK, DV, DY };
-enum { FORWARD_INPUTS = 1, BACKWARD_INPUTS = 4 }; /* where they start among the operands */
-
 /* Up to QUERY_BLOCK queries of one head of one segment. Its matrices are in the workspace. */
 struct block {
-    const struct view *inputs;
+    const struct attention_task *task;
+    const struct view *inputs; /* dy comes just before them */
     struct ginc_options options;
     size_t head, head_size;
     size_t first_query, queries, first_key, keys;
@@ -37,24 +36,8 @@ struct block {
     float *probabilities, *dropped, *dscores; /* [seen_keys, stride]: p, p * keep and ds */
     size_t head_stride;                       /* of the copies of the head, which follow */
     float *q, *k, *v, *dy, *dk, *dv;
+    struct bias_line bias, dbias; /* of length 0 if there is none */
 };
-
-static size_t segment_of(struct view segments, size_t row) {
-    return (size_t)(((const int32_t *)segments.data)[row] & ~GINC_PADDING_BIT);
-}
-
-/* Where a segment starts, or would start if it had rows. */
-static size_t first_row_of(struct view segments, size_t segment) {
-    size_t low = 0, high = segments.rows;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (segment_of(segments, middle) < segment)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
 
 static float *head_at(const struct block *block, struct view view, size_t row) {
     return row_of(view, row) + block->head * block->head_size;
@@ -75,6 +58,14 @@ static void copy_head(const struct block *block, float *to, struct view from, si
                                    .rows = rows,
                                    .cols = block->head_size,
                                    .stride = from.cols});
+}
+
+static void copy_keys(const struct block *block, float *to, struct view from) {
+    if (!block->task->key_rows)
+        copy_head(block, to, from, block->first_key, block->keys);
+    for (size_t j = 0; block->task->key_rows && j < block->keys; j++)
+        copy_block(to + j * block->head_stride, 0, head_at(block, from, row_of_key(block->task, j)),
+                   0, 1, block->head_size);
 }
 
 static void store_head(const struct block *block, struct view to, const float *from) {
@@ -140,7 +131,7 @@ static void add_over_queries(const struct block *block, float *by_key, const flo
 }
 
 /* An integer input's values for the vector of queries that starts at `lane`. */
-INLINE vec_bits per_query(const struct block *block, enum input input, size_t lane) {
+INLINE vec_bits per_query(const struct block *block, enum attention_input input, size_t lane) {
     return (vec_bits)vec_load_some(row_of(block->inputs[input], block->first_query + lane),
                                    (ptrdiff_t)(block->queries - lane));
 }
@@ -168,8 +159,12 @@ static void softmax(const struct block *block, size_t lane) {
     const uint32_t golden = 0x9E3779B9; /* 2^32 over the golden ratio, so counters spread evenly */
     float rate = block->options.dropout, boost = 1 / (1 - rate);
     uint32_t threshold = (uint32_t)((double)rate * 0x1p32);
-    uint32_t key = *(const uint32_t *)block->inputs[OP_RNG].data + (uint32_t)block->head * golden;
-    vec_bits counter = vec_mix(per_query(block, QUERY_RNG, lane) ^ key);
+    vec_bits counter = {0};
+    if (threshold) {
+        uint32_t key =
+            *(const uint32_t *)block->inputs[OP_RNG].data + (uint32_t)block->head * golden;
+        counter = vec_mix(per_query(block, QUERY_RNG, lane) ^ key);
+    }
     vec inverse = 1 / total;
     for (size_t j = 0; j < keys; j++, counter += golden) {
         vec p = vec_load(scores + j * stride) * inverse;
@@ -194,9 +189,20 @@ static void softmax_grad(const struct block *block, size_t lane) {
     }
 }
 
+static struct patch by_key_and_query(const struct block *block, const float *scores) {
+    return (struct patch){
+        .first = scores, .rows = block->seen_keys, .cols = block->queries, .stride = block->stride};
+}
+
+static const int32_t *positions_of(const struct block *block) {
+    return (const int32_t *)block->inputs[QUERY_POSITIONS].data + block->first_query;
+}
+
 static void find_probabilities(const struct block *block) {
     copy_head(block, block->q, block->inputs[Q], block->first_query, block->queries);
     dot_products(block, block->probabilities, block->k, block->q);
+    if (block->bias.length)
+        add_bias(block->bias, by_key_and_query(block, block->probabilities), positions_of(block));
     for (size_t lane = 0; lane < block->queries; lane += LANES)
         softmax(block, lane);
 }
@@ -208,159 +214,97 @@ static void forward_block(const struct job *job, const struct block *block) {
 
 static void backward_block(const struct job *job, const struct block *block) {
     find_probabilities(block);
-    copy_head(block, block->dy, job->operands[DY], block->first_query, block->queries);
+    copy_head(block, block->dy, block->inputs[-1], block->first_query, block->queries);
     dot_products(block, block->dscores, block->v, block->dy);
     for (size_t lane = 0; lane < block->queries; lane += LANES)
         softmax_grad(block, lane);
+    if (block->bias.length)
+        add_to_bias(block->dbias, by_key_and_query(block, block->dscores), positions_of(block));
     add_over_queries(block, block->dv, block->dropped, block->dy);
     add_over_queries(block, block->dk, block->dscores, block->q);
     sum_over_keys(block, job->operands[DQ], block->dscores, block->k);
 }
 
-/* A task is one head of one segment. If every thread would still get eight tasks, which is enough
- * to even out their lengths, it is all the heads of one, since those share cache lines. Segments
- * are counted in the keys, whose ids are an input. The queries' ids may be scratch memory. */
-static void cut_segments(struct job *job, const struct view *inputs) {
-    struct view ids = inputs[KEY_SEGMENTS];
-    job->row_parts = ids.rows ? segment_of(ids, ids.rows - 1) + 1 : job->rows > 0;
-    job->col_parts = job->row_parts >= 8 * job->threads ? 1 : job->call->options.heads;
-}
-
-/* One head, for the queries in rows [begin, end). */
-static void run_head(const struct job *job, struct block *block, size_t begin, size_t end,
-                     bool is_backward) {
-    const int32_t *positions = block->inputs[QUERY_POSITIONS].data;
-    copy_head(block, block->k, block->inputs[K], block->first_key, block->keys);
-    copy_head(block, block->v, block->inputs[V], block->first_key, block->keys);
-    if (is_backward) /* zeroes dk, and dv, which follows it */
+static void run_head(const struct job *job, struct block *block) {
+    const struct attention_task *task = block->task;
+    size_t end = task->first_query + task->queries;
+    copy_keys(block, block->k, block->inputs[K]);
+    copy_keys(block, block->v, block->inputs[V]);
+    unfold_bias(block->bias, task->bias, block->head);
+    if (task->is_backward) { /* dv follows dk */
         memset(block->dk, 0, 2 * block->keys * block->head_stride * sizeof(float));
-    for (block->first_query = begin; block->first_query < end; block->first_query += QUERY_BLOCK) {
+        memset(block->dbias.values, 0, block->dbias.length * sizeof(float));
+    }
+    for (block->first_query = task->first_query; block->first_query < end;
+         block->first_query += QUERY_BLOCK) {
         block->queries = min_size(QUERY_BLOCK, end - block->first_query);
-        size_t last = (size_t)positions[block->first_query + block->queries - 1];
+        size_t last = (size_t)positions_of(block)[block->queries - 1];
         block->seen_keys = block->options.is_causal ? min_size(last + 1, block->keys) : block->keys;
         block->stride = round_up(block->queries, LANES);
         block->probabilities = block->transposed + block->head_size * block->stride;
         block->dropped = block->probabilities + block->seen_keys * block->stride;
         block->dscores = block->dropped + block->seen_keys * block->stride;
-        (is_backward ? backward_block : forward_block)(job, block);
+        (task->is_backward ? backward_block : forward_block)(job, block);
     }
-    if (is_backward) {
-        store_head(block, job->operands[DK], block->dk);
-        store_head(block, job->operands[DV], block->dv);
+    if (!task->is_backward)
+        return;
+    store_head(block, job->operands[DK], block->dk);
+    store_head(block, job->operands[DV], block->dv);
+    if (task->bias.rows) {
+        struct view share = task->bias;
+        share.data = row_of(job->operands[DBIAS_BY_SEGMENT], task->segment);
+        fold_bias(block->dbias, share, block->head);
     }
 }
 
 /* The matrices with a lane for each query come after these. */
 static void lay_out_copies(struct block *block, float *workspace) {
     size_t by_key = block->keys * block->head_stride, by_query = QUERY_BLOCK * block->head_stride;
+    size_t line = round_up(block->bias.length, SUM_LANES);
     block->k = workspace;
     block->v = block->k + by_key;
     block->dk = block->v + by_key;
     block->dv = block->dk + by_key;
     block->q = block->dv + by_key;
     block->dy = block->q + by_query;
-    block->transposed = block->dy + by_query;
+    block->bias.values = block->dy + by_query;
+    block->dbias = block->bias;
+    block->dbias.values += line;
+    block->transposed = block->dbias.values + line;
 }
 
-static void run_heads(const struct job *job, size_t task, float *workspace, bool is_backward,
-                      float scale) {
-    const struct view *inputs = job->operands + (is_backward ? BACKWARD_INPUTS : FORWARD_INPUTS);
-    struct block block = {.inputs = inputs, .options = job->call->options};
-    size_t segment = task / job->col_parts, heads = block.options.heads / job->col_parts;
-    size_t first_head = task % job->col_parts * heads;
-    size_t begin = first_row_of(inputs[QUERY_SEGMENTS], segment);
-    size_t end = first_row_of(inputs[QUERY_SEGMENTS], segment + 1);
-    block.options.scale = scale;
-    block.head = first_head;
-    block.head_size = job->cols / block.options.heads;
-    block.head_stride = head_stride(block.head_size);
-    block.first_key = first_row_of(inputs[KEY_SEGMENTS], segment);
-    block.keys = first_row_of(inputs[KEY_SEGMENTS], segment + 1) - block.first_key;
-
-    /* Queries past the keys' last segment have no task of their own. Their y or dq is zero. */
-    for (size_t row = end; segment + 1 == job->row_parts && row < job->rows; row++)
-        memset(head_at(&block, job->operands[0], row), 0, heads * block.head_size * sizeof(float));
-
+void attend_by_blocks(const struct job *job, struct attention_task task, float *workspace) {
+    struct block block = {.task = &task,
+                          .inputs = task.inputs,
+                          .options = task.options,
+                          .head = task.first_head,
+                          .head_size = task.head_size,
+                          .head_stride = head_stride(task.head_size),
+                          .first_key = task.first_key,
+                          .keys = task.keys};
     /* Padding is left out of the keys, and its gradients are zero. */
-    const int32_t *key_segments = inputs[KEY_SEGMENTS].data;
+    const int32_t *key_segments = task.inputs[KEY_SEGMENTS].data;
     while (block.keys && key_segments[block.first_key + block.keys - 1] & GINC_PADDING_BIT) {
         block.keys--;
-        for (size_t result = DK; is_backward && result <= DV; result++)
+        for (size_t result = DK; task.is_backward && result <= DV; result++)
             memset(head_at(&block, job->operands[result], block.first_key + block.keys), 0,
-                   heads * block.head_size * sizeof(float));
+                   task.heads * block.head_size * sizeof(float));
+    }
+    if (task.bias.rows && task.queries) {
+        block.first_query = task.first_query;
+        size_t last = (size_t)positions_of(&block)[task.queries - 1];
+        block.bias = (struct bias_line){.keys = block.keys, .length = last + block.keys};
     }
     lay_out_copies(&block, workspace);
-    for (; block.head < first_head + heads; block.head++)
-        run_head(job, &block, begin, end, is_backward);
+    for (; block.head < task.first_head + task.heads; block.head++)
+        run_head(job, &block);
 }
 
-/* Copies of k, v, dk and dv, and of a block of q and dy; then `transposed` and three sets of
- * scores. */
-static size_t attention_workspace(const struct job *job, size_t max_length) {
+/* Copies of k, v, dk and dv, and of a block of q and dy; two lines of bias; then `transposed` and
+ * three sets of scores. */
+size_t attention_workspace(const struct job *job, size_t max_length) {
     size_t head_size = job->cols / job->call->options.heads;
     size_t copies = (4 * max_length + 2 * (size_t)QUERY_BLOCK) * head_stride(head_size);
-    return (copies + (head_size + 3 * max_length) * QUERY_BLOCK) * sizeof(float);
+    size_t lines = 2 * round_up(2 * max_length, SUM_LANES);
+    return (copies + lines + (head_size + 3 * max_length) * QUERY_BLOCK) * sizeof(float);
 }
-
-/* Of one product of queries with the keys that they see, counting padding as seen. */
-static double pair_flops(const struct job *job, const struct view *inputs) {
-    const int32_t *positions = inputs[QUERY_POSITIONS].data;
-    size_t pairs = 0;
-    for (size_t i = 0; i < job->rows; i++) {
-        size_t segment = segment_of(inputs[QUERY_SEGMENTS], i);
-        size_t keys = first_row_of(inputs[KEY_SEGMENTS], segment + 1) -
-                      first_row_of(inputs[KEY_SEGMENTS], segment);
-        pairs += job->call->options.is_causal ? min_size((size_t)positions[i] + 1, keys) : keys;
-    }
-    return 2.0 * (double)pairs * (double)job->cols;
-}
-
-static double forward_flops(const struct job *job) {
-    return 2 * pair_flops(job, job->operands + FORWARD_INPUTS);
-}
-
-static double backward_flops(const struct job *job) {
-    return 5 * pair_flops(job, job->operands + BACKWARD_INPUTS);
-}
-
-static void cut_forward(struct job *job) {
-    cut_segments(job, job->operands + FORWARD_INPUTS);
-}
-
-static void cut_backward(struct job *job) {
-    cut_segments(job, job->operands + BACKWARD_INPUTS);
-}
-
-static void run_forward(const struct job *job, size_t task, void *workspace) {
-    run_heads(job, task, workspace, false, job->call->options.scale);
-}
-
-static void run_backward(const struct job *job, size_t task, void *workspace) {
-    run_heads(job, task, workspace, true, job->call->options.scale);
-}
-
-/* Programs from release 0.1 give no scale. */
-static float released_scale(const struct job *job) {
-    size_t head_size = job->cols / job->call->options.heads;
-    return 1 / sqrtf((float)head_size);
-}
-
-static void run_released_forward(const struct job *job, size_t task, void *workspace) {
-    run_heads(job, task, workspace, false, released_scale(job));
-}
-
-static void run_released_backward(const struct job *job, size_t task, void *workspace) {
-    run_heads(job, task, workspace, true, released_scale(job));
-}
-
-#define FORWARD                                                                                    \
-    .name = "attention", .result_count = 1, .cut = cut_forward, .flops = forward_flops,            \
-    .workspace_bytes = attention_workspace
-#define BACKWARD                                                                                   \
-    .name = "attention_grad", .result_count = 3, .cut = cut_backward, .flops = backward_flops,     \
-    .workspace_bytes = attention_workspace
-
-const struct ginc_kernel ginc_general_attention = {FORWARD, .run = run_forward};
-const struct ginc_kernel ginc_general_attention_grad = {BACKWARD, .run = run_backward};
-const struct ginc_kernel ginc_attention = {FORWARD, .run = run_released_forward};
-const struct ginc_kernel ginc_attention_grad = {BACKWARD, .run = run_released_backward};

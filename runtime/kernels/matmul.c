@@ -6,6 +6,7 @@
  * comes next: rows of A and C, the fused loop's inputs, and the next block of B. In a thread's last
  * task, that block belongs to the next product. */
 #include "kernels/kernel.h"
+#include "kernels/thin_product.h"
 #include "kernels/tile.h"
 
 enum {
@@ -47,6 +48,10 @@ static size_t most_panels(const struct job *job) {
 
 /* Tries a few grids of `down` by `across` tasks, and keeps the one that should end first. */
 static void cut_product(struct job *job) {
+    if (is_thin_product(job)) {
+        cut_thin_product(job);
+        return;
+    }
     size_t tiles = divide_up(job->rows, TILE_ROWS), panels = divide_up(job->cols, TILE_COLS);
     size_t fewest_cols = divide_up(panels, most_panels(job));
     size_t fewest_rows = divide_up(job->rows, BLOCK_ROWS), best = SIZE_MAX;
@@ -229,6 +234,10 @@ static void run_pass(const struct job *job, struct workspace *workspace, struct 
 }
 
 static void run_product(const struct job *job, size_t task, void *workspace) {
+    if (is_thin_product(job)) {
+        run_thin_product(job, task);
+        return;
+    }
     size_t passes = count_passes(job);
     bool is_last_task = ends_stretch(job->row_parts * job->col_parts, job->threads, task);
     for (size_t i = 0; i < passes; i++)
@@ -239,7 +248,8 @@ static void run_product(const struct job *job, size_t task, void *workspace) {
 }
 
 static struct patch first_b(const struct job *job, size_t task) {
-    return patch_of_b(job, find_pass(job, task, 0));
+    return is_thin_product(job) ? first_thin_read(job, task)
+                                : patch_of_b(job, find_pass(job, task, 0));
 }
 
 static size_t product_workspace(const struct job *job, size_t max_length) {

@@ -72,6 +72,24 @@ static void run_gather(const struct job *job, size_t task, void *workspace) {
 const struct ginc_kernel ginc_gather = {
     .name = "gather", .result_count = 1, .cut = cut_by_rows, .run = run_gather};
 
+/* Sets cache[indexes[i], :] = x[i, :]. */
+static void cut_put_rows(struct job *job) {
+    job->row_parts = count_row_tasks(job->operands[1].rows, job->cols, job->threads);
+    job->col_parts = 1;
+}
+
+static void run_put_rows(const struct job *job, size_t task, void *workspace) {
+    (void)workspace;
+    struct view x = job->operands[1];
+    const int32_t *indexes = job->operands[2].data;
+    size_t end = part_start(x.rows, 1, job->row_parts, task + 1);
+    for (size_t i = part_start(x.rows, 1, job->row_parts, task); i < end; i++)
+        memcpy(row_of(job->operands[0], (size_t)indexes[i]), row_of(x, i), x.cols * sizeof(float));
+}
+
+const struct ginc_kernel ginc_put_rows = {
+    .name = "put_rows", .result_count = 1, .cut = cut_put_rows, .run = run_put_rows};
+
 /* Sets table[r, :] to the sum, in order, of the x[i, :] for which first_row + indexes[i] is r. Each
  * block of the table goes through all the indexes, so no two tasks write one row. */
 static void scatter_into(const struct job *job, struct ginc_block block) {

@@ -5,6 +5,9 @@
  *     dlogits = (softmax(logits) - one_hot(label)) dy
  *     dx = dlogits matrix                 dmatrix = dlogits^T x        dbias = sum_rows(dlogits)
  *
+ * With smoothing, a target q takes the place of one_hot(label). With a z-loss and Z the row's
+ * log-sum-exp, the loss gains z_loss Z^2, and the softmax in dlogits a factor 1 + 2 z_loss Z.
+ *
  * Every result is set. The logits of all rows would dwarf every other tensor, so they exist for one
  * chunk of rows at a time, in the workspace. dmatrix and dbias are summed over the chunks in order.
  * The gradient's kernel also gives the losses, so training works the logits out only once. */
@@ -32,6 +35,15 @@ static void list_guesses(const float *logits, size_t count, float log_sum, float
         scores[k] = vec_exp(vec_splat(scores[k] - log_sum))[0];
 }
 
+/* The sum of top - logits[j]. */
+static float sum_of_gaps(const float *logits, ptrdiff_t cols, float top) {
+    struct row_sum sum = {0};
+    FOR_EACH_VECTOR (j, p, cols)
+        sum.part[p] +=
+            vec_select(vec_first(cols - j), top - vec_load_some(logits + j, cols - j), (vec){0});
+    return row_sum_total(&sum);
+}
+
 /* Sets the row's loss. With a `dy` it turns the logits into dlogits; otherwise it lists guesses. */
 static void score_row(const struct job *job, size_t row) {
     const struct view *operands = job->operands;
@@ -40,20 +52,29 @@ static void score_row(const struct job *job, size_t row) {
     if (operands[CHUNK_BIAS].data)
         add_floats(logits, operands[CHUNK_BIAS].data, job->cols);
     float log_sum = log_sum_of_exponentials(logits, job->cols, &top);
-    *row_of(operands[CHUNK_LOSSES], row) = (top - logits[label]) + log_sum;
+    struct ginc_options options = job->call->options;
+    float other = options.label_smoothing ? options.label_smoothing / (float)(job->cols - 1) : 0;
+    float extra = 1 - options.label_smoothing - other; /* that the label has of q, above `other` */
+    float loss = extra * (top - logits[label]) + log_sum, z = top + log_sum;
+    if (other)
+        loss += other * sum_of_gaps(logits, (ptrdiff_t)job->cols, top) - options.target_entropy;
+    *row_of(operands[CHUNK_LOSSES], row) = options.z_loss ? loss + options.z_loss * z * z : loss;
     if (!operands[CHUNK_DY].data) {
         list_guesses(logits, job->cols, top + log_sum, row_of(operands[CHUNK_GUESSES], row));
         return;
     }
     float dy = *row_of(operands[CHUNK_DY], row);
+    float gain = options.z_loss ? dy * (1 + 2 * options.z_loss * z) : dy,
+          floor = other ? other * dy : 0;
     for (ptrdiff_t j = 0, cols = (ptrdiff_t)job->cols; j < cols; j += LANES) {
         fetch_line((uintptr_t)(logits + j) + job->cols * sizeof(float)); /* of the next row */
         /* Probabilities below e^-50 become 0, since their products would be subnormal, and slow. */
         vec exponent = (vec_load_some(logits + j, cols - j) - top) - log_sum;
-        vec_store_some(logits + j, vec_select(exponent < -50.0f, (vec){0}, vec_exp(exponent)) * dy,
+        vec_store_some(logits + j,
+                       vec_select(exponent < -50.0f, (vec){0}, vec_exp(exponent)) * gain - floor,
                        cols - j);
     }
-    logits[label] -= dy;
+    logits[label] -= extra * dy;
 }
 
 static void run_chunk(const struct job *job, size_t task, void *workspace) {
@@ -100,7 +121,7 @@ static bool forward_phase(const struct job *job, size_t index, struct job *part,
         return false;
     if (index % 2 == 0)
         return find_logits(job, part, call, inputs, chunk);
-    *call = (struct ginc_call){&score_chunk};
+    *call = (struct ginc_call){&score_chunk, .options = job->call->options};
     return use_part(
         job, part, call,
         (struct job){.operands = {chunk.logits, slice(results[LOSSES], chunk),
@@ -130,7 +151,7 @@ static bool backward_phase(const struct job *job, size_t index, struct job *part
     case 0:
         return find_logits(job, part, call, inputs, chunk);
     case 1:
-        *call = (struct ginc_call){&score_chunk};
+        *call = (struct ginc_call){&score_chunk, .options = job->call->options};
         return use_part(job, part, call,
                         (struct job){.operands = {chunk.logits, slice(results[LOSSES], chunk),
                                                   slice(inputs[LABELS], chunk), inputs[BIAS],

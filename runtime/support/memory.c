@@ -1,6 +1,7 @@
 #include "support/memory.h"
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,4 +40,16 @@ void append_bytes(byte_array *array, const void *bytes, size_t count) {
         memcpy(array->items + array->count, bytes, count);
     array->count += count;
     array->items[array->count] = '\0';
+}
+
+void shorten_each(byte_array *text, const char *old, const char *shorter) {
+    size_t kept = 0;
+    for (size_t at = 0; at < text->count;) {
+        bool is_found = !strncmp(text->items + at, old, strlen(old));
+        size_t length = is_found ? strlen(shorter) : 1;
+        memmove(text->items + kept, is_found ? shorter : text->items + at, length);
+        kept += length;
+        at += is_found ? strlen(old) : 1;
+    }
+    text->items[text->count = kept] = '\0';
 }

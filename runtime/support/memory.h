@@ -26,3 +26,5 @@ typedef ARRAY(char) byte_array;
 
 /* Keeps a NUL after the last byte. */
 void append_bytes(byte_array *array, const void *bytes, size_t count);
+/* Replaces each `old` in the text by `shorter`, from the left. */
+void shorten_each(byte_array *text, const char *old, const char *shorter);

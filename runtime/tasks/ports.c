@@ -3,7 +3,7 @@
 struct task_ports *find_task_ports(struct batch *batch, unsigned groups) {
     struct task_ports *ports = allocate(1, sizeof *ports);
     struct batch_dim *examples = batch->examples;
-    ports->text = batch_stream(batch, "");
+    ports->text = batch_stream(batch, "", batch->program->settings.max_length);
     if (groups & WITH_LABELS)
         ports->labels = batch_input(batch, "labels", examples, 1, GINC_I32);
     if (groups & WITH_TARGETS)

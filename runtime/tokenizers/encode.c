@@ -170,3 +170,18 @@ void decode_token(const struct tokenizer *tokenizer, int32_t id, byte_array *tex
     }
     free(characters.items);
 }
+
+void decode_text(const struct tokenizer *tokenizer, const int32_t *ids, size_t count,
+                 bool keeps_special, byte_array *text) {
+    static const char *const loose[] = {" .",   " ?",  " !",  " ,",   " ' ",
+                                        " n't", " 'm", " 's", " 've", " 're"};
+    text->count = 0;
+    append_bytes(text, "", 0);
+    for (size_t i = 0; i < count; i++)
+        if (keeps_special || !is_special_token(tokenizer, ids[i]))
+            decode_token(tokenizer, ids[i], text);
+    if (*text->items == ' ' && !tokenizer->pipeline->is_byte_level)
+        memmove(text->items, text->items + 1, text->count--);
+    for (size_t i = 0; tokenizer->cleans_up_spaces && i < sizeof loose / sizeof *loose; i++)
+        shorten_each(text, loose[i], strcmp(loose[i], " ' ") ? loose[i] + 1 : "'");
+}

@@ -136,6 +136,7 @@ static void read_framing(struct tokenizer *tokenizer, const json_t *config) {
     bool has_start = json_flag(config, "add_bos_token", false) && frames[0].count == 2 &&
                      frames[0].items[1] == FIRST_TEXT;
     tokenizer->start_id = has_start ? frames[0].items[0] : NO_TOKEN;
+    tokenizer->cleans_up_spaces = json_flag(config, "clean_up_tokenization_spaces", false);
     tokenizer->cuts_left = !strcmp(json_text(config, "truncation_side"), "left");
 }
 

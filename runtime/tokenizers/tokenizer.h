@@ -29,8 +29,9 @@ struct tokenizer {
     size_t vocabulary_size;
     struct text_template templates[2];               /* for one text and for two */
     int32_t padding_id, mask_id, end_id, unknown_id; /* each may be NO_TOKEN */
-    int32_t start_id; /* that goes before a language model's text; usually NO_TOKEN */
-    bool cuts_left;   /* a text that is too long keeps its end */
+    int32_t start_id;      /* that goes before a language model's text; usually NO_TOKEN */
+    bool cuts_left;        /* a text that is too long keeps its end */
+    bool cleans_up_spaces; /* before punctuation, in decoded text */
     struct pipeline *pipeline;
 };
 
@@ -79,6 +80,11 @@ const char *token_text(const struct tokenizer *tokenizer, int32_t id);
 bool is_special_token(const struct tokenizer *tokenizer, int32_t id);
 /* Appends what the token stands for, with the space before it. It may end within a character. */
 void decode_token(const struct tokenizer *tokenizer, int32_t id, byte_array *text);
+/* Sets `text` to what transformers' `decode` gives. More tokens can change only its last
+ * CLEAN_UP_REACH bytes, and only if the tokenizer cleans up spaces. */
+enum { CLEAN_UP_REACH = 8 };
+void decode_text(const struct tokenizer *tokenizer, const int32_t *ids, size_t count,
+                 bool keeps_special, byte_array *text);
 /* The character that byte-level tokenizers write for a byte. */
 int32_t byte_character(unsigned char byte);
 

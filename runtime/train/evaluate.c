@@ -85,6 +85,10 @@ bool eval_command(struct session *session) {
     const struct ginc_program *program = session->program;
     struct ginc_dataset file = dataset_for_file(program, session->options.file);
     struct eval_sets sets = {.datasets = program->eval_data, .count = program->eval_data_count};
+    if (session->options.target) {
+        file.target_paths = &session->options.target;
+        file.target_path_count = 1;
+    }
     if (file.path)
         sets = (struct eval_sets){.datasets = &file, .count = 1};
     if (sets.count == 0)

@@ -30,13 +30,19 @@ static struct gpu_view place_as_view(const struct sample *s, struct matrix m,
     return view;
 }
 
-static void place_inputs(const struct sample *s, const struct matrix *values, enum ginc_dtype dtype,
-                         struct gpu_view *to) {
+/* Returns how many there are. */
+static size_t place_inputs(const struct sample *s, const struct matrix *values,
+                           enum ginc_dtype dtype, struct gpu_view *to) {
     for (size_t i = 0; i < INPUTS; i++) {
         struct matrix m = values[s->y->in[i]->id];
         m = i + 1 == INPUTS ? m : filled(s, m, i < PROJECTIONS ? 1 : UINT32_MAX);
         to[i] = i < PROJECTIONS ? place_as_view(s, m, dtype) : place(m.at, m.rows, 1, GINC_I32);
     }
+    if (!s->y->in[INPUTS])
+        return INPUTS;
+    struct matrix bias = values[s->y->in[INPUTS]->id];
+    to[INPUTS] = place(bias.at, bias.rows, bias.cols, GINC_F32);
+    return INPUTS + 1;
 }
 
 static void check_filled(const struct sample *s, const char *name, struct gpu_view found,
@@ -65,11 +71,22 @@ static void check_attention(const struct sample *s, const struct node *dq, bool 
     for (size_t i = 0; i < PROJECTIONS; i++)
         backward.operands[i] =
             place(NULL, values[gradients[i]->id].rows + FILLER_ROWS, y.cols, result_type);
-    backward.operands[PROJECTIONS] = place_as_view(s, filled(s, values[s->dy->id], 0), dtype);
-    place_inputs(s, values, dtype, backward.operands + PROJECTIONS + 1);
+    const struct node *dbias = dq->results[2];
+    struct gpu_view *next = backward.operands + PROJECTIONS;
+    if (dbias) {
+        *next = place(NULL, dbias->shape.rows, dbias->shape.cols, GINC_F32);
+        next += 2;
+    }
+    *next++ = place_as_view(s, filled(s, values[s->dy->id], 0), dtype);
+    next += place_inputs(s, values, dtype, next);
     for (size_t i = 0; is_flash && i < 2; i++)
-        backward.operands[PROJECTIONS + 1 + INPUTS + i] = forward.operands[i];
-    run(is_flash ? &ginc_gpu_flash_attention_grad : &ginc_gpu_general_attention_grad, &backward);
+        next[i] = forward.operands[i];
+    const struct ginc_kernel *kernels[2][2] = {
+        {&ginc_gpu_general_attention_grad, &ginc_gpu_biased_attention_grad},
+        {&ginc_gpu_flash_attention_grad, &ginc_gpu_biased_flash_attention_grad}};
+    run(kernels[is_flash][dbias != NULL], &backward);
+    if (dbias)
+        check_close("dbias", backward.operands[PROJECTIONS], values[dbias->id], dtype, 0.25);
     for (size_t i = 0; i < PROJECTIONS; i++)
         check_filled(s, gradients[i]->name, backward.operands[i], values[gradients[i]->id], dtype);
 }

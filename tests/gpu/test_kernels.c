@@ -22,6 +22,9 @@ static const struct ginc_kernel *const kernels[] = {
     &ginc_gpu_layer_norm_scale_grad,
     &ginc_gpu_general_attention,
     &ginc_gpu_general_attention_grad,
+    &ginc_gpu_biased_attention_grad,
+    &ginc_gpu_cached_attention,
+    &ginc_gpu_put_rows,
     &ginc_gpu_cross_entropy,
     &ginc_gpu_row_max,
     &ginc_gpu_span_loss,
@@ -45,10 +48,10 @@ static struct gpu_job make_job(const struct ginc_kernel *kernel, const struct no
     size_t count = used = 0;
     for (; count < kernel->result_count; count++) {
         struct matrix m = values[result_of(node, count)->id];
-        job.operands[count] =
-            result_of(node, count) == workspace_of(node)
-                ? place(NULL, WORKSPACE_ROWS, round_up(m.cols + 1, 8), dtype)
-                : place(NULL, m.rows, m.cols, node->op->gives_narrow ? dtype : GINC_F32);
+        bool is_narrow = node->op->gives_narrow && !(node->op->wide_results << 1 >> count & 1);
+        job.operands[count] = result_of(node, count) == workspace_of(node)
+                                  ? place(NULL, WORKSPACE_ROWS, round_up(m.cols + 1, 8), dtype)
+                                  : place(NULL, m.rows, m.cols, is_narrow ? dtype : GINC_F32);
     }
     for (size_t i = 0; i < MAX_INPUTS && node->in[i]; i++) {
         struct matrix m = values[node->in[i]->id];
@@ -173,7 +176,8 @@ TEST(a_row_of_logits_may_be_longer_than_shared_memory) {
     queue.shared_bytes = 1024;
     struct node *x = random_leaf(s, ragged_shape(&per_token, 2), -3, 3);
     struct node *matrix = random_leaf(s, fixed_shape(words, 2), -1, 1);
-    s->y = vocabulary_loss(g, x, input(g, &token_stream.positions), matrix, NULL);
+    s->y = vocabulary_loss(g, (struct output_layer){x, matrix}, input(g, &token_stream.positions),
+                           0.1, 0.01);
     s->dy = random_leaf(s, s->y->shape, 1, 2);
     differentiate(g, &(struct seed){s->y, s->dy}, 1);
     coarsen_leaves(s);

@@ -2,6 +2,7 @@
  * Usage: train STEPS. It loads run/export, or else the first weights, and for each step prints the
  * logits and loss, and writes gradients-N.safetensors. At the end it writes the weights to after/.
  */
+#include "infer/decoder.h"
 #include "infer/export.h"
 #include "infer/load.h"
 #include "infer/tensor_files.h"
@@ -73,6 +74,64 @@ static json_t *list_examples(const struct batch *batch) {
     return examples;
 }
 
+static json_t *list_ids(const struct batch *batch, const char *name, size_t example) {
+    const struct batch_column *column = batch_find_column(&batch->inputs, name);
+    json_t *ids = json_array();
+    for (size_t i = 0; i < rows_of_example(column->dim, example); i++)
+        json_array_append_new(ids, json_integer(ints_of_example(column, example)[i]));
+    return ids;
+}
+
+/* Decoding keeps its logits to itself, so this stands between it and the device. */
+static struct {
+    const struct ginc_device *ops;
+    json_t *logits;
+} spy;
+
+static void run_and_record(struct device *device, const struct ginc_entry *entry,
+                           const struct feed *feed, struct run_part part) {
+    struct error reported_later;
+    uint32_t output = program_output(device->program, "logits");
+    spy.ops->run(device, entry, feed, part);
+    spy.ops->finish(device, &reported_later);
+    for (size_t i = 0; entry == device->entries.decode && i < device->program->outputs[output].cols;
+         i++)
+        json_array_append_new(spy.logits, json_real(feed->outputs[output][i]));
+}
+
+/* Each pair of the batch, and the logits of a few greedy steps on its source. */
+static json_t *list_pairs(struct session *session, const struct batch *batch) {
+    struct search search = task_search(session);
+    struct ginc_device watched = *(spy.ops = session->device->ops);
+    watched.run = run_and_record;
+    session->device->ops = &watched;
+    search.max_new_tokens = 3;
+    json_t *pairs = json_array();
+    const struct batch_column *ids = batch_find_column(&batch->inputs, "token_ids");
+    for (size_t e = 0; e < batch->examples->count; e++) {
+        struct text_job job = {
+            .source = {ints_of_example(ids, e), .length = (uint32_t)rows_of_example(ids->dim, e)}};
+        spy.logits = json_array();
+        if (program_task(session->program)->text_metrics)
+            decode_jobs(session, &search, &job, 1);
+        json_array_append_new(pairs, json_pack("{so so so}", "ids", list_ids(batch, "token_ids", e),
+                                               "labels", list_ids(batch, "target_labels", e),
+                                               "logits", spy.logits));
+        free_job(&job);
+    }
+    session->device->ops = spy.ops;
+    free(search.end_ids.items);
+    return pairs;
+}
+
+/* The logits are those after the update. */
+static bool probe_pairs(struct session *session, struct trainer *trainer, size_t step) {
+    return take_step(trainer, step, &session->error) &&
+           write_gradients(session, trainer->batch, step) &&
+           print_json(session, json_pack("{so sf}", "examples", list_pairs(session, trainer->batch),
+                                         "loss", (double)trainer->loss));
+}
+
 static bool probe_step(struct session *session, struct trainer *trainer, size_t step) {
     size_t size = session->program->settings.batch_size, total = trainer->examples->starts.count;
     size_t first = step % trainer->steps_per_epoch * size;
@@ -101,7 +160,8 @@ int ginc_main(const struct ginc_program *program, int argc, char **argv) {
         load_examples(&session, &opened->train_data, &examples) &&
         trainer_open(&trainer, &session, &examples);
     for (size_t step = 0; ok && step < strtoul(argv[1], NULL, 10); step++)
-        ok = probe_step(&session, &trainer, step);
+        ok = (opened->settings.max_target_length ? probe_pairs : probe_step)(&session, &trainer,
+                                                                             step);
     ok = ok && export_model(&session, "after", false);
     if (!ok)
         say("%s", session.error.text);

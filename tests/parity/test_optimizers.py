@@ -140,6 +140,55 @@ def test_lamb_as_in_optax(experiment, model, unscaled):
     check_updates(experiment, "Lamb", settings, 0.02, oracle, model)
 
 
+def test_lion_as_in_optax(experiment):
+    def oracle(weights, steps):
+        for key, weight in weights.items():
+            optimizer = optax.lion(1.0, b1=0.8, b2=0.95, weight_decay=0.3 * decays(key, weight))
+            value, state = weight.numpy(), optimizer.init(weight.numpy())
+            for rate, gradients in steps:
+                change, state = optimizer.update(gradients[key].numpy(), state, value)
+                value = value + rate * change.__array__()
+            weights[key] = torch.tensor(value)
+        return weights
+
+    check_updates(experiment, "Lion", DECAY | {"beta_1": 0.8, "beta_2": 0.95}, 0.01, oracle)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"min_dim_size_to_factor": 0},
+        {"min_dim_size_to_factor": 20, "beta_1": 0.7, "decay_rate": 0.5, "clipping_threshold": 1.2},
+        {"factored": False, "multiply_by_parameter_scale": False, "clipping_threshold": None},
+    ],
+)
+def test_adafactor_as_in_optax(experiment, settings):
+    def oracle(weights, steps):
+        rates = torch.tensor([rate for rate, _ in steps]).numpy()
+        options = {key.replace("beta_1", "momentum"): value for key, value in settings.items()}
+        optimizer = optax.adafactor(lambda count: rates[count], **options)
+        for key, weight in weights.items():
+            value, state = weight.numpy(), optimizer.init(weight.numpy())
+            for rate, gradients in steps:
+                change, state = optimizer.update(gradients[key].numpy(), state, value)
+                value = value * (1 - rate * 0.3 * decays(key, weight)) + change.__array__()
+            weights[key] = torch.tensor(value)
+        return weights
+
+    check_updates(experiment, "Adafactor", DECAY | settings, 0.03, oracle)
+
+
+def test_inverse_sqrt_has_the_known_rates_of_t5x(experiment):
+    experiment.use_model("Bert", num_layers=1, hidden_size=4, num_heads=1)
+    experiment.bindings |= {"train.schedule": "@InverseSqrt()", "InverseSqrt.warmup_steps": 1000}
+    experiment.bindings |= {"InverseSqrt.min_lr": 1e-8, "train.learning_rate": 0.5 / 1000**0.5}
+    experiment.bindings |= {"train.num_steps": 4001, "train.batch_size": 1}
+    experiment.train()
+    lines = json_lines((experiment.folder / "run/metrics.jsonl").read_text())
+    rates = [lines[step]["learning_rate"] for step in (0, 500, 1000, 4000)]
+    assert rates == pytest.approx([1e-8, 0.00790569, 0.01581139, 0.00790569], rel=1e-6)
+
+
 @pytest.mark.parametrize(
     ("name", "settings", "theirs", "options"),
     [

@@ -1,6 +1,7 @@
 """Real models from the hub. All but the smallest need `./dev parity --all`, and about 3 GB."""
 
 import csv
+import gzip
 import json
 import os
 import random
@@ -108,3 +109,13 @@ def test_an_example_with_a_pretrained_model_runs(experiment, name):
     accuracy = experiment.train()["eval_accuracy"]
     assert accuracy > 0.9 or not RUNS_ALL
     assert load(experiment.export)[0].config.id2label[0] == "animal"
+
+
+def test_the_example_translates(experiment):
+    lines = {"en": "The house is small.\n", "de": "Das Haus ist klein.\n"}
+    for part in ("train", "val"):
+        for language, line in lines.items():
+            (experiment.folder / f"{part}.{language}.gz").write_bytes(gzip.compress(line.encode()))
+    experiment.includes = [f"{ROOT}/examples/pretrained/translate.gin"]
+    experiment.bindings = {"train.model_dir": "'run'", "train.num_steps": 2}
+    assert experiment.train()["eval_exact_match"] == 1

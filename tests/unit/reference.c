@@ -62,6 +62,7 @@ static double elementwise_value(const struct node *y, const double *x, size_t ro
     if (equal(op, "gelu_derivative")) return cdf + x[0] * exp(-x[0] * x[0] / 2) / sqrt(2 * M_PI);
     if (equal(op, "where_less")) return x[0] < x[1] ? x[2] : x[3];
     if (equal(op, "flush_tiny")) return fabs(x[0]) < y->constant ? 0 : x[0];
+    if (equal(op, "to_index")) return x[0];
     if (equal(op, "one_hot")) return x[0] == (double)col;
     if (equal(op, "dropout")) return keep_factor((uint32_t)x[0] ^ (uint32_t)x[1], col, y->constant);
     if (equal(op, "random_normal")) return normal_draw((uint32_t)x[0], row * y->shape.cols + col);
@@ -131,13 +132,19 @@ static void layer_norm_scale_grad(struct operands o) {
         o.y.at[c] += AT(o.x[0], r, c) * normalized(o.x[1], o.x[2], r, c);
 }
 
-enum { Q, K, V, QUERY_SEGMENTS, KEY_SEGMENTS, POSITIONS, QUERY_RNG, OP_RNG, MOST_KEYS = 512 };
+enum { Q, K, V, QUERY_SEGMENTS, KEY_SEGMENTS, POSITIONS, QUERY_RNG, OP_RNG, BIAS, MOST_KEYS = 512 };
 
 /* What one query sees through one head. */
 struct look {
     size_t first, count, left, size;
     double p[MOST_KEYS], keep[MOST_KEYS];
 };
+
+static double *bias_at(struct matrix bias, double position, size_t key, size_t head) {
+    double reach = floor((double)bias.rows / 2),
+           distance = fmax(-reach, fmin(reach, (double)key - position));
+    return &AT(bias, (size_t)(reach + distance), head);
+}
 
 static struct look look_at_keys(const struct matrix *x, struct ginc_options options, size_t query,
                                 size_t head) {
@@ -152,7 +159,7 @@ static struct look look_at_keys(const struct matrix *x, struct ginc_options opti
     uint32_t key = (uint32_t)x[OP_RNG].at[0] + (uint32_t)head * 0x9E3779B9;
     double total = 0;
     for (size_t j = 0; j < look.count; j++) {
-        double score = 0;
+        double score = x[BIAS].at ? *bias_at(x[BIAS], x[POSITIONS].at[query], j, head) : 0;
         for (size_t c = look.left; c < look.left + look.size; c++)
             score += AT(x[Q], query, c) * AT(x[K], look.first + j, c);
         total += look.p[j] = exp(score * options.scale);
@@ -186,6 +193,8 @@ static void general_attention_grad(struct operands o) {
         }
         for (size_t j = 0; j < look.count; j++) {
             double ds = look.p[j] * (dp[j] - mean) * o.node->options.scale;
+            if (x[BIAS].at)
+                *bias_at(o.extra[2], x[POSITIONS].at[i], j, head) += ds;
             for (size_t c = look.left; c < look.left + look.size; c++) {
                 AT(o.y, i, c) += ds * AT(x[K], look.first + j, c);
                 AT(o.extra[0], look.first + j, c) += ds * AT(x[Q], i, c);
@@ -193,6 +202,31 @@ static void general_attention_grad(struct operands o) {
             }
         }
     }
+}
+
+static void biased_attention_grad(struct operands o) {
+    general_attention_grad(o);
+}
+
+static void cached_attention(struct operands o) {
+    struct matrix rows = o.x[QUERY_RNG];
+    double *copies = calloc(2 * rows.rows * o.y.cols + o.y.rows + 1, sizeof(double)),
+           *next = copies;
+    for (size_t i = K; i <= V; i++, next += rows.rows * o.y.cols) {
+        struct matrix copy = {.at = next, .rows = rows.rows, .cols = o.y.cols};
+        EACH (copy, r, c)
+            AT(copy, r, c) = AT(o.x[i], (size_t)rows.at[r], c);
+        o.x[i] = copy;
+    }
+    o.x[BIAS] = o.x[OP_RNG];
+    o.x[QUERY_RNG].at = o.x[OP_RNG].at = next;
+    general_attention(o);
+    free(copies);
+}
+
+static void put_rows(struct operands o) {
+    EACH (o.x[0], r, c)
+        AT(o.y, (size_t)o.x[1].at[r], c) = AT(o.x[0], r, c);
 }
 
 static void cross_entropy(struct operands o) {
@@ -223,16 +257,35 @@ static void span_loss(struct operands o) {
 }
 
 /* `x` is the rows, the labels, the matrix and any bias. */
+static double word_logit(const struct matrix *x, size_t row, size_t word) {
+    double logit = x[3].at ? x[3].at[word] : 0;
+    for (size_t c = 0; c < x[2].cols; c++)
+        logit += AT(x[0], row, c) * AT(x[2], word, c);
+    return logit;
+}
+
+static double log_sum_exp(const struct matrix *x, size_t row) {
+    double total = 0;
+    for (size_t v = 0; v < x[2].rows; v++)
+        total += exp(word_logit(x, row, v));
+    return log(total);
+}
+
 static double word_probability(const struct matrix *x, size_t row, size_t word) {
-    double total = 0, own = 0;
-    for (size_t v = 0; v < x[2].rows; v++) {
-        double logit = x[3].at ? x[3].at[v] : 0;
-        for (size_t c = 0; c < x[2].cols; c++)
-            logit += AT(x[0], row, c) * AT(x[2], v, c);
-        total += exp(logit);
-        own = v == word ? exp(logit) : own;
-    }
-    return own / total;
+    return exp(word_logit(x, row, word) - log_sum_exp(x, row));
+}
+
+static double word_target(const struct matrix *x, struct ginc_options options, size_t row,
+                          size_t word) {
+    double smoothing = options.label_smoothing;
+    return x[1].at[row] == (double)word ? 1 - smoothing : smoothing / ((double)x[2].rows - 1);
+}
+
+/* The word's term of the Kullback-Leibler divergence, and its share of the z-loss. */
+static double word_loss(const struct matrix *x, struct ginc_options options, size_t row,
+                        size_t word) {
+    double q = word_target(x, options, row, word), z = log_sum_exp(x, row);
+    return q > 0 ? q * (log(q) - word_logit(x, row, word) + z + options.z_loss * z * z) : 0;
 }
 
 static void vocabulary_loss(struct operands o) {
@@ -241,27 +294,29 @@ static void vocabulary_loss(struct operands o) {
         double p = word_probability(o.x, r, v);
         size_t rank = 0;
         for (size_t other = 0; other < logits.cols; other++)
-            rank += word_probability(o.x, r, other) > p;
+            rank += word_logit(o.x, r, other) > word_logit(o.x, r, v);
         if (rank < GINC_GUESS_COUNT) {
             AT(o.extra[0], r, rank) = (double)v;
             AT(o.extra[0], r, GINC_GUESS_COUNT + rank) = p;
         }
-        o.y.at[r] -= o.x[1].at[r] == (double)v ? log(p) : 0;
+        o.y.at[r] += word_loss(o.x, o.node->options, r, v);
     }
 }
 
 static void vocabulary_loss_grad(struct operands o) {
     struct matrix *x = o.x + 1, logits = {.rows = o.y.rows, .cols = x[2].rows};
     EACH (logits, r, v) {
-        bool is_label = x[1].at[r] == (double)v;
-        double p = word_probability(x, r, v), slope = o.x[0].at[r] * (p - is_label);
+        struct ginc_options options = o.node->options;
+        double gain = 1 + 2 * options.z_loss * log_sum_exp(x, r);
+        double slope =
+            o.x[0].at[r] * (gain * word_probability(x, r, v) - word_target(x, options, r, v));
         for (size_t c = 0; c < o.y.cols; c++) {
             AT(o.y, r, c) += slope * AT(x[2], v, c);
             AT(o.extra[0], v, c) += slope * AT(x[0], r, c);
         }
         if (x[3].at)
             o.extra[1].at[v] += slope;
-        o.extra[2].at[r] -= is_label ? log(p) : 0;
+        o.extra[2].at[r] += word_loss(x, options, r, v);
     }
 }
 
@@ -339,6 +394,9 @@ static void run_kernel(struct operands o) {
         KERNEL(general_attention),
         KERNEL(general_attention_grad),
         KERNEL(layer_norm_scale_grad),
+        KERNEL(biased_attention_grad),
+        KERNEL(cached_attention),
+        KERNEL(put_rows),
         KERNEL(cross_entropy),
         KERNEL(row_max),
         KERNEL(span_loss),

@@ -138,6 +138,11 @@ static size_t head_size(struct sample *s) {
     return s->head_size ? s->head_size : any_size(s) % 70 + 1;
 }
 
+/* Its reach may be shorter than a row, or longer. */
+static struct node *random_bias(struct sample *s, size_t heads) {
+    return signed_leaf(s, fixed_shape(2 * (any_size(s) % 90 + 1) + 1, heads));
+}
+
 static struct node *attending(struct sample *s, size_t variant) {
     struct ginc_options options = {.heads = (uint32_t)draw_between(&s->seed, 1, 3),
                                    .is_causal = variant & 1,
@@ -151,7 +156,10 @@ static struct node *attending(struct sample *s, size_t variant) {
         for (size_t t = 0; t < owners.rows; t++)
             owners.at[t] = examples->at[t] + (positions->at[t] >= 2 ? GINC_PADDING_BIT : 0);
     }
-    return attention(s->world.graph, q, k, v, random_key(s), options);
+    return attention(
+        s->world.graph,
+        (struct attention_inputs){q, k, v, variant & 8 ? random_bias(s, options.heads) : NULL},
+        random_key(s), options);
 }
 
 /* A stream of its own, in which each example has `lengths[e]` rows. Returns its segment ids. */
@@ -167,7 +175,14 @@ static struct node *new_segments(struct sample *s, const size_t *lengths, size_t
     return segments;
 }
 
-enum { CAUSAL = 1, ENDS_WITHOUT_KEYS = 2, ENDS_WITHOUT_QUERIES = 4, ENDS_IN_PADDING = 8 };
+enum {
+    CAUSAL = 1,
+    ENDS_WITHOUT_KEYS = 2,
+    ENDS_WITHOUT_QUERIES = 4,
+    ENDS_IN_PADDING = 8,
+    BIASED = 16,
+    CACHED = 32
+};
 
 /* Queries and keys have unrelated lengths, and the scale is not the usual one. Every third example
  * from the last lacks what the variant says. Positions start past zero and skip. */
@@ -178,6 +193,9 @@ static struct node *cross_attending(struct sample *s, size_t variant) {
     for (size_t e = 0; e < examples; e++) {
         size_t lacks = (examples - 1 - e) % 3 ? 0 : variant;
         queries[e] = lacks & ENDS_WITHOUT_QUERIES ? 0 : (any_size(s) - 1) % LONGEST_EXAMPLE + 1;
+        queries[e] =
+            variant & BIASED ? (queries[e] + 3) / 4 : queries[e]; /* positions stay in range */
+        queries[e] = variant & CACHED && e % 3 != 1 ? 1 : queries[e];
         keys[e] = lacks & ENDS_WITHOUT_KEYS ? 0 : (any_size(s) - 1) % LONGEST_EXAMPLE + 1;
     }
     struct node *query_segments = new_segments(s, queries, examples);
@@ -195,16 +213,26 @@ static struct node *cross_attending(struct sample *s, size_t variant) {
 
     struct ginc_options options = {.heads = (uint32_t)draw_between(&s->seed, 1, 3),
                                    .is_causal = variant & CAUSAL,
-                                   .dropout = 0.25f,
+                                   .dropout = variant & CACHED ? 0 : 0.25f,
                                    .scale = 0.15f};
     struct shape by_query = query_segments->shape, by_key = key_segments->shape;
     by_query.cols = by_key.cols = options.heads * head_size(s);
     struct node *q = signed_leaf(s, by_query), *k = signed_leaf(s, by_key);
     struct node *v = signed_leaf(s, by_key), *key = random_key(s);
     struct node *query_rng = random_indexes(s, by_query, UINT32_MAX);
+    struct node *bias = variant & BIASED ? random_bias(s, options.heads) : NULL;
+    if (variant & CACHED) { /* the same attention in both forms, this one just before the gathers */
+        struct node *rows = random_indexes(s, by_key, by_key.rows);
+        graph_add(s->world.graph, (struct node){.op = attention_ops[3],
+                                                .in = {q, k, v, query_segments, key_segments,
+                                                       positions, rows, bias},
+                                                .options = options});
+        k = gather(s->world.graph, k, rows);
+        v = gather(s->world.graph, v, rows);
+    }
     return graph_add(s->world.graph, (struct node){.op = attention_ops[0],
                                                    .in = {q, k, v, query_segments, key_segments,
-                                                          positions, query_rng, key},
+                                                          positions, query_rng, key, bias},
                                                    .options = options});
 }
 
@@ -240,8 +268,10 @@ static struct node *word_loss(struct sample *s, size_t variant) {
     struct node *x = signed_leaf(s, by_token(width)),
                 *labels = random_indexes(s, by_token(1), words);
     struct node *matrix = signed_leaf(s, fixed_shape(words, width));
-    return vocabulary_loss(s->world.graph, x, labels, matrix,
-                           variant ? signed_leaf(s, fixed_shape(1, words)) : NULL);
+    struct output_layer layer = {x, matrix,
+                                 variant & 1 ? signed_leaf(s, fixed_shape(1, words)) : NULL};
+    return vocabulary_loss(s->world.graph, layer, labels, variant & 2 ? 0.1 : 0,
+                           variant & 4 ? 0.05 : 0);
 }
 
 static struct node *waving(struct sample *s, size_t variant) {
@@ -267,6 +297,17 @@ static struct node *summing(struct sample *s, size_t variant) {
     row_squares(g, x, signed_leaf(s, x->shape));
     return scatter(g, x, input(g, &token_stream.examples),
                    ragged_shape(&per_example, x->shape.cols));
+}
+
+/* It fills the whole cache, last row first. */
+static struct node *caching(struct sample *s, size_t variant) {
+    (void)variant;
+    struct graph *g = s->world.graph;
+    size_t rows = any_size(s);
+    struct node *x = signed_leaf(s, fixed_shape(rows, any_size(s))), *places = count_up(g, rows, 1);
+    places = to_index(g, subtract(g, constant(g, (double)rows - 1), places));
+    put_rows(g, add_cache(g, "cache", x->shape), x, places);
+    return gather(g, x, places);
 }
 
 static struct node *turning(struct sample *s, size_t variant) {
@@ -337,6 +378,15 @@ static const struct {
     {cross_attending, ENDS_WITHOUT_KEYS},
     {cross_attending, CAUSAL | ENDS_WITHOUT_QUERIES},
     {cross_attending, CAUSAL | ENDS_IN_PADDING},
+    {attending, 8 | 2},
+    {attending, 8 | 4 | 1},
+    {cross_attending, BIASED | ENDS_WITHOUT_KEYS},
+    {cross_attending, CACHED | ENDS_WITHOUT_KEYS},
+    {cross_attending, CACHED | BIASED | CAUSAL},
+    {caching, 0},
+    {word_loss, 2},
+    {word_loss, 4},
+    {word_loss, 7},
 };
 
 const size_t sample_count = COUNT_OF(samples);

@@ -98,7 +98,8 @@ static void check_light_node(struct machine *m, const struct node *node,
             args[i] = is_real ? (union word){.real = (float)x} : (union word){.bits = (uint32_t)x};
             size += is_real ? fabs(x) : 0;
         }
-        float found = run(m, result, args).real;
+        union word word = run(m, result, args);
+        float found = node->dtype == GINC_F32 ? word.real : (float)word.bits;
         CHECK(fabs(found - y.at[at]) <= 1e-6 * size, "%s gives %.9g, not %.9g", node->op->name,
               found, y.at[at]);
     }

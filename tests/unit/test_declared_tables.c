@@ -28,7 +28,7 @@ static void *find_ports(struct batch *batch) {
     struct mark_ports *ports = allocate(1, sizeof *ports);
     ports->common = *common;
     free(common);
-    ports->reply = batch_stream(batch, "reply_");
+    ports->reply = batch_stream(batch, "reply_", batch->program->settings.max_length);
     ports->marks = batch_dim(batch, "marks", MOST_MARKS);
     ports->values = batch_input(batch, "mark_values", ports->marks, 1, GINC_F32);
     ports->weights = batch_input(batch, "mark_weights", ports->marks, 1, GINC_F32);

@@ -24,6 +24,9 @@ static const struct ginc_kernel *const kernels[] = {
     &ginc_layer_norm_scale_grad,
     &ginc_general_attention,
     &ginc_general_attention_grad,
+    &ginc_biased_attention_grad,
+    &ginc_cached_attention,
+    &ginc_put_rows,
     &ginc_cross_entropy,
     &ginc_row_max,
     &ginc_span_loss,
@@ -175,6 +178,86 @@ static void check_node(struct arena *arena, const struct node *node, const struc
         check_released(&ginc_attention_grad, &ginc_general_attention_grad, node, values);
 }
 
+/* Runs a node on three threads. The caller frees the operands. */
+static struct job run_plainly(const struct ginc_kernel *kernel, const struct node *node,
+                              const struct matrix *values) {
+    struct ginc_call call = {kernel, .options = node->options, .matmul = &ginc_matmul};
+    struct job job = {&call, .threads = 3};
+    run(&job, node, values);
+    job.call = NULL;
+    return job;
+}
+
+TEST(cached_attention_has_the_bits_of_general_attention) {
+    size_t checked = 0;
+    for (size_t turn = 0; turn < 3 * sample_count; turn++) {
+        struct arena *arena = arena_create();
+        struct sample *s =
+            attention_sample(arena, turn % sample_count, turn, LONGEST_EXAMPLE, 4, 0);
+        const struct node *cached = s ? s->world.graph->nodes.items[s->y->id - 3] : NULL;
+        if (cached && equal(cached->op->name, ginc_cached_attention.name)) {
+            const struct matrix *values = evaluate_reference(&s->world);
+            struct job first = run_plainly(&ginc_cached_attention, cached, values);
+            struct job second = run_plainly(&ginc_general_attention, s->y, values);
+            assert_memory_equal(first.operands->data, second.operands->data,
+                                4 * first.rows * first.cols);
+            free_operands(&first);
+            free_operands(&second);
+            checked++;
+        }
+        arena_destroy(arena);
+    }
+    assert_int_equal(checked, 6);
+}
+
+TEST(a_row_of_a_product_has_the_same_bits_with_any_others) {
+    for (size_t turn = 0; turn < 8; turn++) {
+        struct arena *arena = arena_create();
+        struct sample *s = sample_begin(arena, turn, 1, 1);
+        size_t depth = turn & 2 ? 256 : 131, cols = turn & 4 ? 192 : 205, all = 70;
+        struct node *a = random_leaf(s, fixed_shape(all, depth), -1, 1);
+        size_t sides[] = {depth, cols};
+        struct node *b = random_leaf(s, fixed_shape(sides[turn & 1], sides[~turn & 1]), -1, 1);
+        struct node *c = matmul(s->world.graph, a, false, b, turn & 1);
+        struct matrix *values = evaluate_reference(&s->world);
+        struct job whole = run_plainly(&ginc_matmul, c, values);
+        for (size_t rows = 1; rows < all; rows += 1 + rows / 8) {
+            values[a->id].rows = values[c->id].rows = rows;
+            struct job few = run_plainly(&ginc_matmul, c, values);
+            assert_memory_equal(few.operands->data, whole.operands->data, 4 * rows * cols);
+            free_operands(&few);
+        }
+        free_operands(&whole);
+        arena_destroy(arena);
+    }
+}
+
+/* T5X's values. With the identity for the matrix, x is the logits. */
+TEST(smoothing_and_the_z_loss_give_the_known_losses) {
+    static const double settings[][3] = {
+        {0, 0, 3.782539}, {0, 1e-4, 3.785059}, {0.1, 1e-4, 2.931838}};
+    double logits[] = {1, 2, 3, 4, 0.5, -1, 0, 2}, labels[] = {3, 1},
+           identity[16] = {1, [5] = 1, [10] = 1, [15] = 1};
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        struct arena *arena = arena_create();
+        struct sample *s = sample_begin(arena, 1, 1, 2);
+        struct graph *g = s->world.graph;
+        struct output_layer layer = {random_leaf(s, ragged_shape(&per_token, 4), 0, 1)};
+        layer.matrix = random_leaf(s, fixed_shape(4, 4), 0, 1);
+        struct node *y = vocabulary_loss(g, layer, input(g, &token_stream.positions),
+                                         settings[i][0], settings[i][1]);
+        struct matrix *values = evaluate_reference(&s->world);
+        values[layer.x->id].at = logits;
+        values[layer.matrix->id].at = identity;
+        values[y->in[1]->id].at = labels;
+        struct job job = run_plainly(&ginc_vocabulary_loss, y, values);
+        const float *losses = job.operands->data;
+        assert_float_equal(losses[0] + losses[1], settings[i][2], 2e-6);
+        free_operands(&job);
+        arena_destroy(arena);
+    }
+}
+
 static void check_samples(size_t rounds, size_t largest, size_t examples) {
     for (size_t turn = 0; turn < rounds * sample_count; turn++) {
         struct arena *arena = arena_create();
@@ -254,6 +337,9 @@ int main(void) {
     if (!machine_supports(KERNEL_LEVEL))
         return SKIPPED;
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(cached_attention_has_the_bits_of_general_attention),
+        cmocka_unit_test(a_row_of_a_product_has_the_same_bits_with_any_others),
+        cmocka_unit_test(smoothing_and_the_z_loss_give_the_known_losses),
         cmocka_unit_test(kernels_match_the_reference_at_the_edges_of_tiles),
         cmocka_unit_test(kernels_match_the_reference_across_cache_blocks),
         cmocka_unit_test(kernels_match_the_reference_on_many_examples),

@@ -14,7 +14,7 @@ static struct node *encoder_layer(struct sample *s, struct node *x) {
     struct node *qkv[3];
     for (size_t i = 0; i < 3; i++)
         qkv[i] = matmul(g, x, false, random_leaf(s, square, -1, 1), true);
-    struct node *y = attention(g, qkv[0], qkv[1], qkv[2], random_key(s),
+    struct node *y = attention(g, (struct attention_inputs){qkv[0], qkv[1], qkv[2]}, random_key(s),
                                (struct ginc_options){.heads = 2, .dropout = 0.2f});
     y = multiply(g, y, dropout_mask(g, input(g, &token_stream.keys), random_key(s), 6, 0.2));
     struct node *gain = random_leaf(s, row, -1, 1);

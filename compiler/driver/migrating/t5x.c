@@ -68,7 +68,7 @@ static const struct migration rows[] = {
 const struct migration_guide t5x_guide = {
     .trainer = "T5X",
     .introduction = "ginc reads T5X's gin syntax and flags, but has [its own "
-                    "configurables](reference.md), and no encoder-decoder model.",
+                    "configurables](reference.md), among them [T5](generation.md).",
     .rows = rows,
     .row_count = COUNT_OF(rows),
 };

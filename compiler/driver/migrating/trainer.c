@@ -52,6 +52,17 @@ static const struct migration rows[] = {
      .note = "It counts batches."},
     {.names = {"--mlm_probability"},
      .form = "`train.task = @MaskedLM()`, `MaskedLM.mask_rate = 0.15`"},
+    {.names = {"--source_prefix", "--source_lang", "--target_lang", "--text_column",
+               "--summary_column", "--max_source_length", "--max_target_length"},
+     .form = "`train.model = @T5()`, `train.task = @TextToText()`, `Dataset.text = 'summarize: "
+             "{text}'`, `Dataset.target = 'label'`, `train.max_length = 128`, "
+             "`TextToText.max_target_length = 64`",
+     .note = "A language is a nested field, such as `'translation.de'`."},
+    {.names = {"--predict_with_generate", "--num_beams", "--generation_num_beams",
+               "--generation_max_length", "--val_max_target_length"},
+     .form = "`train.model = @T5()`, `train.task = @TextToText()`, `Dataset.target = 'label'`, "
+             "`TextToText.metrics = ['bleu']`, `TextToText.num_beams = 4`",
+     .note = "Decoding stops at `max_target_length`. ROUGE uses no stemmer."},
     {.names = {"--overwrite_cache", "--preprocessing_num_workers", "--dataloader_num_workers",
                "--dataloader_pin_memory", "--dataloader_persistent_workers",
                "--dataloader_prefetch_factor"},
@@ -129,6 +140,15 @@ static const struct migration rows[] = {
      .when = "`sgd`, `adagrad`, `rmsprop`",
      .form = "`train.optimizer = 'sgd'`, `SGD.momentum = 0.9`",
      .note = "The rules and defaults are PyTorch's."},
+    {.names = {"--optim", "--adafactor"},
+     .when = "`adafactor`",
+     .form = "`train.optimizer = @Adafactor()`, `Adafactor.multiply_by_parameter_scale = False`, "
+             "`Adafactor.min_dim_size_to_factor = 0`",
+     .note = "Without the last two, it has T5X's defaults."},
+    {.names = {"--optim"},
+     .when = "`lion_32bit`",
+     .form = "`train.optimizer = @Lion()`, `Lion.beta_2 = 0.999`",
+     .note = "Trainer gives it Adam's two decays."},
     {.names = {"--optim", "--optim_target_modules"},
      .when = "any other",
      .form = "Not supported",
@@ -141,7 +161,8 @@ static const struct migration rows[] = {
     {.names = {"--max_grad_norm"}, .form = "`train.max_grad_norm = 1.0`"},
     {.names = {"--label_smoothing_factor"},
      .form = "`TextClassification.label_smoothing = 0.1`",
-     .note = "Only classification has it."},
+     .note = "`TextToText`, `SpanCorruption` and `CausalLM` have it in T5X's form, which gives the "
+             "right token none of the share. For them, multiply by 1 - 1 / the vocabulary's size."},
     {.names = {"--average_tokens_across_devices"},
      .form = "Not needed",
      .note = "A loss is always the mean over the whole batch."},

@@ -32,8 +32,11 @@ const struct configurable dataset = {
              .doc = "None goes by the task and the data. `'multi_hot'` is a 0 or 1 for each class, "
                     "where `'classes'` would take those as indexes."},
             {"target", TYPE_STRING | TYPE_INT | TYPE_NONE, "None", "[0, 1e6]",
-             .doc = "For `CausalLM`: the column or template of the text to produce. Only it counts "
-                    "in the loss."},
+             .doc = "The column or template of the text to produce. For `CausalLM`, only it counts "
+                    "in the loss. For `TextToText`, None looks for the usual names."},
+            {"target_path", TYPE_STRING | TYPE_OR_LIST | TYPE_NONE, "None",
+             .doc = "For `TextToText`: files whose lines are the targets of the lines of `path`. A "
+                    "template in `text` then has one name, as in `'translate: {text}'`."},
             {"skip_labels", TYPE_STRING | TYPE_INT | TYPE_FLOAT | TYPE_OR_LIST | TYPE_NONE, "None",
              .doc = "Rows with these labels are left out, and counted. None skips a `'-'` or -1 "
                     "that plainly means no label; `[]` skips nothing."},
@@ -49,7 +52,7 @@ const struct configurable dataset = {
              .doc = "The share of the training rows to hold out, in place of `train.eval_data`. "
                     "The seed does not change which."},
             {"detected", TYPE_STRING | TYPE_LIST, "[]",
-             "format|encoding|header|text|label|label_type", .on_resume = GINC_MAY_CHANGE,
+             "format|encoding|header|text|label|label_type|target", .on_resume = GINC_MAY_CHANGE,
              .doc = "Written by ginc: the parameters that it found from the data. It finds them "
                     "again for any other file."},
             {0},
@@ -130,6 +133,12 @@ static bool read_source(struct experiment *experiment, const struct object *obje
         .skips_bad_rows = equal(arg_string(object, "bad_rows"), "skip"),
     };
     settings->detected = arg_texts(arena, object, "detected", &settings->detected_count);
+    settings->target_paths = arg_texts(arena, object, "target_path", &settings->target_path_count);
+    settings->target_paths = settings->target_path_count ? settings->target_paths : NULL;
+    if (settings->target_path_count && !arg_is_none(object, "target"))
+        return diag_error(
+            experiment->diag, arg_span(object, "target"),
+            "Dataset.target names a column, but the targets are the lines of Dataset.target_path");
     if (!arg_is_none(object, "skip_labels"))
         settings->skip_labels =
             arg_texts(arena, object, "skip_labels", &settings->skip_label_count);
@@ -255,10 +264,16 @@ static void record_source(struct arena *arena, struct object *object,
 }
 
 static const char *find_unused(struct arena *arena, const struct object *object,
-                               const struct head_kind *head) {
-    bool has_labels = head != &causal_lm_head && head != &masked_lm_head;
-    if (!arg_is_none(object, "target") && head != &causal_lm_head)
+                               const struct object *task) {
+    const struct head_kind *head = HOOKS(task, task)->head;
+    bool has_labels = !head->predict_next && head != &masked_lm_head;
+    bool writes_targets = task->configurable == &text_to_text;
+    if (!arg_is_none(object, "target") && head != &causal_lm_head && !writes_targets)
         return "target";
+    if (!arg_is_none(object, "target_path") && !writes_targets)
+        return "target_path";
+    if (!arg_is_none(object, "label") && head == &encoder_decoder_head)
+        return "label";
     if (!arg_is_none(object, "label_type") && !has_labels)
         return "label_type";
     bool skips = arg_items(arena, object, "skip_labels").count;
@@ -270,7 +285,7 @@ bool check_datasets_suit_task(struct experiment *experiment, const struct object
     for (size_t i = 0; i < all.count; i++) {
         const struct object *object = all.items[i].object;
         const char *unused =
-            object ? find_unused(experiment->arena, object, experiment->head.kind) : NULL;
+            object ? find_unused(experiment->arena, object, arg_object(root, "task")) : NULL;
         if (unused)
             return diag_error(experiment->diag, arg_span(object, unused),
                               "Dataset.%s does not go with %s", unused, experiment->head.name);

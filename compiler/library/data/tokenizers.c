@@ -16,7 +16,8 @@ static bool adopt(struct experiment *experiment, struct tokenizer_files *files, 
         json_object_update_missing_new(files->config,
                                        json_pack("{s[sss]}", "model_input_names", "input_ids",
                                                  "token_type_ids", "attention_mask"));
-    if (experiment->model.is_causal) /* transformers' GPT-2 would add their embeddings */
+    if (experiment->model.is_causal ||
+        experiment->model.decoder.build) /* GPT-2 would add their embeddings, and T5 takes none */
         json_object_update_missing_new(files->config, json_pack("{s[ss]}", "model_input_names",
                                                                 "input_ids", "attention_mask"));
     experiment->tokenizer = (struct ginc_tokenizer){
@@ -130,6 +131,9 @@ bool prepare_tokenizer(struct experiment *experiment, struct evaluator *evaluato
     json_decref(files.padding);
     if (ok && HOOKS(task, arg_object(root, "task"))->head == &tagging_head)
         add_prefix_space(&files);
+    /* BERT's class would put its own frame back. Without an end token, the task refuses. */
+    if (ok && object && experiment->model.decoder.build && frame_with_end(&files))
+        json_object_del(files.config, "tokenizer_class");
     if (ok && check_warm_tokenizer(experiment, &files, span))
         return adopt(experiment, &files, span);
     json_decref(files.json);
@@ -175,7 +179,7 @@ const struct configurable wordpiece = {
 };
 
 DESCRIBE(from_sentencepiece) {
-    return describe_sentencepiece(experiment->arena, files, path, false, error);
+    return describe_sentencepiece(experiment->arena, files, path, SENTENCEPIECE_FILES, error);
 }
 
 const struct configurable sentencepiece = {

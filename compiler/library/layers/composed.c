@@ -49,6 +49,8 @@ bool lower_inner(struct site outer, const struct object *object, struct map *cou
 }
 
 struct object *find_embedding(struct arena *arena, struct object *model) {
+    if (model->configurable == &encoder_decoder)
+        return find_embedding(arena, arg_object(model, "encoder"));
     if (model->configurable != &serial)
         return model;
     value_list layers = arg_items(arena, model, "layers");
@@ -63,7 +65,9 @@ struct survey {
     json_t *settings; /* of each layer, by its path */
     struct text summary;
     double uses;
-    bool has_embedding, sees_ahead;
+    size_t vocabulary;  /* as the first Embedding has it */
+    bool is_in_decoder; /* of an encoder-decoder */
+    bool has_embedding, sees_ahead, has_cross_attention;
 };
 
 /* Dropout is left out, since another rate does not make another model. */
@@ -92,6 +96,18 @@ static bool note_embedding(struct survey *survey, const struct object *layer, co
         return diag_error(experiment->diag, layer->span,
                           "only the model's first layer can be an Embedding");
     survey->has_embedding = true;
+    if (survey->is_in_decoder) {
+        model->ties_embeddings = arg_int(layer, "tie_output");
+        if (arg_is_bound(layer, "vocab_size") &&
+            arg_size(layer, "vocab_size") != survey->vocabulary)
+            return diag_error(experiment->diag, arg_span(layer, "vocab_size"),
+                              "the decoder shares the encoder's table, so set vocab_size there");
+        return arg_size(layer, "hidden_size") == model->width ||
+               diag_error(experiment->diag, arg_span(layer, "hidden_size"),
+                          "the decoder shares the encoder's table, whose width is %zu",
+                          model->width);
+    }
+    survey->vocabulary = arg_size(layer, "vocab_size");
 
     model->words = path;
     model->width = arg_size(layer, "hidden_size");
@@ -133,6 +149,9 @@ static bool survey_layer(struct survey *survey, const struct object *layer, cons
     if (!survey->has_embedding && kind != &serial)
         return diag_error(diag, layer->span, "a model starts with @Embedding(), not with %s",
                           kind->name);
+    if (kind == &cross_attention && !survey->is_in_decoder)
+        return diag_error(diag, layer->span, "CrossAttention goes only in EncoderDecoder.decoder");
+    survey->has_cross_attention |= kind == &cross_attention;
     json_object_set_new(survey->settings, path, describe_settings(layer));
     note_mixing(survey, layer);
     text_add(&survey->summary, kind == &repeat
@@ -159,18 +178,56 @@ static bool survey_layer(struct survey *survey, const struct object *layer, cons
     return true;
 }
 
+static bool survey_stack(struct survey *survey, const struct object *stack, const char *name) {
+    survey->has_embedding = survey->sees_ahead = false;
+    return survey_layer(survey, stack, name, 1) &&
+           (survey->has_embedding ||
+            diag_error(survey->experiment->diag, arg_span(stack, "layers"),
+                       "a model starts with @Embedding(), but this one is empty"));
+}
+
+static bool survey_decoder(struct survey *survey, const struct object *model) {
+    struct diag *diag = survey->experiment->diag;
+    const struct model *settled = &survey->experiment->model;
+    if (settled->mixes_padding)
+        return diag_error(diag, arg_span(model, "encoder"),
+                          "an EncoderDecoder's tokens can meet only by attention");
+    survey->is_in_decoder = true;
+    text_add(&survey->summary, "; then ");
+    if (!survey_stack(survey, arg_object(model, "decoder"), "decoder"))
+        return false;
+    if (settled->pools)
+        return diag_error(diag, settled->pooling,
+                          "an EncoderDecoder needs a row for each token, so it cannot pool them");
+    if (survey->sees_ahead)
+        return diag_error_hint(diag, settled->sees_ahead,
+                               "mix only by an Attention with a scope of its own, as in "
+                               "back/Attention.causal = True",
+                               "a decoder's tokens must not see those that follow");
+    return survey->has_cross_attention ||
+           diag_error(diag, arg_span(model, "decoder"),
+                      "this decoder has no CrossAttention, so it never reads the encoder");
+}
+
+static bool lower_stack(struct experiment *experiment, const struct object *stack, const char *name,
+                        const char *scope, struct layer *layer) {
+    struct shape shape = ragged_shape(&per_token, 0);
+    struct site site = {
+        .experiment = experiment, .layer = stack, .scope = scope, .shape = &shape, .stack = name};
+    return lower_at(site, name, layer);
+}
+
 bool prepare_composed(struct experiment *experiment, struct object *model) {
-    static const char name[] = "encoder";
     struct arena *arena = experiment->arena;
     struct model *settled = &experiment->model;
+    bool has_decoder = model->configurable == &encoder_decoder;
+    const struct object *encoder = has_decoder ? arg_object(model, "encoder") : model;
     *settled = (struct model){.family = &composed_family, .init_stddev = 0.02};
     struct survey survey = {
         .experiment = experiment, .settings = json_object(), .summary = {.arena = arena}};
-    bool ok = survey_layer(&survey, model, name, 1) &&
-              (survey.has_embedding ||
-               diag_error(experiment->diag, arg_span(model, "layers"),
-                          "a model starts with @Embedding(), but this one is empty"));
-    settled->is_causal = !survey.sees_ahead;
+    bool ok = survey_stack(&survey, encoder, "encoder") &&
+              (!has_decoder || survey_decoder(&survey, model));
+    settled->is_causal = !has_decoder && !survey.sees_ahead;
     settled->config = json_to_text(
         arena,
         json_pack("{ss so}", "model_type", composed_family.model_type, "layers", survey.settings),
@@ -179,7 +236,25 @@ bool prepare_composed(struct experiment *experiment, struct object *model) {
         arena_printf(arena, "Width %zu: %s", settled->width, text_string(&survey.summary));
     experiment->settings.exports_config = true;
     add_composed_heads(settled);
-    struct shape shape = ragged_shape(&per_token, 0);
-    struct site site = {.experiment = experiment, .layer = model, .scope = "", .shape = &shape};
-    return ok && lower_at(site, name, &settled->encoder);
+    return ok &&
+           lower_stack(experiment, encoder, "encoder", has_decoder ? "encoder" : "",
+                       &settled->encoder) &&
+           (!has_decoder || lower_stack(experiment, arg_object(model, "decoder"), "decoder",
+                                        "decoder", &settled->decoder));
 }
+
+const struct configurable encoder_decoder = {
+    .name = "EncoderDecoder",
+    .type = TYPE_MODEL,
+    .hooks = &(const struct model_hooks){prepare_composed, find_embedding},
+    .doc = "A model of two stacks, for `TextToText` and `SpanCorruption`. Each is a `Serial` that "
+           "starts with an `Embedding`.",
+    .params =
+        (const struct param[]){
+            {"encoder", TYPE_LAYER, NULL, .doc = "It reads the text."},
+            {"decoder", TYPE_LAYER, NULL,
+             .doc = "It reads the target so far, by causal `Attention`, and the encoder's result "
+                    "by `CrossAttention`."},
+            {0},
+        },
+};

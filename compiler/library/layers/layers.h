@@ -7,7 +7,8 @@
 extern const struct configurable serial, residual, repeat, parallel, embedding, learned_positions,
     sinusoidal_positions, rotary_positions, dense_layer, feed_forward, gated_feed_forward,
     layer_norm_layer, rms_norm_layer, dropout_layer, activation_layer, pooling, attention_layer,
-    fourier_layer, fractional_fourier, linear_mixing, random_mixing;
+    fourier_layer, fractional_fourier, linear_mixing, random_mixing, cross_attention,
+    relative_positions, encoder_decoder;
 
 /* One use of a layer. */
 struct site {
@@ -16,6 +17,7 @@ struct site {
     const char *scope;   /* of its ops; it differs between uses that share weights */
     struct shape *shape; /* of its input. The layer changes it to that of its result. */
     bool is_in_branch;   /* of a Residual or a Parallel */
+    const char *stack;   /* "encoder", or "decoder" in an encoder-decoder's second half */
 };
 
 struct layer_hooks {

@@ -3,12 +3,17 @@
 
 enum { USUAL_HEAD_SIZE = 64 };
 
+static bool is_in_decoder(struct site site) {
+    return equal(site.stack, "decoder");
+}
+
 static bool lower_embedding(struct site site, struct layer *layer) {
     const struct model *model = &site.experiment->model;
     struct embedding_spec spec = {.width = model->width,
                                   .scale = arg_real(site.layer, "scale"),
                                   .types = "types",
-                                  .type_count = model->token_types};
+                                  .words_path = model->words,
+                                  .type_count = is_in_decoder(site) ? 0 : model->token_types};
     *layer = (struct layer){build_embedding, .embedding = spec};
     site.shape->cols = model->width;
     return true;
@@ -18,7 +23,8 @@ const struct configurable embedding = {
     .name = "Embedding",
     .type = TYPE_LAYER,
     .hooks = &(const struct layer_hooks){.lower = lower_embedding},
-    .doc = "A learned vector for each token. It is a model's first layer.",
+    .doc = "A learned vector for each token. It is a model's first layer. An encoder and its "
+           "decoder share one table.",
     .params =
         (const struct param[]){
             {"hidden_size", TYPE_INT, NULL, "[1, 1e6]", .doc = "The vectors' width."},
@@ -38,7 +44,10 @@ static bool lower_learned_positions(struct site site, struct layer *layer) {
     size_t rows = arg_size(site.layer, "max_positions"),
            length = site.experiment->settings.max_length;
     *layer = (struct layer){build_learned_positions, .positions = {rows}};
-    return length <= rows ||
+    size_t *most = &site.experiment->model.max_target_length;
+    if (is_in_decoder(site) && (!*most || rows < *most)) /* for the task to check */
+        *most = rows;
+    return is_in_decoder(site) || length <= rows ||
            diag_error_hint(site.experiment->diag, arg_span(site.layer, "max_positions"),
                            "lower train.max_length, or raise max_positions",
                            "train.max_length, %zu, is past this table of %zu positions", length,
@@ -77,10 +86,25 @@ const struct configurable sinusoidal_positions = {
 
 const struct configurable rotary_positions = {
     .name = "RotaryPositions",
-    .type = TYPE_ROTATION,
+    .type = TYPE_POSITIONS,
     .doc = "For `Attention.positions`: turns queries and keys by their positions. As in Llama, the "
            "two halves of a head pair up.",
     .params = base_params,
+};
+
+const struct configurable relative_positions = {
+    .name = "RelativePositions",
+    .type = TYPE_POSITIONS,
+    .doc = "For `Attention.positions`: T5's learned bias on the scores, by head and by bucket of "
+           "distances. A stack's layers share the table.",
+    .params =
+        (const struct param[]){
+            {"num_buckets", TYPE_INT, "32", "[4, 1024]",
+             .doc = "Half of them hold one distance each, and the rest widen."},
+            {"max_distance", TYPE_INT, "128", "[3, 1e6]",
+             .doc = "Longer distances share the last bucket."},
+            {0},
+        },
 };
 
 /* 0 after an error. */
@@ -91,28 +115,53 @@ static size_t count_heads(struct site site, size_t width) {
                                                     : width / USUAL_HEAD_SIZE;
     if (width % heads)
         return diag_error(site.experiment->diag, arg_span(layer, "num_heads"),
-                          "Attention.num_heads, %zu, does not divide the width, %zu", heads, width);
-    if (!arg_is_none(layer, "positions") && width / heads % 2)
-        return diag_error(site.experiment->diag, arg_span(layer, "positions"),
-                          "rotary positions need heads of an even size, not %zu", width / heads);
+                          "%s.num_heads, %zu, does not divide the width, %zu",
+                          layer->configurable->name, heads, width);
     return heads;
 }
 
-static bool lower_attention(struct site site, struct layer *layer) {
-    const struct object *rotation = arg_object(site.layer, "positions");
-    struct attention_spec spec = {
+static struct attention_spec read_attention(struct site site) {
+    return (struct attention_spec){
         .heads = count_heads(site, site.shape->cols),
-        .is_causal = arg_int(site.layer, "causal"),
         .dropout = arg_real(site.layer, "dropout"),
-        .rotary_base = rotation ? arg_real(rotation, "base") : 0,
         .query = "query",
         .key = "key",
         .value = "value",
         .output = "output",
         .style.has_no_bias = !arg_int(site.layer, "use_bias"),
     };
-    *layer = (struct layer){build_attention, .attention = spec};
-    return spec.heads;
+}
+
+static bool read_positions(struct site site, const struct object *positions,
+                           struct attention_spec *spec) {
+    struct diag *diag = site.experiment->diag;
+    if (positions->configurable == &rotary_positions) {
+        size_t head_size = site.shape->cols / spec->heads;
+        spec->rotary_base = arg_real(positions, "base");
+        return head_size % 2 == 0 ||
+               diag_error(diag, arg_span(site.layer, "positions"),
+                          "rotary positions need heads of an even size, not %zu", head_size);
+    }
+    size_t buckets = arg_size(positions, "num_buckets");
+    spec->relative = (struct relative_bias_spec){
+        .path = arena_printf(diag->arena, "%s.relative_positions_%zux%zu", site.stack, buckets,
+                             spec->heads),
+        .buckets = buckets,
+        .max_distance = arg_size(positions, "max_distance")};
+    return spec->relative.max_distance > buckets / 2 ||
+           diag_error(diag,
+                      arg_span(positions, arg_is_bound(positions, "max_distance") ? "max_distance"
+                                                                                  : "num_buckets"),
+                      "RelativePositions.max_distance must be more than half of its %zu buckets",
+                      buckets);
+}
+
+static bool lower_attention(struct site site, struct layer *layer) {
+    const struct object *positions = arg_object(site.layer, "positions");
+    *layer = (struct layer){build_attention, .attention = read_attention(site)};
+    layer->attention.is_causal = arg_int(site.layer, "causal");
+    return layer->attention.heads &&
+           (!positions || read_positions(site, positions, &layer->attention));
 }
 
 const struct configurable attention_layer = {
@@ -128,7 +177,29 @@ const struct configurable attention_layer = {
             {"num_heads", TYPE_INT | TYPE_NONE, "None", "[1, 1e6]",
              .doc = "It must divide the width. None is heads of 64 if they fit, or else one."},
             {"causal", TYPE_BOOL, "False", .doc = "No token sees those that follow it."},
-            {"positions", TYPE_ROTATION | TYPE_NONE, "None", .doc = "`@RotaryPositions()`."},
+            {"positions", TYPE_POSITIONS | TYPE_NONE, "None",
+             .doc = "`@RotaryPositions()` or `@RelativePositions()`."},
+            {"dropout", TYPE_FLOAT, "0.0", "[0, 0.999]", .doc = "On the attention weights."},
+            {"use_bias", TYPE_BOOL, "True", .doc = "In the projections."},
+            {0},
+        },
+};
+
+static bool lower_cross_attention(struct site site, struct layer *layer) {
+    *layer = (struct layer){build_attention, .attention = read_attention(site)};
+    layer->attention.is_cross = true;
+    return layer->attention.heads;
+}
+
+const struct configurable cross_attention = {
+    .name = "CrossAttention",
+    .type = TYPE_LAYER,
+    .hooks = &(const struct layer_hooks){.lower = lower_cross_attention, .needs_tokens = true},
+    .doc = "In `EncoderDecoder.decoder`: attention whose keys and values come from the encoder's "
+           "result.",
+    .params =
+        (const struct param[]){
+            {"num_heads", TYPE_INT | TYPE_NONE, "None", "[1, 1e6]", .doc = "As for `Attention`."},
             {"dropout", TYPE_FLOAT, "0.0", "[0, 0.999]", .doc = "On the attention weights."},
             {"use_bias", TYPE_BOOL, "True", .doc = "In the projections."},
             {0},

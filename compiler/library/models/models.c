@@ -69,11 +69,12 @@ bool prepare_fresh(struct experiment *experiment, struct object *model, const st
                   value_int(arena, 4 * arg_int(model, "hidden_size"), model->span));
     json_object_set_new(config, "model_type", json_string(family->model_type));
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
-        if (!arg_is_none(model, sizes[i][0]) && (has_heads || sizes[i][1] != keys->heads))
+        if (sizes[i][1] && !arg_is_none(model, sizes[i][0]) &&
+            (has_heads || sizes[i][1] != keys->heads))
             json_object_set_new(config, sizes[i][1], json_integer(arg_int(model, sizes[i][0])));
     if (!arg_is_none(model, "dropout"))
         set_config_dropout(config, family, arg_real(model, "dropout"));
-    if (!check_sizes(experiment->diag, model, has_heads)) {
+    if (!check_sizes(experiment->diag, model, has_heads && !keys->head_size)) {
         json_decref(config);
         return false;
     }
@@ -119,6 +120,13 @@ static void fit_fresh_model(struct experiment *experiment, struct object *model)
         json_object_update_new(config,
                                json_pack("{so so}", "bos_token_id", id_or_null(tokens->end_id),
                                          "eos_token_id", id_or_null(tokens->end_id)));
+    if (settled->decoder.build) {
+        int32_t start = tokens->padding_id != NO_TOKEN ? tokens->padding_id : tokens->end_id;
+        settled->start_id = start == NO_TOKEN ? 0 : (size_t)start;
+        json_object_update_new(config, json_pack("{sI so}", "decoder_start_token_id",
+                                                 (json_int_t)settled->start_id, "eos_token_id",
+                                                 id_or_null(tokens->end_id)));
+    }
     settled->config = json_to_text(experiment->arena, config, JSON_READABLE);
 }
 
@@ -255,8 +263,8 @@ const struct configurable pretrained_model = {
     .name = "Pretrained",
     .type = TYPE_MODEL,
     .hooks = &(const struct model_hooks){prepare_pretrained},
-    .doc = "A BERT, DistilBERT, RoBERTa, XLM-R, FNet or GPT-2 model from Hugging Face, with its "
-           "tokenizer.",
+    .doc = "A BERT, DistilBERT, RoBERTa, XLM-R, FNet, GPT-2, T5, mT5 or ByT5 model from Hugging "
+           "Face, with its tokenizer.",
     .params =
         (const struct param[]){
             {"path", TYPE_STRING, NULL, .doc = "A folder, or a model's id on the hub."},

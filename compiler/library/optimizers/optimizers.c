@@ -169,6 +169,50 @@ const struct configurable lamb = {
         },
 };
 
+const struct configurable lion = {
+    .name = "Lion",
+    .type = TYPE_OPTIMIZER,
+    .hooks = &lion_rule,
+    .doc = "Steps by the sign of a mix of the gradient and its running mean. It suits a rate 3 to "
+           "10 times below AdamW's.",
+    .params =
+        (const struct param[]){
+            {"beta_1", TYPE_FLOAT, "0.9", "[0, 1)", .doc = "The running mean's share in that mix."},
+            {"beta_2", TYPE_FLOAT, "0.99", "[0, 1)", .doc = "Decay of the running mean."},
+            SHRINKAGE_PARAMS("0.0"),
+            {0},
+        },
+};
+
+const struct configurable adafactor = {
+    .name = "Adafactor",
+    .type = TYPE_OPTIMIZER,
+    .hooks = &adafactor_rule,
+    .doc = "T5's optimizer, with T5X's rule and defaults. For a large matrix it keeps one number "
+           "for each row and column. Its usual learning rate is 1e-3.",
+    .params =
+        (const struct param[]){
+            {"decay_rate", TYPE_FLOAT, "0.8", "(0, 10]",
+             .doc = "At update t, the running squares decay by 1 - t^-`decay_rate`."},
+            {"factored", TYPE_BOOL, "True", .doc = "False keeps a square for every element."},
+            {"min_dim_size_to_factor", TYPE_INT, "128", "[0, 1e15]",
+             .doc = "So does a matrix with a side below this. transformers has 0."},
+            {"multiply_by_parameter_scale", TYPE_BOOL, "True",
+             .doc = "Scale each tensor's step by its root mean square. Trainer has False."},
+            {"max_parameter_scale", TYPE_FLOAT | TYPE_NONE, "None", "(0, 1e30]",
+             .doc = "The most that that scale may be."},
+            {"clipping_threshold", TYPE_FLOAT | TYPE_NONE, "1.0", "(0, 1e30]",
+             .doc = "A direction with a larger root mean square is scaled down to it."},
+            {"epsilon1", TYPE_FLOAT, "1e-30", "[1e-32, 1e30]",
+             .doc = "Added to each squared gradient."},
+            {"epsilon2", TYPE_FLOAT, "1e-3", "[0, 1e30]", .doc = "The least parameter scale."},
+            {"beta_1", TYPE_FLOAT | TYPE_NONE, "None", "[0, 1)",
+             .doc = "Decay of a running mean of the steps. None keeps none."},
+            SHRINKAGE_PARAMS("0.0"),
+            {0},
+        },
+};
+
 void read_optimizer(struct experiment *experiment, const struct object *object) {
     struct arena *arena = experiment->arena;
     experiment->optimizer = (struct optimizer){
@@ -186,6 +230,14 @@ void read_optimizer(struct experiment *experiment, const struct object *object) 
         SETTING(object, centered),
         SETTING(object, amsgrad),
         SETTING(object, weight_decay),
+        SETTING(object, factored),
+        SETTING(object, multiply_by_parameter_scale),
+        SETTING(object, decay_rate),
+        SETTING(object, min_dim_size_to_factor),
+        SETTING(object, epsilon1),
+        SETTING(object, epsilon2),
+        SETTING(object, clipping_threshold),
+        SETTING(object, max_parameter_scale),
         SETTING(object, learning_rate_power),
         SETTING(object, beta),
         SETTING(object, l1_regularization_strength),

@@ -52,6 +52,8 @@ const struct configurable inverse_sqrt = {
             WARMUP_PARAMS,
             {"timescale", TYPE_INT | TYPE_NONE, "None", "[1, 1e15]",
              .doc = "None is the length of the rise, or 10,000 if there is none."},
+            {"min_lr", TYPE_FLOAT, "0.0", "[0, 1e30]",
+             .doc = "The least rate, in the rise too. T5X has 1e-8."},
             {0},
         },
 };
@@ -73,6 +75,7 @@ bool prepare_schedule(struct experiment *experiment, const struct object *root) 
         .span = arg_span(root, "learning_rate"),
         .peak = arg_real(root, "learning_rate"),
         SETTING(schedule, end_lr),
+        SETTING(schedule, min_lr),
         SETTING(schedule, power),
         SETTING(schedule, decay_steps),
         SETTING(schedule, timescale),

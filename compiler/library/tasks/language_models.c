@@ -1,5 +1,6 @@
 /* The tasks that predict tokens. */
 #include "library/library.h"
+#include "library/tasks/losses.h"
 
 static bool finish(struct experiment *experiment) {
     if (experiment->pretrained)
@@ -12,6 +13,7 @@ static bool prepare_causal_lm(struct experiment *experiment, struct evaluator *e
     (void)evaluator;
     experiment->task = (struct ginc_task){&ginc_causal_lm, .text_count = 1};
     experiment->head.scored_share = 1;
+    read_token_loss(&experiment->head, task);
     const struct model *model = &experiment->model;
     bool is_composed = model->family == &composed_family;
     if (!model->is_causal)
@@ -29,7 +31,7 @@ const struct configurable causal_lm = {
     .type = TYPE_TASK,
     .hooks = &(const struct task_hooks){prepare_causal_lm, &causal_lm_head},
     .doc = "Each token predicts the next. Text is packed into rows of `train.max_length` tokens.",
-    .params = (const struct param[]){{0}},
+    .params = (const struct param[]){TOKEN_LOSS_PARAMS, {0}},
 };
 
 static bool prepare_masked_lm(struct experiment *experiment, struct evaluator *evaluator,

@@ -24,3 +24,18 @@ extern const struct configurable losses[LOSS_COUNT];
 /* Infers the task's `loss`, and checks it against `use`, which is one of the FITS_ traits. */
 bool settle_loss(struct experiment *experiment, struct evaluator *evaluator, struct object *task,
                  unsigned use, const char *description);
+
+/* For the tasks in which a decoder predicts tokens. */
+// clang-format off
+#define TOKEN_LOSS_PARAMS                                                                          \
+    {"label_smoothing", TYPE_FLOAT, "0.0", "[0, 1)",                                               \
+     .doc = "In training, the other tokens share this much of each target. As in T5X, the "        \
+            "target's entropy is taken off the loss."},                                            \
+    {"z_loss", TYPE_FLOAT, "0.0", "[0, 1e6]",                                                      \
+     .doc = "In training, this times the square of the logits' log-sum-exp is added. T5 has 1e-4."}
+// clang-format on
+
+static inline void read_token_loss(struct head *head, const struct object *task) {
+    head->label_smoothing = arg_real(task, "label_smoothing");
+    head->z_loss = arg_real(task, "z_loss");
+}

@@ -82,6 +82,8 @@ static size_t count_launches(const struct counter *counter, const struct call *c
     } series[] = {{"scatter", 3}, /* one of them clears its workspace */
                   {"general_attention_grad", 2},
                   {"flash_attention_grad", 2},
+                  {"biased_attention_grad", 3},
+                  {"biased_flash_attention_grad", 3},
                   {"row_squares", 2},
                   {"fourier", 2}};
     if (call->is_batched)

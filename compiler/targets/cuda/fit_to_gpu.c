@@ -55,7 +55,9 @@ static struct node *fit_node(struct rewriter *rewriter, const struct node *old) 
     if (old->op == &op_add && !take_product(fitter, old, 1, &node))
         take_product(fitter, old, 0, &node);
     struct node *copy = append_copy(rewriter, node);
-    if (workspace_of(copy))
+    if (workspace_of(copy) && !copy->op->calls_matmul) /* attention has the queue's */
+        workspace_of(copy)->shape = fixed_shape(1, 0);
+    else if (workspace_of(copy))
         widen_workspace(&workspace_of(copy)->shape,
                         (size_t)row_count(copy->shape, fitter->largest));
     return copy;

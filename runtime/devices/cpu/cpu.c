@@ -43,7 +43,7 @@ static struct device *open_cpu(const struct ginc_program *program, struct device
     cpu->hazards = allocate(program->entry_count, sizeof *cpu->hazards);
     for (size_t i = 0; i < program->entry_count; i++) {
         const struct ginc_entry *entry = &program->entries[i];
-        if (entry != device->entries.init && will_run(device, entry, needs.gradient_slots))
+        if (entry != device->entries.init && will_run(device, entry, needs))
             cpu->hazards[i] = find_hazards(program, entry, changes_weights(device, entry));
     }
     cpu->lazy_table_count = needs.gradient_slots ? device->entries.update->call_count : 0;
@@ -96,7 +96,7 @@ static void queue_run(struct device *device, const struct ginc_entry *entry,
     if (entry == device->entries.update)
         as_cpu(device)->has_waiting_rows = true;
     if (!changes_weights(device, entry) && part.first_call == 0)
-        queue_catch_up(device, feed);
+        queue_catch_up(device, uses_cache(device->entries, entry) ? NULL : feed);
     enqueue(device, (struct request){.run = cpu_walk, .entry = entry, .feed = feed, .part = part});
 }
 

@@ -39,6 +39,7 @@ struct cpu {
     char **state_rows;  /* by tensor: where its row 0 is, or would be */
     float *row_squares; /* of each row of each gradient */
     size_t workspace_bytes;
+    char *cache; /* a mapping of its own; null if the device will not decode */
 
     const struct ginc_call *failed_call; /* the first with a result that was not finite */
     const struct ginc_tensor *failed_tensor;

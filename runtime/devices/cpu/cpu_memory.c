@@ -34,7 +34,7 @@ static size_t workspace_bytes(const struct ginc_program *program, const struct g
             continue;
         struct job job = {.call = call, .rows = max_rows(program, entry, call->operands[0])};
         job.cols = program->tensors[call->operands[0]].cols;
-        bytes = max_size(bytes, kernel->workspace_bytes(&job, program->settings.max_length));
+        bytes = max_size(bytes, kernel->workspace_bytes(&job, longest_example(&program->settings)));
     }
     return bytes;
 }
@@ -56,6 +56,21 @@ static size_t lay_out_state(struct cpu *cpu, char *start) {
     return bytes;
 }
 
+/* Decoding uses only the rows that its texts need, so the rest does not count against a limit. */
+static bool map_cache(struct cpu *cpu, struct error *error) {
+    size_t bytes = cpu->device.program->cache_bytes + KERNEL_SLACK;
+    void *cache = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (cache == MAP_FAILED)
+        return fail(error,
+                    "the key-value cache of %.2f GiB is past the limit of this process; lower "
+                    "train.eval_batch_size",
+                    (double)bytes / (1 << 30));
+    madvise(cache, bytes, MADV_HUGEPAGE);
+    cpu->cache = cache;
+    return true;
+}
+
 bool cpu_map_memory(struct cpu *cpu, struct device_needs needs, struct error *error) {
     const struct ginc_program *program = cpu->device.program;
 
@@ -63,7 +78,7 @@ bool cpu_map_memory(struct cpu *cpu, struct device_needs needs, struct error *er
     size_t scratch = 0, gradient_rows = 0;
     for (const struct ginc_entry *entry = program->entries;
          entry < program->entries + program->entry_count; entry++) {
-        if (!will_run(&cpu->device, entry, trains))
+        if (!will_run(&cpu->device, entry, needs))
             continue;
         scratch = max_size(scratch, scratch_bytes(program, entry));
         cpu->workspace_bytes = max_size(cpu->workspace_bytes, workspace_bytes(program, entry));
@@ -112,11 +127,16 @@ bool cpu_map_memory(struct cpu *cpu, struct device_needs needs, struct error *er
     cpu->row_squares = (void *)row_squares;
     cpu->state_rows = allocate(program->tensor_count, sizeof(char *));
     lay_out_state(cpu, trains ? state : NULL);
-    return true;
+    if (!needs.decodes || map_cache(cpu, error))
+        return true;
+    cpu_unmap_memory(cpu);
+    return false;
 }
 
 void cpu_unmap_memory(struct cpu *cpu) {
     free(cpu->state_rows);
+    if (cpu->cache)
+        munmap(cpu->cache, cpu->device.program->cache_bytes + KERNEL_SLACK);
     munmap(cpu->block, cpu->block_bytes);
 }
 
@@ -127,6 +147,8 @@ void *cpu_stored_tensor(const struct cpu *cpu, ginc_id id, size_t slot) {
         return cpu->state_rows[id];
     if (tensor->place == GINC_WEIGHTS)
         return cpu->weights + tensor->offset;
+    if (tensor->place == GINC_CACHE)
+        return cpu->cache + tensor->offset;
     return cpu->gradients + slot * program->gradient_bytes + tensor->offset;
 }
 

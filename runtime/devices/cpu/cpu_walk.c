@@ -71,7 +71,7 @@ static double run_job(struct worker *worker, struct job *job, void *workspace, b
 
 static void check_tensor(struct walk *walk, ginc_id id) {
     const struct ginc_tensor *tensor = &walk->frame.program->tensors[id];
-    if (walk->cpu->failed_call || tensor->dtype != GINC_F32)
+    if (walk->cpu->failed_call || tensor->dtype != GINC_F32 || tensor->place == GINC_CACHE)
         return;
     struct view view = frame_view(&walk->frame, id);
     bool is_finite = true;
@@ -115,22 +115,19 @@ void cpu_record(struct cpu *cpu, const struct worker *worker, struct timed_op op
         profile_record(cpu->device.profile, op, began);
 }
 
-/* In a sharded update, a kernel gives results only for the shard's rows. Later calls need those of
- * all rows, so the shards exchange theirs. */
-static void merge_results(struct walk *walk, struct worker *worker) {
-    const struct job *job = &walk->job;
-    for (size_t i = 0; walk->shard.count > 1 && i < job->call->kernel->result_count; i++) {
-        struct view view = job->operands[i];
-        if (view.rows == 1)
-            continue;
-        if (worker->index == 0) {
-            size_t end = job->first_row + job->rows;
-            memset(view.data, 0, job->first_row * view.cols * sizeof(float));
-            memset(row_of(view, end), 0, (view.rows - end) * view.cols * sizeof(float));
-            walk->shard.merge(view.data, view.rows * view.cols);
-        }
-        barrier(worker);
+/* In a sharded update, a device has only the shard's rows of each result. A sum over rows needs
+ * them all, and in order, so the shards first exchange theirs. */
+static void merge_terms(struct walk *walk, struct worker *worker) {
+    struct view terms = walk->job.operands[1];
+    if (walk->shard.count <= 1 || walk->job.call->kernel != &ginc_sum_rows || terms.rows == 1)
+        return;
+    if (worker->index == 0) {
+        struct row_range owned = owned_rows(walk->shard, terms.rows);
+        memset(terms.data, 0, owned.first * terms.cols * sizeof(float));
+        memset(row_of(terms, owned.end), 0, (terms.rows - owned.end) * terms.cols * sizeof(float));
+        walk->shard.merge(terms.data, terms.rows * terms.cols);
     }
+    barrier(worker);
 }
 
 /* Null if each call must end before the next starts, so that it can be timed, checked or merged. */
@@ -185,6 +182,7 @@ void cpu_walk(struct cpu *cpu, struct worker *worker, const struct request *requ
         prepare_job(&walk, call);
         if (hazards)
             await_rounds(worker, hazards[i]);
+        merge_terms(&walk, worker);
         if (call->kernel != &ginc_map_rows)
             op.flops = run_job(worker, &walk.job, workspace, began > 0);
         else if (cpu->lazy_tables[i])
@@ -194,7 +192,6 @@ void cpu_walk(struct cpu *cpu, struct worker *worker, const struct request *requ
          * put the two out of step, so it ends with a barrier. */
         if (!hazards || !call->kernel->run)
             barrier(worker);
-        merge_results(&walk, worker);
         cpu_record(cpu, worker, op, began);
         if (i < checked)
             share_tasks(worker, 1, check_results, &walk);

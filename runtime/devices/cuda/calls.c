@@ -119,7 +119,10 @@ static struct word_scores find_logits(const struct gpu_job *job, const struct gp
     return (struct word_scores){.logits = logits,
                                 .bias = inputs[BIAS].data,
                                 .labels = gpu_rows(inputs[LABELS], first, rows).data,
-                                .losses = gpu_rows(losses, first, rows).data};
+                                .losses = gpu_rows(losses, first, rows).data,
+                                .smoothing = job->options.label_smoothing,
+                                .target_entropy = job->options.target_entropy,
+                                .z_loss = job->options.z_loss};
 }
 
 static void launch_vocabulary_loss(const struct gpu_job *job) {
@@ -201,6 +204,11 @@ KERNEL(attention, 1, launch_released_attention);
 KERNEL(attention_grad, 3, launch_released_attention_grad);
 KERNEL(flash_attention, 2, launch_flash_attention);
 KERNEL(flash_attention_grad, 3, launch_flash_attention_grad);
+KERNEL(biased_attention_grad, 5, launch_biased_attention_grad, .ends_with_workspace = true);
+KERNEL(biased_flash_attention_grad, 5, launch_biased_flash_attention_grad,
+       .ends_with_workspace = true);
+KERNEL(cached_attention, 1, launch_cached_attention);
+KERNEL(put_rows, 1, launch_put_rows);
 KERNEL(cross_entropy, 2, launch_cross_entropy);
 KERNEL(row_max, 1, launch_row_max);
 KERNEL(span_loss, 2, launch_span_loss);

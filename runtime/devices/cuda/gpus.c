@@ -46,7 +46,7 @@ static struct device *open_gpus(const struct ginc_program *program, struct devic
     };
     while (gpus->count < settings->num_gpus) {
         struct replica *replica = &gpus->replicas[gpus->count];
-        if (!replica_open(replica, &gpus->device, first + gpus->count++, needs.gradient_slots)) {
+        if (!replica_open(replica, &gpus->device, first + gpus->count++, needs)) {
             *error = replica->queue.error;
             close_gpus(&gpus->device);
             return NULL;
@@ -90,14 +90,15 @@ static bool write_rows(struct device *device, ginc_id id, struct row_range rows,
     return true;
 }
 
-/* Every GPU runs an entry point that changes the weights, and they take turns at the others. */
+/* Every GPU runs an entry point that changes the weights, and they take turns at the others. The
+ * first keeps the cache, so it does all decoding. */
 static void queue_run(struct device *device, const struct ginc_entry *entry,
                       const struct feed *feed, struct run_part part) {
     struct gpus *gpus = as_gpus(device);
     gpus->replicas[0].profile = device->profile;
     if (!changes_weights(device, entry)) {
-        struct replica *replica = &gpus->replicas[gpus->next_turn++ % gpus->count];
-        request_run(replica, entry, feed, part, true);
+        size_t turn = uses_cache(device->entries, entry) ? 0 : gpus->next_turn++ % gpus->count;
+        request_run(&gpus->replicas[turn], entry, feed, part, true);
         return;
     }
     /* A thread for each GPU, since one could not queue work as fast as several use it up. */

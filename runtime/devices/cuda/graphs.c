@@ -54,11 +54,12 @@ static cudaGraphExec_t capture_graph(struct replica *replica) {
     return graph.launches;
 }
 
-/* Timing and checking wait for each call, and the first weights are set only once. */
+/* Timing and checking wait for each call, and the first weights are set only once. Decoding's sizes
+ * change too often for a graph to be used again. */
 static bool suits_graph(const struct replica *replica) {
     const struct ginc_entry *entry = replica->requests.items->entry;
     return !replica->profile && !replica->program->settings.check_every_result &&
-           (!entry || entry != replica->entries.init);
+           (!entry || (entry != replica->entries.init && !uses_cache(replica->entries, entry)));
 }
 
 void replica_submit(struct replica *replica) {

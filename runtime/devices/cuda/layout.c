@@ -63,6 +63,8 @@ static char *address_of(const struct gpu_frame *frame, ginc_id id) {
         return (char *)gradient_slot(replica, frame->slot) + tensor->offset;
     case GINC_COPIES:
         return replica->copies + tensor->offset;
+    case GINC_CACHE:
+        return replica->cache + tensor->offset;
     case GINC_STATE:
         return replica->state + tensor->offset;
     default:

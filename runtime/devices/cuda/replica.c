@@ -13,6 +13,7 @@ struct sizes {
         size_t inputs, scratch;
     } batch, update;
     size_t transfers;
+    size_t decoding_scratch;
 };
 
 static void plan_entry(struct replica *replica, const struct ginc_entry *entry,
@@ -27,6 +28,8 @@ static void plan_entry(struct replica *replica, const struct ginc_entry *entry,
     struct area_sizes *area = entry == replica->entries.update ? &most->update : &most->batch;
     area->scratch = max_size(area->scratch, frame.scratch_bytes);
     area->inputs = max_size(area->inputs, frame.input_bytes);
+    if (uses_cache(replica->entries, entry))
+        most->decoding_scratch = max_size(most->decoding_scratch, frame.scratch_bytes);
     most->transfers = max_size(most->transfers, transfers);
 
     size_t batch_size =
@@ -34,21 +37,24 @@ static void plan_entry(struct replica *replica, const struct ginc_entry *entry,
     struct request largest = {.kind = RUN_CALLS,
                               .entry = entry,
                               .examples = microbatch_size(settings, batch_size),
-                              .longest = settings->max_length};
+                              .longest = longest_example(settings)};
     memcpy(largest.counts, frame.counts, sizeof largest.counts);
     queue_request(replica, &largest);
 }
 
 static struct sizes plan_entries(struct replica *replica, const struct device *device,
-                                 bool trains) {
+                                 struct device_needs needs) {
     const struct ginc_program *program = replica->program;
     struct sizes most = {0};
     replica->queue.is_planning = true;
     for (size_t e = 0; e < program->entry_count; e++)
-        if (will_run(device, &program->entries[e], trains))
+        if (will_run(device, &program->entries[e], needs))
             plan_entry(replica, &program->entries[e], &most);
     queue_request(replica, &(struct request){.kind = FIND_NORM});
     replica->queue.is_planning = false;
+    if (needs.decodes)
+        most.batch.scratch =
+            max_size(most.batch.scratch, most.decoding_scratch + program->cache_bytes);
     return most;
 }
 
@@ -112,7 +118,8 @@ static size_t lay_out_block(struct replica *replica, char *block, struct sizes m
 }
 
 bool replica_open(struct replica *replica, const struct device *device, size_t index,
-                  size_t gradient_slots) {
+                  struct device_needs needs) {
+    size_t gradient_slots = needs.gradient_slots;
     const struct ginc_program *program = device->program;
     struct gpu_queue *queue = &replica->queue;
     *replica = (struct replica){.program = program,
@@ -121,11 +128,12 @@ bool replica_open(struct replica *replica, const struct device *device, size_t i
     if (!gpu_queue_open(queue, index))
         return false;
     queue->uses_tf32 = program->settings.uses_tf32;
-    struct sizes most = plan_entries(replica, device, gradient_slots > 0);
+    struct sizes most = plan_entries(replica, device, needs);
     if (!allocate_block(replica, lay_out_block(replica, NULL, most, gradient_slots)))
         return false;
     lay_out_block(replica, replica->block, most, gradient_slots);
 
+    replica->cache = replica->batch_area.scratch + most.decoding_scratch;
     size_t zeroed_bytes = (size_t)((char *)replica->keys - replica->block);
     size_t entries = (program->settings.num_microbatches + 1) * program->settings.steps_per_loop;
     replica->pinned_bytes =

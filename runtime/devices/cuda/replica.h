@@ -52,6 +52,7 @@ struct replica {
 
     char *block;
     char *weights, *copies, *state, *gradients;
+    char *cache; /* in the batch area, after the scratch of the entry points that use it */
     struct gpu_area batch_area, update_area;
     uint32_t *keys; /* by tensor */
     float *norm;
@@ -81,7 +82,7 @@ struct gpu_frame {
 
 /* replica.c. A replica that failed to open must be closed too. */
 bool replica_open(struct replica *replica, const struct device *device, size_t index,
-                  size_t gradient_slots);
+                  struct device_needs needs);
 void replica_close(struct replica *replica);
 
 /* layout.c */

@@ -35,7 +35,7 @@ static struct request describe_run(const struct ginc_program *program,
     request.longest = feed->longest ? LEAST_BUCKET : 0;
     while (request.longest < feed->longest)
         request.longest *= 2;
-    request.longest = min_size(request.longest, program->settings.max_length);
+    request.longest = min_size(request.longest, longest_example(&program->settings));
     return request;
 }
 

@@ -55,6 +55,8 @@ static bool is_finite_at(const void *values, size_t i, enum ginc_dtype dtype) {
 
 static void check_tensor(struct replica *replica, const struct gpu_frame *frame,
                          const struct ginc_call *call, ginc_id id) {
+    if (replica->program->tensors[id].place == GINC_CACHE) /* of which a call sets only some rows */
+        return;
     struct gpu_view view = gpu_frame_view(frame, id);
     size_t count = view.rows * view.cols, size = ginc_dtype_bytes(view.dtype), i = 0;
     void *values = allocate(count, size);

@@ -30,6 +30,7 @@ enum ginc_place {
     GINC_INPUT,     /* an index into the program's inputs */
     GINC_KEY,       /* the offset is the value: a random key, as one GINC_I32 */
     GINC_COPIES,    /* a GPU's 16-bit copies of weights, in bytes */
+    GINC_CACHE,     /* bytes; it lasts from one run of "encode" or "decode" to the next */
 };
 
 /* An index into the program's tensors. Index 0 stands for none. */
@@ -157,6 +158,7 @@ struct ginc_options {
     int32_t shift;
     struct ginc_fft_plan down, across;
     float scale; /* of attention's scores; above zero */
+    float label_smoothing, target_entropy, z_loss;
 };
 
 enum { GINC_MAX_OPERANDS = 18, GINC_MAX_LOOP_ARGS = 16 };
@@ -229,14 +231,25 @@ extern const struct ginc_kernel ginc_layer_norm_scale_grad;
  * when the earlier keys come from a cache. The two random keys decide a query's dropout.
  * key_segments must be one of the program's inputs, and not a computed tensor.
  *
- * An operand that only some option needs is listed only when that option is set, so a new option
- * moves nothing in older programs. GINC_MAX_OPERANDS has room for these, in brackets:
- *     y, [log-sum-exp] <- the inputs above, [relative bias], [prefix lengths]
- *     dq, dk, dv, [dbias, workspace] <- dy, all of those inputs, [y, log-sum-exp]
- * Grouped queries, a window and shared dropout take an option but no operand. */
+ * A ninth input, bias[2 reach + 1, heads], is optional. It adds bias[reach + j - p, head] to the
+ * q k^T of the query at position p and key j of its segment. Keys that are further than `reach`
+ * take the first or the last row. */
 extern const struct ginc_kernel ginc_general_attention;
 /* dq, dk, dv <- dy, then ginc_general_attention's inputs */
 extern const struct ginc_kernel ginc_general_attention_grad;
+/* dq, dk, dv, dbias, workspace[segments, the size of bias] <- dy, then those inputs with the bias
+ */
+extern const struct ginc_kernel ginc_biased_attention_grad;
+
+/* y[queries, width] <- q[queries, width], k[any, width], v[any, width], query_segments[queries],
+ *                      key_segments[keys], query_positions[queries], key_rows[keys], optional bias
+ * General attention without dropout or padding, in which key j is row key_rows[j] of k and of v. */
+extern const struct ginc_kernel ginc_cached_attention;
+
+/* cache[any, cols] <- x[n, cols], indexes[n]
+ * cache[indexes[i]] = x[i], for distinct indexes. Alone of the kernels, it keeps the other rows. */
+extern const struct ginc_kernel ginc_put_rows;
+
 /* Release 0.1 calls these. They are the same two, with a scale of 1 / sqrt(width / heads). */
 extern const struct ginc_kernel ginc_attention, ginc_attention_grad;
 
@@ -270,7 +283,10 @@ extern const struct ginc_kernel ginc_span_loss;
 /* losses[n], guesses[n, 2 GINC_GUESS_COUNT], workspace[any, words] <- x[n, width], labels[n],
  *                                                    matrix[words, width], optional bias[1, words]
  * The cross-entropy of the logits x matrix^T + bias, of which the workspace holds some rows at a
- * time. A row's guesses are its likeliest words, and then their probabilities. */
+ * time. A row's guesses are its likeliest words, and then their probabilities.
+ *
+ * The target is 1 - label_smoothing on the label, and the other words share the rest. The loss then
+ * has target_entropy taken away, and z_loss times the square of the log-sum-exp added. */
 extern const struct ginc_kernel ginc_vocabulary_loss;
 /* dx, dmatrix, dbias, losses, workspace <- dy[n], then ginc_vocabulary_loss's inputs
  * Without a bias, dbias has no columns. With skips_matrix_grad, dmatrix is left alone. */
@@ -283,14 +299,17 @@ extern const struct ginc_kernel ginc_gpu_map, ginc_gpu_matmul, ginc_gpu_gather, 
     ginc_gpu_general_attention, ginc_gpu_general_attention_grad, ginc_gpu_attention,
     ginc_gpu_attention_grad, ginc_gpu_rotate, ginc_gpu_mix_rows, ginc_gpu_mix_rows_grad,
     ginc_gpu_fourier, ginc_gpu_hermite_basis, ginc_gpu_cross_entropy, ginc_gpu_span_loss,
-    ginc_gpu_vocabulary_loss, ginc_gpu_vocabulary_loss_grad;
+    ginc_gpu_vocabulary_loss, ginc_gpu_vocabulary_loss_grad, ginc_gpu_biased_attention_grad,
+    ginc_gpu_cached_attention, ginc_gpu_put_rows;
 /* c[m, n] <- a, b, addend
  * c = a b + addend, which is [1, n] in the first and [m, n] in the second. */
 extern const struct ginc_kernel ginc_gpu_matmul_bias, ginc_gpu_matmul_add;
 /* y, log_sum_exp[queries, heads] <- ginc_general_attention's inputs
- * dq, dk, dv <- dy, those inputs, y, log_sum_exp
+ * dq, dk, dv <- dy, those inputs without the bias, y, log_sum_exp
+ * dq, dk, dv, dbias, workspace <- dy, those inputs with the bias, y, log_sum_exp
  * General attention for 16-bit inputs, in heads of 32, 64 or 128 columns. */
-extern const struct ginc_kernel ginc_gpu_flash_attention, ginc_gpu_flash_attention_grad;
+extern const struct ginc_kernel ginc_gpu_flash_attention, ginc_gpu_flash_attention_grad,
+    ginc_gpu_biased_flash_attention_grad;
 /* sum[1, cols] <- partial_sums[any, cols]
  * Adds up the rows that a generated loop has left; see ginc/gpu.h. It runs only in a batch. */
 extern const struct ginc_kernel ginc_gpu_add_partial_sums;
@@ -383,7 +402,9 @@ struct ginc_dataset {
     bool skips_bad_rows;
     const char *const *detected; /* the names of the settings above that came from the files */
     size_t detected_count;
-    bool is_other_file; /* `path` is not one of those, so they are detected again */
+    bool is_other_file;              /* `path` is not one of those, so they are detected again */
+    const char *const *target_paths; /* files whose lines are the targets of those of `path` */
+    size_t target_path_count;
 };
 
 extern const struct ginc_piece_library ginc_sentencepiece;
@@ -397,7 +418,11 @@ struct ginc_tokenizer {
 };
 
 extern const struct ginc_task_kind ginc_text_classification, ginc_regression,
-    ginc_token_classification, ginc_question_answering, ginc_masked_lm, ginc_causal_lm;
+    ginc_token_classification, ginc_question_answering, ginc_masked_lm, ginc_causal_lm,
+    ginc_text_to_text, ginc_span_corruption;
+
+/* The bits of a task's `text_metrics`. */
+enum { GINC_BLEU = 1, GINC_ROUGE = 2, GINC_EXACT_MATCH = 4 };
 
 struct ginc_task {
     const struct ginc_task_kind *kind;
@@ -411,6 +436,15 @@ struct ginc_task {
     bool may_abstain; /* a question may have no answer */
     double mask_rate;
     bool has_sentence_task, swaps_sentences; /* otherwise it replaces the second */
+    uint32_t start_token;                    /* that a decoder reads before its target */
+    uint32_t text_metrics;
+    size_t num_beams; /* 0 is 1 */
+    double length_penalty;
+    bool searches_as_t5x; /* otherwise beams follow transformers */
+    /* Span corruption cuts text into pieces of this many tokens. Its noise density is mask_rate. */
+    size_t piece_length;
+    double mean_span_length;
+    uint32_t first_sentinel; /* the others count down from it */
 };
 
 struct ginc_head {
@@ -459,8 +493,9 @@ struct ginc_settings {
     size_t first_gpu;        /* counts from 1; 0 for the rank's own on its host */
     /* As in RoBERTa: a token with `padding_id` has position 0, and the others count from 1. */
     bool positions_skip_padding;
-    bool last_skips_padding; /* as in GPT-2's classifier: the last token is not one with that id */
-    bool uses_tf32;          /* a GPU may round the operands of float32 products to TF32 */
+    bool last_skips_padding;  /* as in GPT-2's classifier: the last token is not one with that id */
+    bool uses_tf32;           /* a GPU may round the operands of float32 products to TF32 */
+    size_t max_target_length; /* of an encoder-decoder's second stream; otherwise 0 */
 };
 
 enum ginc_on_resume {
@@ -516,10 +551,12 @@ struct ginc_program {
     const struct ginc_head *heads;
     size_t head_count;
     /* "init" sets the weights; the optimizer starts from zeros. "forward" runs without dropout.
-     * "gradient" is of one microbatch, and "update" applies the whole batch's. */
+     * "gradient" is of one microbatch, and "update" applies the whole batch's. A model that
+     * makes text has "decode", which adds tokens to a cache of keys and values and gives the next
+     * logits. Before that, an encoder-decoder's "encode" caches what cross-attention reads. */
     const struct ginc_entry *entries;
     size_t entry_count;
-    size_t copy_bytes;
+    size_t copy_bytes, cache_bytes;
 };
 
 int ginc_main(const struct ginc_program *program, int argc, char **argv);

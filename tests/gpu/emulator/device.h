@@ -82,6 +82,10 @@ inline unsigned __ballot_sync(unsigned mask, bool vote) {
     return votes;
 }
 
+inline void __syncwarp() {
+    emulator::exchange(UINT32_MAX, 0);
+}
+
 inline int __popc(unsigned x) {
     return __builtin_popcount(x);
 }

@@ -4,7 +4,7 @@
  * A block of threads has one tile of one head of one segment, and takes the other stream a tile at
  * a time with a running softmax, so no score reaches the GPU's memory. The backward pass needs no
  * atomics because it goes twice: by queries, for dq and the softmax's sums, and then by keys. */
-#include "devices/cuda/kernels/segments.cuh"
+#include "devices/cuda/kernels/relative_bias.cuh"
 #include "devices/cuda/kernels/tiles.cuh"
 
 namespace {
@@ -27,6 +27,7 @@ struct problem : attention_problem {
 template <typename T> struct shared_tiles {
     tile<T> q, k, v, dy, dropped, dscores;
     tile<float> scores, ddropped, sum, other_sum;
+    tile<float> by_distance; /* for bias_sums */
     size_t bytes;
 
     __host__ __device__ shared_tiles(void *start, const problem &p, pass kind) {
@@ -43,6 +44,8 @@ template <typename T> struct shared_tiles {
         ddropped = planner.result(if_backward, n);
         sum = planner.result(n, width);
         other_sum = planner.result(kind == BY_KEYS ? n : 0, width);
+        by_distance = planner.take<float>(kind == BY_QUERIES ? n * ROW_THREADS / WARP : 0,
+                                          static_cast<unsigned>(p.bias.rows), 0);
         bytes = planner.bytes;
     }
 };
@@ -64,7 +67,8 @@ __device__ window window_at(const problem &p, size_t first, unsigned count, unsi
 struct query {
     unsigned row, first_column, keys = 0;
     uint32_t counter = 0; /* for the first key's draw */
-    size_t place = 0;     /* among the row_sums */
+    int position = 0;
+    size_t place = 0; /* among the row_sums */
 
     __device__ query(const problem &p, const segment &s, const window &queries)
         : row(threadIdx.x / ROW_THREADS), first_column(threadIdx.x % ROW_THREADS) {
@@ -72,6 +76,7 @@ struct query {
             return;
         keys = keys_seen_by(p, s, queries.top + row);
         counter = first_counter(p, queries.top + row);
+        position = position_of(p, queries.top + row);
         place = (queries.top + row) * p.heads + blockIdx.y;
     }
 
@@ -80,6 +85,13 @@ struct query {
         return p.threshold && is_dropped(p, counter, key) ? 0 : p.boost;
     }
 };
+
+/* Each thread goes on to read only the scores that it has changed. */
+__device__ void add_bias(const problem &p, const query &own, const tile<float> &scores,
+                         unsigned offset) {
+    for (unsigned j = own.first_column; p.bias.rows && j < scores.cols; j += ROW_THREADS)
+        scores.at(own.row, j) += bias_of(p, own.position, offset + j);
+}
 
 /* Raises the query's top to the tile's largest score, and rescales its sums to match. Returns the
  * factor, for whatever else was summed under the old top. */
@@ -125,6 +137,7 @@ template <typename T> __global__ void __launch_bounds__(BLOCK) attend(problem p)
         __syncthreads();
         multiply_tiles<false, true>(t.scores, t.q, t.k, false);
         __syncthreads();
+        add_bias(p, own, t.scores, offset);
         float factor = raise_top(p, sums, own, t.scores, offset);
         for (unsigned j = own.first_column; j < p.tile_rows; j += ROW_THREADS) {
             float weight = offset + j < own.keys ? weight_of(p, sums, t.scores.at(own.row, j)) : 0;
@@ -145,11 +158,14 @@ template <typename T> __global__ void __launch_bounds__(BLOCK) attend(problem p)
     store_tile(p.y, queries, t.sum);
 }
 
-template <typename T> __device__ void find_scores_and_ddropped(const shared_tiles<T> &t) {
+template <typename T>
+__device__ void find_scores_and_ddropped(const problem &p, const shared_tiles<T> &t,
+                                         const query &own, unsigned offset) {
     __syncthreads();
     multiply_tiles<false, true>(t.scores, t.q, t.k, false);
     multiply_tiles<false, true>(t.ddropped, t.dy, t.v, false);
     __syncthreads();
+    add_bias(p, own, t.scores, offset);
 }
 
 /* Sets `dscores`, and `dropped` in the pass that has that tile. */
@@ -170,12 +186,26 @@ __device__ void softmax_grad(const problem &p, const shared_tiles<T> &t, const q
     __syncthreads();
 }
 
+/* The warps share the tile's rows. */
+template <typename T>
+__device__ void add_to_bias(const problem &p, bias_sums &dbias, const tile<T> &dscores,
+                            const window &queries, unsigned offset) {
+    for (unsigned row = threadIdx.x / WARP; row < queries.rows; row += blockDim.x / WARP) {
+        for (unsigned first = 0; first < dscores.cols; first += WARP) {
+            const unsigned j = first + lane_index();
+            dbias.add(p, position_of(p, queries.top + row), offset + j,
+                      j < dscores.cols ? static_cast<float>(dscores.at(row, j)) : 0);
+        }
+    }
+}
+
 /* Sets one tile of dq. It goes up the keys to find the softmax's sums, then back down for dq. */
 template <typename T> __global__ void __launch_bounds__(BLOCK) grad_by_queries(problem p) {
     const shared_tiles<T> t(ginc_shared_memory, p, BY_QUERIES);
     const segment s(p);
     const window queries = window_at(p, s.first_query, s.queries, own_offset(p));
     clear_filler(p, s, p.dq, s.first_query);
+    bias_sums dbias(p, t.by_distance.data);
     if (queries.rows == 0)
         return;
     if (s.keys == 0) {
@@ -191,7 +221,7 @@ template <typename T> __global__ void __launch_bounds__(BLOCK) grad_by_queries(p
     unsigned seen = keys_seen_by(p, s, queries.top + queries.rows - 1), last = 0;
     for (unsigned offset = 0; offset < seen; offset += p.tile_rows) {
         load_keys(p, t, s, last = offset);
-        find_scores_and_ddropped(t);
+        find_scores_and_ddropped(p, t, own, offset);
         raise_top(p, sums, own, t.scores, offset);
         for (unsigned j = own.first_column; j < p.tile_rows && offset + j < own.keys;
              j += ROW_THREADS) {
@@ -207,14 +237,17 @@ template <typename T> __global__ void __launch_bounds__(BLOCK) grad_by_queries(p
 
     for (unsigned offset = last;; offset -= p.tile_rows) { /* the last tile is still at hand */
         softmax_grad(p, t, own, sums, offset);
+        if (p.bias.rows)
+            add_to_bias(p, dbias, t.dscores, queries, offset);
         multiply_tiles<false, false>(t.sum, t.dscores, t.k, offset != last);
         __syncthreads();
         if (offset == 0)
             break;
         load_keys(p, t, s, offset - p.tile_rows);
-        find_scores_and_ddropped(t);
+        find_scores_and_ddropped(p, t, own, offset - p.tile_rows);
     }
     store_tile(p.dq, queries, t.sum);
+    dbias.store(p, 1);
 }
 
 /* Sets one tile of dk and of dv. Their rows for padding are zeros. */
@@ -237,7 +270,7 @@ template <typename T> __global__ void __launch_bounds__(BLOCK) grad_by_keys(prob
         const query own(p, s, queries);
         load_tile(t.q, p.q, queries);
         load_tile(t.dy, p.y, queries);
-        find_scores_and_ddropped(t);
+        find_scores_and_ddropped(p, t, own, offset);
         softmax_grad(p, t, own, own.keys ? p.sums[own.place] : row_sums{}, offset);
         multiply_tiles<true, false>(t.sum, t.dscores, t.q, true);
         multiply_tiles<true, false>(t.other_sum, t.dropped, t.dy, true);
@@ -249,8 +282,9 @@ template <typename T> __global__ void __launch_bounds__(BLOCK) grad_by_keys(prob
 }
 
 /* Takes the largest tile that the longest segment fills by more than half, and that is small enough
- * for two or three blocks to share the 164 to 228 KiB of an A100's or H100's multiprocessor. */
-template <typename T> void launch_pass(const gpu_job *job, problem p, pass kind) {
+ * for two or three blocks to share the 164 to 228 KiB of an A100's or H100's multiprocessor.
+ * Returns the number of blocks. */
+template <typename T> size_t launch_pass(const gpu_job *job, problem p, pass kind) {
     constexpr size_t most_bytes = 72 << 10;
     void (*const kernels[])(problem) = {attend<T>, grad_by_queries<T>, grad_by_keys<T>};
     p.tile_rows = BLOCK / ROW_THREADS;
@@ -264,15 +298,21 @@ template <typename T> void launch_pass(const gpu_job *job, problem p, pass kind)
         gpu_fail(job->queue, "attention heads of %u columns are too wide for it; use more heads",
                  p.head_size);
     launch(job->queue, kernels[kind], shape, p);
+    return shape.blocks;
 }
 
-void launch_pass(const gpu_job *job, const problem &p, pass kind) {
-    if (p.q.dtype == GINC_BF16)
-        launch_pass<__nv_bfloat16>(job, p, kind);
-    else if (p.q.dtype == GINC_F16)
-        launch_pass<__half>(job, p, kind);
-    else
-        launch_pass<float>(job, p, kind);
+size_t launch_pass(const gpu_job *job, const problem &p, pass kind) {
+    return p.q.dtype == GINC_BF16  ? launch_pass<__nv_bfloat16>(job, p, kind)
+           : p.q.dtype == GINC_F16 ? launch_pass<__half>(job, p, kind)
+                                   : launch_pass<float>(job, p, kind);
+}
+
+void launch_backward(const gpu_job *job, bool has_bias) {
+    problem p = {describe_attention_grad(job, has_bias)};
+    p.sums = static_cast<row_sums *>(
+        backward_workspace(job, p, p.q.rows * p.heads * sizeof *p.sums, TILE_UNIT));
+    add_up_dbias(job, p, launch_pass(job, p, BY_QUERIES));
+    launch_pass(job, p, BY_KEYS);
 }
 
 } // namespace
@@ -282,9 +322,9 @@ void launch_attention(const gpu_job *job) {
 }
 
 void launch_attention_grad(const gpu_job *job) {
-    problem p = {describe_attention_grad(job)};
-    p.sums =
-        static_cast<row_sums *>(gpu_workspace(job->queue, p.q.rows * p.heads * sizeof *p.sums));
-    launch_pass(job, p, BY_QUERIES);
-    launch_pass(job, p, BY_KEYS);
+    launch_backward(job, false);
+}
+
+void launch_biased_attention_grad(const gpu_job *job) {
+    launch_backward(job, true);
 }

@@ -6,7 +6,7 @@
  * keeps each query's log-sum-exp, from which the backward pass has p at once. That pass needs no
  * atomics because it goes twice: by queries for dq, and then by keys. */
 #include "devices/cuda/kernels/fragments.cuh"
-#include "devices/cuda/kernels/segments.cuh"
+#include "devices/cuda/kernels/relative_bias.cuh"
 
 namespace {
 
@@ -111,6 +111,19 @@ struct own_queries {
     }
 };
 
+/* For the scores of the keys from `first` on. */
+template <unsigned N>
+__device__ void add_bias(const problem &p, const own_queries &own, sums<N> &scores,
+                         unsigned first) {
+    EACH (h, 2) {
+        const int position =
+            position_of(p, own.window.top + lesser(own_row(h), own.window.rows - 1));
+        EACH (j, N / 8)
+            EACH (side, 2)
+                scores(h, j, side) += bias_of(p, position, first + own_column(j, side));
+    }
+}
+
 struct larger {
     __device__ float operator()(float a, float b) const {
         return fmaxf(a, b); /* a NaN still reaches the result, through its own exponential */
@@ -141,7 +154,7 @@ struct running_sum {
 };
 
 /* Sets one tile of y, and of the log-sum-exp. */
-template <typename T, unsigned D>
+template <typename T, unsigned D, bool HAS_BIAS>
 __global__ void __launch_bounds__(TILE_THREADS) attend(problem p) {
     auto &tiles = *reinterpret_cast<key_tiles<T, D> *>(ginc_shared_memory);
     const segment s(p);
@@ -161,6 +174,8 @@ __global__ void __launch_bounds__(TILE_THREADS) attend(problem p) {
             continue;
         sums<TILE_ROWS> scores;
         multiply_transposed(scores, q, tiles.k[first / TILE_ROWS % 2], 0);
+        if constexpr (HAS_BIAS)
+            add_bias(p, own, scores, first);
         own.mask(scores, first);
         EACH (h, 2)
             y.scale_row(h, rows[h].take(scores, h, p.scale * LOG2_E));
@@ -201,12 +216,37 @@ __device__ void find_facts(const problem &p, const own_queries &own, operand<T, 
 /* The columns of scores that the backward pass has registers for. */
 template <unsigned D> constexpr unsigned STRIP = D == 128 ? 16 : 32;
 
+/* With a bias, this follows the tiles in shared memory. The sums by distance follow it. */
+template <unsigned N> struct staged_scores {
+    float at[TILE_ROWS][N + 1];
+
+    /* ds passes through here, so that the lanes can take one query at a time. */
+    __device__ void add_to(const problem &p, bias_sums &dbias, const own_queries &own, sums<N> &ds,
+                           unsigned first) {
+        auto *rows = at + threadIdx.x / WARP * WARP_ROWS;
+        EACH (h, 2)
+            EACH (j, N / 8)
+                EACH (side, 2)
+                    rows[own_row(h)][own_column(j, side)] = ds(h, j, side);
+        __syncwarp();
+        for (unsigned row = 0; row < own.window.rows; row++)
+            dbias.add(p, position_of(p, own.window.top + row), first + lane_index(),
+                      lane_index() < N ? rows[row][lane_index()] : 0);
+    }
+};
+
 /* Sets one tile of dq. With narrow heads, four blocks just fit in a multiprocessor's registers. */
-template <typename T, unsigned D>
-__global__ void __launch_bounds__(TILE_THREADS, D == 128 ? 2 : 4) grad_by_queries(problem p) {
+template <typename T, unsigned D, bool HAS_BIAS>
+__global__ void __launch_bounds__(TILE_THREADS, D == 128   ? 2
+                                                : HAS_BIAS ? 3
+                                                           : 4) grad_by_queries(problem p) {
     auto &tiles = *reinterpret_cast<key_tiles<T, D> *>(ginc_shared_memory);
     const segment s(p);
     clear_filler(p, s, p.dq, s.first_query);
+    auto *staged = reinterpret_cast<staged_scores<STRIP<D>> *>(&tiles + 1);
+    bias_sums dbias;
+    if constexpr (HAS_BIAS)
+        dbias = bias_sums(p, reinterpret_cast<float *>(staged + 1));
     if (query_offset(p) >= s.queries)
         return;
     const own_queries own(p, s);
@@ -227,6 +267,8 @@ __global__ void __launch_bounds__(TILE_THREADS, D == 128 ? 2 : 4) grad_by_querie
         sums<STRIP<D>> scores, ds;
         multiply_transposed(scores, q, tiles.k[turn], within);
         multiply_transposed(ds, dy, tiles.v[turn], within);
+        if constexpr (HAS_BIAS)
+            add_bias(p, own, scores, first);
         own.mask(scores, first);
         own.drop(p, ds, first);
         EACH (h, 2)
@@ -235,9 +277,13 @@ __global__ void __launch_bounds__(TILE_THREADS, D == 128 ? 2 : 4) grad_by_querie
                     ds(h, j, side) =
                         fast_exp2(fmaf(scores(h, j, side), slope, -facts[h].log2_sum)) *
                         fmaf(ds(h, j, side), p.boost, -facts[h].mean_dp);
+        if constexpr (HAS_BIAS)
+            staged->add_to(p, dbias, own, ds, first);
         multiply(dq, ds, tiles.k[turn], within);
     }
     dq.template store<T>(p.dq, own.window, p.scale);
+    if constexpr (HAS_BIAS)
+        dbias.store(p, p.scale);
 }
 
 /* Rows are keys here, from `first_key` on, and columns are queries. Turns the scores into p with
@@ -260,8 +306,21 @@ __device__ void softmax_grad(const problem &p, sums<N> &scores, sums<N> &ds,
         }
 }
 
+/* Likewise by keys, for the queries from `first` on. */
+template <unsigned N>
+__device__ void add_bias(const problem &p, const segment &s, sums<N> &scores, unsigned first,
+                         unsigned first_key) {
+    EACH (j, N / 8)
+        EACH (side, 2) {
+            const unsigned query = lesser(first + own_column(j, side), s.queries - 1);
+            const int position = position_of(p, s.first_query + query);
+            EACH (h, 2)
+                scores(h, j, side) += bias_of(p, position, first_key + own_row(h));
+        }
+}
+
 /* Sets one tile of dk and of dv. No query sees padding, so its rows are zeros. */
-template <typename T, unsigned D>
+template <typename T, unsigned D, bool HAS_BIAS>
 __global__ void __launch_bounds__(TILE_THREADS) grad_by_keys(problem p) {
     auto &tiles = *reinterpret_cast<query_tiles<T, D> *>(ginc_shared_memory);
     const segment s(p);
@@ -291,6 +350,8 @@ __global__ void __launch_bounds__(TILE_THREADS) grad_by_keys(problem p) {
         sums<STRIP<D>> scores, ds;
         multiply_transposed(scores, k, tiles.q[turn], within);
         multiply_transposed(ds, v, tiles.dy[turn], within);
+        if constexpr (HAS_BIAS)
+            add_bias(p, s, scores, first, first_key);
         if (p.threshold)
             softmax_grad<true>(p, scores, ds, queries, first_key);
         else
@@ -302,15 +363,27 @@ __global__ void __launch_bounds__(TILE_THREADS) grad_by_keys(problem p) {
     dv.template store<T>(p.dv, own, p.boost);
 }
 
-template <typename T, unsigned D>
-void launch_sized(const gpu_job *job, problem p, bool is_backward) {
+template <typename T, unsigned D, bool HAS_BIAS>
+void launch_passes(const gpu_job *job, problem p, bool is_backward) {
     launch_shape shape = cut_into_tiles(job, p, TILE_ROWS);
     shape.threads = TILE_THREADS;
     shape.shared_bytes = sizeof(key_tiles<T, D>);
-    launch(job->queue, is_backward ? grad_by_queries<T, D> : attend<T, D>, shape, p);
+    if (!is_backward) {
+        launch(job->queue, attend<T, D, HAS_BIAS>, shape, p);
+        return;
+    }
+    if (HAS_BIAS)
+        shape.shared_bytes +=
+            sizeof(staged_scores<STRIP<D>>) + TILE_THREADS / WARP * p.bias.rows * sizeof(float);
+    launch(job->queue, grad_by_queries<T, D, HAS_BIAS>, shape, p);
+    add_up_dbias(job, p, shape.blocks);
     shape.shared_bytes = sizeof(query_tiles<T, D>);
-    if (is_backward)
-        launch(job->queue, grad_by_keys<T, D>, shape, p);
+    launch(job->queue, grad_by_keys<T, D, HAS_BIAS>, shape, p);
+}
+
+template <typename T, unsigned D>
+void launch_sized(const gpu_job *job, const problem &p, bool is_backward) {
+    (p.bias.rows ? launch_passes<T, D, true> : launch_passes<T, D, false>)(job, p, is_backward);
 }
 
 template <unsigned D> void launch_typed(const gpu_job *job, const problem &p, bool is_backward) {
@@ -332,6 +405,16 @@ void launch_any(const gpu_job *job, const problem &p, bool is_backward) {
         gpu_fail(job->queue, "flash attention needs 16-bit heads of 32, 64 or 128 columns");
 }
 
+void launch_backward(const gpu_job *job, bool has_bias) {
+    const gpu_view *saved = job->operands + (has_bias ? 15 : 12);
+    problem p = {describe_attention_grad(job, has_bias)};
+    p.saved_y = saved[0];
+    p.log_sums = saved[1];
+    p.facts = static_cast<query_facts *>(
+        backward_workspace(job, p, p.q.rows * p.heads * sizeof(query_facts), TILE_ROWS));
+    launch_any(job, p, true);
+}
+
 } // namespace
 
 void launch_flash_attention(const gpu_job *job) {
@@ -341,11 +424,9 @@ void launch_flash_attention(const gpu_job *job) {
 }
 
 void launch_flash_attention_grad(const gpu_job *job) {
-    enum { SAVED_Y = 12, LOG_SUMS };
-    problem p = {describe_attention_grad(job)};
-    p.saved_y = job->operands[SAVED_Y];
-    p.log_sums = job->operands[LOG_SUMS];
-    p.facts = static_cast<query_facts *>(
-        gpu_workspace(job->queue, p.q.rows * p.heads * sizeof(query_facts)));
-    launch_any(job, p, true);
+    launch_backward(job, false);
+}
+
+void launch_biased_flash_attention_grad(const gpu_job *job) {
+    launch_backward(job, true);
 }

@@ -125,7 +125,7 @@ __device__ inline void multiply_transposed(sums<N> &c, const operand<T, COLS> &a
     const unsigned col = lane_index() / 8 % 2 * 8;
     EACH (k, COLS / 16)
         EACH (j, N / 16) {
-            uint32_t right[4];
+            uint32_t right[4] = {};
             load_matrices<false>(right, &b.at[row + 16 * j][col + 16 * k]);
             multiply_add<T>(c.at[2 * j], a.at[k], right[0], right[1]);
             multiply_add<T>(c.at[2 * j + 1], a.at[k], right[2], right[3]);
@@ -139,7 +139,7 @@ __device__ inline void multiply(sums<COLS> &c, sums<N> &a, const shared_tile<T, 
                                 unsigned first) {
     const unsigned row = first + lane_index() % 16, col = lane_index() / 16 * 8;
     EACH (k, N / 16) {
-        uint32_t left[4], right[4];
+        uint32_t left[4], right[4] = {};
         EACH (i, 4)
             left[i] = pack<T>(a(i % 2, 2 * k + i / 2, 0), a(i % 2, 2 * k + i / 2, 1));
         EACH (j, COLS / 16) {

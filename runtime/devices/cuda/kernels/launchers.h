@@ -17,7 +17,8 @@ typedef void gpu_launcher(const struct gpu_job *job);
 gpu_launcher launch_gather, launch_scatter, launch_shift_columns, launch_rotate, launch_layer_norm,
     launch_layer_norm_grad, launch_layer_norm_scale_grad, launch_attention, launch_attention_grad,
     launch_cross_entropy, launch_row_max, launch_row_squares, launch_span_loss, launch_fourier,
-    launch_flash_attention, launch_flash_attention_grad;
+    launch_flash_attention, launch_flash_attention_grad, launch_biased_attention_grad,
+    launch_biased_flash_attention_grad, launch_cached_attention, launch_put_rows;
 
 /* How a kernel takes many calls in one launch. Each call's operands are the `args` of one
  * ginc_gpu_launch, whose sizes are those of the last operand. */
@@ -38,6 +39,8 @@ void launch_batch(struct gpu_queue *queue, void (*kernel)(struct ginc_gpu_batch)
 void launch_fill(struct gpu_queue *queue, struct gpu_view to, struct gpu_view from);
 /* Sets sum [1, cols] to the sum of x's rows, or adds that to it. */
 void launch_sum_rows(struct gpu_queue *queue, struct gpu_view sum, struct gpu_view x, bool adds);
+/* Sets the same sum without the workspace, which suits a few hundred rows. */
+void launch_sum_in_one_pass(struct gpu_queue *queue, struct gpu_view sum, struct gpu_view x);
 /* sum[i] += term[i] */
 void launch_add(struct gpu_queue *queue, float *sum, const float *term, size_t count);
 /* Sets *norm to the square root of the sum of values[i]^2. */
@@ -51,6 +54,7 @@ struct word_scores {
     const int32_t *labels;
     const float *dy;
     float *losses, *guesses;
+    float smoothing, target_entropy, z_loss; /* as in struct ginc_options */
 };
 
 void launch_word_scores(struct gpu_queue *queue, struct word_scores scores);

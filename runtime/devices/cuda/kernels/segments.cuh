@@ -1,7 +1,7 @@
 /* segments.cuh: what the two attention kernels share. For one head of one segment, with q
  * [queries, head_size] and k and v [keys, head_size], and with * for the product of elements:
  *
- *     p = softmax(scale q k^T)     y = (p * keep) v      keep is 0 or 1 / (1 - dropout)
+ *     p = softmax(scale (q k^T + bias))     y = (p * keep) v     keep is 0 or 1 / (1 - dropout)
  *
  *     dp = keep * (dy v^T)         ds = scale p * (dp - the sum over keys of p * dp)
  *     dq = ds k                    dk = ds^T q           dv = (p * keep)^T dy
@@ -19,6 +19,8 @@ struct attention_problem {
     gpu_view q, k, v, query_segments, key_segments, positions, query_rng, op_rng;
     gpu_view y; /* in the backward pass, dy */
     gpu_view dq, dk, dv;
+    gpu_view bias;       /* has no rows if there is none */
+    float *dbias_shares; /* [blocks, the size of bias] */
     unsigned heads, head_size, segments;
     unsigned tile_rows, tiles; /* the longest segment has so many tiles */
     bool is_causal;
@@ -26,8 +28,8 @@ struct attention_problem {
     float boost, scale; /* boost = 1 / (1 - dropout) */
 };
 
-inline attention_problem describe_attention(const gpu_job *job, gpu_view y,
-                                            const gpu_view *inputs) {
+inline attention_problem describe_attention(const gpu_job *job, gpu_view y, const gpu_view *inputs,
+                                            bool may_have_bias = true) {
     const ginc_options options = job->options;
     attention_problem p = {.q = inputs[0],
                            .k = inputs[1],
@@ -38,6 +40,7 @@ inline attention_problem describe_attention(const gpu_job *job, gpu_view y,
                            .query_rng = inputs[6],
                            .op_rng = inputs[7],
                            .y = y};
+    p.bias = may_have_bias ? inputs[8] : gpu_view{};
     p.heads = options.heads;
     p.head_size = static_cast<unsigned>(p.q.cols / options.heads);
     p.segments = static_cast<unsigned>(job->examples);
@@ -48,8 +51,9 @@ inline attention_problem describe_attention(const gpu_job *job, gpu_view y,
     return p;
 }
 
-inline attention_problem describe_attention_grad(const gpu_job *job) {
-    attention_problem p = describe_attention(job, job->operands[3], job->operands + 4);
+inline attention_problem describe_attention_grad(const gpu_job *job, bool has_bias) {
+    const gpu_view *dy = job->operands + (has_bias ? 5 : 3);
+    attention_problem p = describe_attention(job, *dy, dy + 1, has_bias);
     p.dq = job->operands[0];
     p.dk = job->operands[1];
     p.dv = job->operands[2];

@@ -75,21 +75,19 @@ size_t count_strips(const ginc_gpu_launch *call) {
     return parts_of(call->cols, WARP);
 }
 
-/* sum [1, cols] = the sum of x's rows. A block has one column, as an update's sums have. */
+/* sum [1, cols] = the sum of x's rows. A block has 32 columns, or all its threads share a lone one.
+ */
 __global__ void batched_sum_rows(ginc_gpu_batch batch) {
     const ginc_gpu_launch &call = ginc_own_launch(batch);
-    size_t c = blockIdx.x - call.first_block;
+    const unsigned across = call.cols == 1 ? 1 : WARP;
+    size_t c = (blockIdx.x - call.first_block) * WARP + threadIdx.x % across;
     float sum = 0;
 #pragma unroll 4
-    for (size_t row = threadIdx.x; row < call.rows; row += BLOCK)
+    for (size_t row = threadIdx.x / across; c < call.cols && row < call.rows; row += BLOCK / across)
         sum += ginc_row<float>(call, 1, row)[c];
-    sum = across_block(sum, adding());
-    if (threadIdx.x == 0)
+    sum = across == 1 ? across_block(sum, adding()) : across_warps(sum);
+    if (threadIdx.x < across && c < call.cols)
         ginc_row<float>(call, 0, 0)[c] = sum;
-}
-
-size_t count_columns(const ginc_gpu_launch *call) {
-    return call->cols;
 }
 
 /* A thread adds only 64 squares in float32, which loses little. All further sums are in float64. */
@@ -120,7 +118,7 @@ __global__ void root_of_sum(float *norm, const double *sums, size_t count) {
 } // namespace
 
 const gpu_batcher partial_sums_batcher = {count_strips, add_partial_sums};
-const gpu_batcher sum_rows_batcher = {count_columns, batched_sum_rows};
+const gpu_batcher sum_rows_batcher = {count_strips, batched_sum_rows};
 
 void launch_sum_rows(gpu_queue *queue, gpu_view sum, gpu_view x, bool adds) {
     sum_columns(queue, sum, {.terms = x}, adds);
@@ -138,4 +136,10 @@ void launch_norm(gpu_queue *queue, float *norm, const float *values, size_t coun
            values, count);
     launch(queue, root_of_sum, {.blocks = 1, .shared_bytes = BLOCK_TOTAL_BYTES}, norm, sums,
            chunks);
+}
+
+void launch_sum_in_one_pass(gpu_queue *queue, gpu_view sum, gpu_view x) {
+    launch(queue, sum_chunks,
+           {.blocks = parts_of(sum.cols, WARP), .shared_bytes = BLOCK * sizeof(float)}, sum,
+           column_terms{.terms = x}, x.rows, false);
 }

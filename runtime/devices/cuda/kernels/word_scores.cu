@@ -2,6 +2,8 @@
  *
  *     losses = -ln softmax(logits)[label]      dlogits = (softmax(logits) - one_hot(label)) dy
  *
+ * ginc/program.h says how label smoothing and a z-loss change those.
+ *
  * A block has a row, which waits in shared memory between the two passes, so the logits are read
  * once and written once. What does not fit there is read again. */
 #include "devices/cuda/kernels/common.cuh"
@@ -70,6 +72,7 @@ __global__ void __launch_bounds__(MOST_THREADS, 2)
     const float right = label < 0 ? 0 : logit_at(s, static_cast<size_t>(label));
 
     float own_top = -FLT_MAX, total = 0; /* total is the sum of e^(logit - own_top) */
+    float gaps = 0;                      /* the sum of right - logit */
 #pragma unroll 4
     for (unsigned p = threadIdx.x; p < pieces; p += blockDim.x) {
         const auto loaded = ginc_load<WIDTH>(row + p * WIDTH);
@@ -82,11 +85,18 @@ __global__ void __launch_bounds__(MOST_THREADS, 2)
         total *= exp_of(old_top - own_top);
         for (float x : logits.at)
             total += exp_of(x - own_top);
+        for (float x : logits.at)
+            gaps += s.smoothing > 0 && x > -INFINITY ? right - x : 0;
     }
     const float top = across_block(own_top, keeping_largest());
     const float log_sum = logf(across_block(total * exp_of(own_top - top), adding()));
+    const float other = s.smoothing > 0 ? s.smoothing / static_cast<float>(s.logits.cols - 1) : 0;
+    const float z = top + log_sum, gain = 1 + 2 * s.z_loss * z;
+    float loss = (top - right) + log_sum + s.z_loss * z * z;
+    if (s.smoothing > 0)
+        loss += other * across_block(gaps, adding()) - s.target_entropy;
     if (threadIdx.x == 0)
-        s.losses[blockIdx.x] = label < 0 ? 0 : (top - right) + log_sum;
+        s.losses[blockIdx.x] = label < 0 ? 0 : loss;
     if (!s.dy) {
         list_guesses(s, top + log_sum);
         return;
@@ -99,7 +109,8 @@ __global__ void __launch_bounds__(MOST_THREADS, 2)
         for (int i = 0; i < WIDTH; i++) {
             const float probability = exp_of((logits.at[i] - top) - log_sum);
             const bool is_right = static_cast<int32_t>(p * WIDTH) + i == label;
-            values.at[i] = static_cast<T>((is_right ? probability - 1 : probability) * dy);
+            values.at[i] =
+                static_cast<T>((gain * probability - (is_right ? 1 - s.smoothing : other)) * dy);
         }
         ginc_store(row + p * WIDTH, values);
     }

@@ -1,0 +1,212 @@
+#include "infer/search.h"
+
+#include "kernels/kernel.h"
+#include "support/random.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* One job's state. Of the finished beams it needs every score, but only the best one's tokens. */
+struct progress {
+    struct text_job *job;
+    struct beam *live, *next; /* `num_beams` of each */
+    size_t live_count, first_row;
+    float *finished_scores; /* best first */
+    size_t finished_count;
+    bool has_failed;
+};
+
+static void copy_ids(id_list *to, const int32_t *ids, size_t count) {
+    RESERVE(*to, count + 1);
+    for (to->count = 0; to->count < count; to->count++)
+        to->items[to->count] = ids[to->count];
+}
+
+static bool is_end(const struct search *search, int32_t id) {
+    for (size_t i = 0; i < search->end_ids.count; i++)
+        if (search->end_ids.items[i] == id)
+            return true;
+    return false;
+}
+
+static void extend_alone(const struct search *search, const struct language_model *model,
+                         struct progress *own, size_t step) {
+    double draw = (double)(derive_key(own->job->key, step) >> 11) * 0x1p-53;
+    int32_t id = choose_token(search->sampling, model->logits + own->first_row * model->stride,
+                              model->words, draw);
+    if (is_end(search, id)) {
+        own->live_count = 0;
+        return;
+    }
+    APPEND(own->live->tokens, id);
+    APPEND(own->job->made, id);
+}
+
+struct extension {
+    float log_probability;
+    size_t beam;
+    int32_t id;
+};
+
+/* Sets up to `most`, best first, and returns their number. Among equals the earlier one wins. */
+static size_t list_extensions(const struct language_model *model, const struct progress *own,
+                              struct extension *best, size_t most) {
+    size_t count = 0;
+    for (size_t beam = 0; beam < own->live_count; beam++) {
+        const float *logits = model->logits + (own->first_row + beam) * model->stride;
+        float top, log_sum = log_sum_of_exponentials(logits, model->words, &top);
+        float before = own->live[beam].log_probability;
+        for (size_t id = 0; id < model->words; id++) {
+            float sum = ((logits[id] - top) - log_sum) + before;
+            if (count == most && !(sum > best[most - 1].log_probability))
+                continue;
+            size_t place = count < most ? count++ : most - 1;
+            for (; place && sum > best[place - 1].log_probability; place--)
+                best[place] = best[place - 1];
+            best[place] =
+                (struct extension){.log_probability = sum, .beam = beam, .id = (int32_t)id};
+        }
+    }
+    return count;
+}
+
+static float penalized(const struct search *search, float log_probability, size_t length) {
+    double base = search->follows_t5x ? (5 + (double)length) / 6 : (double)length;
+    return log_probability / (float)pow(base, search->length_penalty);
+}
+
+static void take_result(struct progress *own, const struct beam *beam, float score) {
+    size_t skipped = own->job->prompt.count;
+    copy_ids(&own->job->made, beam->tokens.items + skipped, beam->tokens.count - skipped);
+    own->job->score = score;
+}
+
+static void finish_beam(const struct search *search, struct progress *own, struct extension last,
+                        size_t length) {
+    float score = penalized(search, last.log_probability, length), *scores = own->finished_scores;
+    if (own->finished_count == search->num_beams && !(score > scores[search->num_beams - 1]))
+        return;
+    own->finished_count += own->finished_count < search->num_beams;
+    size_t place = own->finished_count - 1;
+    for (; place && score > scores[place - 1]; place--)
+        scores[place] = scores[place - 1];
+    scores[place] = score;
+    if (place == 0)
+        take_result(own, &own->live[last.beam], score);
+    if (place == 0 && !is_end(search, last.id))
+        APPEND(own->job->made, last.id);
+}
+
+/* transformers judges the best live beam at its present length, and T5X at the greatest. */
+static bool cannot_improve(const struct search *search, const struct progress *own, size_t length) {
+    if (own->finished_count < search->num_beams || own->live_count == 0)
+        return false;
+    float worst = own->finished_scores[search->num_beams - 1], best = own->live->log_probability;
+    return search->follows_t5x ? worst > penalized(search, best, search->max_new_tokens + 1)
+                               : worst >= penalized(search, best, length);
+}
+
+/* In transformers only the best `num_beams` extensions may finish, and at the last step they all
+ * do. In T5X any of those listed may, but only by an end token. */
+static void extend_beams(const struct search *search, const struct language_model *model,
+                         struct progress *own, size_t step) {
+    size_t beams = search->num_beams, most = beams * (1 + max_size(search->end_ids.count, 1)),
+           kept = 0;
+    struct extension *best = allocate(most, sizeof *best);
+    size_t count = list_extensions(model, own, best, most), length = step + 1;
+    bool is_last = length == search->max_new_tokens;
+    for (size_t i = 0; i < count; i++) {
+        bool ends = is_end(search, best[i].id) || (is_last && !search->follows_t5x);
+        if (ends && (i < beams || search->follows_t5x))
+            finish_beam(search, own, best[i], length);
+        if (ends || kept == beams)
+            continue;
+        const struct beam *parent = &own->live[best[i].beam];
+        struct beam *child = &own->next[kept++];
+        copy_ids(&child->tokens, parent->tokens.items, parent->tokens.count);
+        copy_ids(&child->cache_rows, parent->cache_rows.items, parent->cache_rows.count);
+        APPEND(child->tokens, best[i].id);
+        child->log_probability = best[i].log_probability;
+    }
+    free(best);
+    struct beam *spent = own->live;
+    own->live = own->next;
+    own->next = spent;
+    own->live_count = kept;
+    if (is_last && kept && own->finished_count == 0)
+        take_result(own, own->live, own->live->log_probability);
+    if (cannot_improve(search, own, length))
+        own->live_count = 0;
+}
+
+static bool are_finite(const float *values, size_t count) {
+    int is_finite = 1;
+#pragma omp simd reduction(& : is_finite)
+    for (size_t i = 0; i < count; i++)
+        is_finite &= fabsf(values[i]) < INFINITY;
+    return is_finite;
+}
+
+static void extend(const struct search *search, const struct language_model *model,
+                   struct progress *own, size_t step) {
+    own->has_failed = !are_finite(model->logits + own->first_row * model->stride,
+                                  own->live_count * model->stride);
+    if (own->live_count && !own->has_failed)
+        (uses_beams(search) ? extend_beams : extend_alone)(search, model, own, step);
+}
+
+static struct progress begin_job(const struct search *search, struct text_job *jobs, size_t index) {
+    struct progress own = {.job = &jobs[index],
+                           .live = allocate(search->num_beams, sizeof(struct beam)),
+                           .next = allocate(search->num_beams, sizeof(struct beam)),
+                           .live_count = 1,
+                           .finished_scores = allocate(search->num_beams, sizeof(float))};
+    for (size_t i = 0; i < search->num_beams; i++)
+        own.live[i] = own.next[i] = (struct beam){.job = index, .index = i};
+    copy_ids(&own.live->tokens, own.job->prompt.items, own.job->prompt.count);
+    own.job->made.count = 0;
+    return own;
+}
+
+static void free_beams(struct beam *beams, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        free(beams[i].tokens.items);
+        free(beams[i].cache_rows.items);
+    }
+    free(beams);
+}
+
+bool run_search(const struct search *search, struct language_model *model, struct text_job *jobs,
+                size_t count, struct error *error) {
+    struct progress *all = allocate(count, sizeof *all);
+    struct beam **rows = allocate(count * search->num_beams, sizeof(struct beam *));
+    for (size_t i = 0; i < count; i++)
+        all[i] = begin_job(search, jobs, i);
+    bool ok = true;
+    for (size_t step = 0; ok && step < search->max_new_tokens; step++) {
+        size_t row_count = 0;
+        for (size_t i = 0; i < count; i++) {
+            all[i].first_row = row_count;
+            for (size_t beam = 0; beam < all[i].live_count; beam++)
+                rows[row_count++] = &all[i].live[beam];
+        }
+        if (row_count == 0 || !(ok = model->score(model, rows, row_count)))
+            break;
+#pragma omp parallel for schedule(dynamic) num_threads((int)search->threads) if (count > 1)
+        for (size_t i = 0; i < count; i++)
+            extend(search, model, &all[i], step);
+        for (size_t i = 0; ok && i < count; i++)
+            ok = !all[i].has_failed || fail(error, "the model's output is not finite");
+        if (search->watch && !uses_beams(search))
+            search->watch(search->watcher, &jobs->made);
+    }
+    for (size_t i = 0; i < count; i++) {
+        free_beams(all[i].live, search->num_beams);
+        free_beams(all[i].next, search->num_beams);
+        free(all[i].finished_scores);
+    }
+    free(rows);
+    free(all);
+    return ok;
+}
