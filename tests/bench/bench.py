@@ -11,13 +11,26 @@ from pathlib import Path
 import compile_times
 import corpus_times
 import data_times
+import decoding_times
 import model_times
 import predict_times
 import rank_times
 import step_times
+import t5_times
 from workloads import ROOT, WORKLOADS, read_rows
 
-NAMES = [*WORKLOADS, "predict", "fnet", "layers", "ranks", "compile", "corpus", "data"]
+NAMES = [
+    *WORKLOADS,
+    "predict",
+    "t5",
+    "decoding",
+    "fnet",
+    "layers",
+    "ranks",
+    "compile",
+    "corpus",
+    "data",
+]
 
 
 def write_other_files(folder: Path) -> None:
@@ -47,13 +60,15 @@ def main() -> None:
     parser.add_argument("what", nargs="*", help=f"{', '.join(NAMES)}; default: all")
     parser.add_argument("--data", type=Path, help="a TSV of text and label; default: fortunes")
     parser.add_argument("--vocab", type=Path, help="a WordPiece vocabulary, to go with --data")
+    parser.add_argument("--multi30k", type=Path, help="its folder, for t5; default: --data's texts")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peers", nargs="+", choices=step_times.PEERS, default=[*step_times.PEERS])
     args = parser.parse_args()
     wanted = args.what or NAMES
     if bool(args.data) != bool(args.vocab) or set(wanted) - set(NAMES):
         parser.error("name known workloads, and give --data and --vocab together")
-    os.environ["HF_HUB_OFFLINE"] = "1"
+    if not {"t5", "decoding"} & set(wanted):
+        os.environ["HF_HUB_OFFLINE"] = "1"
     with tempfile.TemporaryDirectory() as scratch:
         workloads = [WORKLOADS[name] for name in wanted if name in WORKLOADS]
         prepare_data(Path(scratch), args.data, args.vocab)
@@ -61,6 +76,10 @@ def main() -> None:
             step_times.report(workloads, Path(scratch), args.rounds, args.peers)
         if "predict" in wanted:
             predict_times.report(Path(scratch), args.rounds)
+        if "t5" in wanted:
+            t5_times.report(Path(scratch), args.rounds, args.multi30k)
+        if "decoding" in wanted:
+            decoding_times.report(Path(scratch), args.rounds, args.multi30k)
         if "fnet" in wanted:
             model_times.report_fnet(Path(scratch), args.rounds)
         if "layers" in wanted:

@@ -9,7 +9,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from workloads import GINC
+from workloads import GINC, T5, TRANSLATE
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 READER = "distilbert/distilbert-base-cased-distilled-squad"
@@ -49,7 +49,8 @@ def score(command: list[object], metric: str, folder: Path) -> float:
     done = subprocess.run([str(word) for word in command], cwd=folder, capture_output=True)
     if done.returncode:
         sys.exit(f"{command} failed:\n{done.stderr.decode()[-2000:]}")
-    return 100 * float(json.loads(done.stdout.splitlines()[-1])[f"eval_{metric}"])
+    scale = 1 if metric == "bleu" else 100
+    return scale * float(json.loads(done.stdout.splitlines()[-1])[f"eval_{metric}"])
 
 
 def ginc(model: str, settings: dict[str, object], *arguments: str) -> list[object]:
@@ -93,18 +94,38 @@ def compare_answers(data: Path, folder: Path) -> None:
     print_row("squad1, f1", [ours], [theirs])
 
 
+def compare_translation(data: Path, folder: Path) -> None:
+    """English to German. The two systems start from the same score, so the first row has one."""
+    multi30k = data / "multi30k"
+    shared = {"num_steps": 300, "batch_size": BATCH_SIZE, "learning_rate": LEARNING_RATE}
+    bindings = ["--gin.train.task=@TextToText()", f"--gin.Dataset.text='{TRANSLATE}{{text}}'"]
+    for split, name in [("train", "train"), ("eval", "test_2016_flickr")]:
+        bindings += [f"--gin.train.{split}_data={multi30k}/{name}.en.gz"]
+        bindings += [f"--gin.{split}/Dataset.target_path={multi30k}/{name}.de.gz"]
+    compiler, *rest = ginc(T5, dict(shared))
+    command = [compiler, *bindings, *rest]
+    print_row("multi30k, bleu before", [score([*command, "eval"], "bleu", folder)])
+    ours = score(command, "bleu", folder)
+    peer = [sys.executable, PEERS / "translation_peer.py", multi30k]
+    theirs = score([*peer, *(f"--{key}={value}" for key, value in shared.items())], "bleu", folder)
+    print_row("multi30k, bleu", [ours], [theirs])
+
+
+OTHERS = {"squad1": compare_answers, "multi30k": compare_translation}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev scores", description=__doc__)
     parser.add_argument("data", type=Path, help="holds a folder for each data set")
-    parser.add_argument("--only", nargs="+", choices=[*TUNINGS, "squad1"])
+    parser.add_argument("--only", nargs="+", choices=[*TUNINGS, *OTHERS])
     args = parser.parse_args()
     print("| Data, metric | ginc | transformers |\n|---|--:|--:|")
-    for name in args.only or [*TUNINGS, "squad1"]:
+    for name in args.only or [*TUNINGS, *OTHERS]:
         with tempfile.TemporaryDirectory() as scratch:
             if name in TUNINGS:
                 compare_tuning(name, args.data.resolve(), Path(scratch))
             else:
-                compare_answers(args.data.resolve(), Path(scratch))
+                OTHERS[name](args.data.resolve(), Path(scratch))
 
 
 if __name__ == "__main__":

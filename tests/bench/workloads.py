@@ -1,5 +1,6 @@
 """The training jobs that every system runs, on the rows of their files in order."""
 
+import gzip
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ ROOT = Path(__file__).resolve().parents[2]
 GINC = ROOT / "build/ginc"
 LEARNING_RATE, GPT2_VOCABULARY, MASK_RATE = 1e-4, 50257, 0.15
 
+T5, TRANSLATE = "google-t5/t5-small", "translate English to German: "
 Figures = dict[str, float]
 Task = Literal["TextClassification", "MaskedLM", "CausalLM", "QuestionAnswering"]
 DATA_FILES = {
@@ -91,6 +93,12 @@ def read_rows(folder: Path) -> list[tuple[str, str]]:
     """The text and label of each row."""
     lines = (folder / "rows.tsv").read_text().splitlines()[1:]
     return [(text, label) for text, label in (line.split("\t") for line in lines)]
+
+
+def read_multi30k(folder: Path, name: str) -> list[tuple[str, str]]:
+    """Each English line and its German."""
+    files = [(folder / f"{name}.{language}.gz").read_bytes() for language in ("en", "de")]
+    return list(zip(*(gzip.decompress(file).decode().splitlines() for file in files), strict=True))
 
 
 def step_ms(log: Path) -> float:
