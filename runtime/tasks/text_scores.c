@@ -120,11 +120,19 @@ static void space_out(byte_array *text, enum pass pass) {
     *text = out;
 }
 
+static void trim_end(byte_array *text) {
+    const char *end = text->items;
+    for (const char *rest = end; *rest;)
+        if (!is_space(take_character(&rest)))
+            end = rest;
+    text->count = (size_t)(end - text->items);
+    text->items[text->count] = '\0';
+}
+
 static void mark_13a(byte_array *text) {
     static const char *const changes[][2] = {{"<skipped>", ""}, {"-\n", ""},   {"&quot;", "\""},
                                              {"&amp;", "&"},    {"&lt;", "<"}, {"&gt;", ">"}};
-    while (text->count && strchr(" \t\r\n", text->items[text->count - 1]))
-        text->items[--text->count] = '\0';
+    trim_end(text);
     for (size_t i = 0; i < sizeof changes / sizeof *changes; i++)
         shorten_each(text, changes[i][0], changes[i][1]);
     append_bytes(text, "  ", 2);

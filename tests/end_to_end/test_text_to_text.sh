@@ -241,7 +241,7 @@ test_rouge_is_left_out_for_letters_that_it_cannot_see() { # sanitized
 
 test_the_manual_composes_an_encoder_and_a_decoder() { # sanitized
     make_translation
-    sed -n '/^train.model = @EncoderDecoder/,/^```/{/^```/!p}' "$SOURCE/docs/models.md" >manual.gin
+    sed -n '/^train.model = @EncoderDecoder/,/causal/p' "$SOURCE/docs/models.md" >manual.gin
     sed -i '/^T5:/,$d' model.gin
     exits 0 "" ginc model.gin manual.gin --check
     lacks err warning

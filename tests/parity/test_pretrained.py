@@ -257,7 +257,7 @@ def test_bad_models_are_refused_by_name(experiment, source):
         "Git LFS pointer": lambda: weights.write_text("version https://git-lfs.github.com/spec/v1"),
         "is not inside the model's folder": climb,
         "only as a pickle": lambda: weights.rename(source / "pytorch_model.bin"),
-        "lacks the architecture 't5'": lambda: edit_json(config, model_type="t5"),
+        "lacks the architecture 'vit'": lambda: edit_json(config, model_type="vit"),
         "position_embedding_type": lambda: edit_json(
             config, position_embedding_type="relative_key"
         ),
