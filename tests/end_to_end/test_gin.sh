@@ -92,7 +92,7 @@ test_skip_unknown_drops_only_what_is_unknown() { # sanitized
     make_experiment
     rejects "unknown module 'seqio'" <<<"import seqio"
     evaluates_to .seed 0 --skip_unknown <<<$'import seqio\nseqio.Task.name = @other()'
-    rejects "no configurable is named 'T5'" --skip_unknown <<<"train.model = @T5()"
+    rejects "no configurable is named 'Vit'" --skip_unknown <<<"train.model = @Vit()"
     rejects "has no parameter 'depth'" --skip_unknown <<<"Bert.depth = 1"
 }
 
