@@ -28,6 +28,9 @@ target_link_libraries(ginc_compiler PUBLIC ginc_runtime PkgConfig::PCRE2 ${CMAKE
 if(GINC_HAS_CURL)
     target_link_libraries(ginc_compiler PUBLIC PkgConfig::CURL)
 endif()
+if(GINC_HAS_MSGPACK)
+    target_link_libraries(ginc_compiler PUBLIC PkgConfig::MSGPACK)
+endif()
 
 add_executable(ginc driver/main.c)
 target_link_libraries(ginc PRIVATE ginc_compiler)

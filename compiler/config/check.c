@@ -90,10 +90,20 @@ static struct value *fail(const struct check *check, const struct value *value, 
     return NULL;
 }
 
+static bool is_in_choices(const struct param *param, const struct configurable *row) {
+    if (!(param->type & (TYPE_PART | TYPE_FUNCTION)) || !param->range)
+        return true;
+    size_t length = strlen(row->name);
+    for (const char *at = param->range; (at = strstr(at, row->name)); at += length)
+        if ((at == param->range || at[-1] == '|') && strchr("|", at[length]))
+            return true;
+    return false;
+}
+
 static const char *list_choices(const struct check *check, unsigned type) {
     struct text out = {.arena = check->arena};
     for (configurable_table row = check->config->table; *row; row++)
-        if ((*row)->type & type)
+        if ((*row)->type & type && is_in_choices(check->param, *row))
             text_printf(&out, "%s@%s()", out.length ? ", " : "choose from ", (*row)->name);
     return out.data;
 }
@@ -216,6 +226,12 @@ static struct value *check_value(const struct check *check, struct value *value,
         return NULL;
     if (!has_type(value, type))
         return fail_type(check, value, type);
+    const struct configurable *row = value->kind == VALUE_OBJECT      ? value->object->configurable
+                                     : value->kind == VALUE_REFERENCE ? value->reference->target
+                                                                      : NULL;
+    if (row && !is_in_choices(check->param, row))
+        return fail(check, value, arena_printf(check->arena, "it takes %s", check->param->range),
+                    arena_printf(check->arena, "cannot be %s", row->name));
     if (value_is_container(value))
         return check_items(check, value, type);
     if (value->kind == VALUE_STRING)
@@ -232,5 +248,8 @@ struct value *check_argument(const struct config *config, const struct object *o
                              const struct param *param, struct value *value) {
     struct check check = {
         .config = config, .arena = config->diag->arena, .object = object, .param = param};
+    if (param->is_fixed && !equal(brief_repr(check.arena, value_unraw(value)), param->fallback))
+        return fail(&check, value, param->doc,
+                    arena_printf(check.arena, "is not supported, except as %s", param->fallback));
     return check_value(&check, value, param->type);
 }

@@ -15,7 +15,9 @@ struct config *config_create(struct diag *diag, configurable_table table) {
         .bindings_by_key = {.arena = diag->arena},
         .scopes = {.arena = diag->arena},
         .module_by_name = {.arena = diag->arena},
+        .sources = NEW(diag->arena, struct map),
     };
+    config->sources->arena = diag->arena;
     return config;
 }
 

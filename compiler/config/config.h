@@ -20,6 +20,9 @@ struct config {
     configurable_table table;
     LIST(const char *) search_paths;
     bool skip_unknown;
+    bool notes_unknown_modules; /* and fails only where one of their names is used */
+    struct map *sources;        /* by path; two readings share them, since a pipe is read once */
+    LIST(const char *) unknown; /* modules and selectors that the table lacks */
 
     LIST(const char *) files;        /* that have been read */
     LIST(struct binding *) bindings; /* in the order first bound */

@@ -303,6 +303,18 @@ void infer_call(struct evaluator *evaluator, struct object *object, const char *
         ->written = value_reference(arena_of(evaluator), reference, object->span);
 }
 
+struct object *imply_call(struct evaluator *evaluator, struct object *owner, const char *scope,
+                          const struct configurable *configurable) {
+    const struct value *result = evaluate_call(evaluator, scope, configurable, owner->span);
+    if (!result)
+        return NULL;
+    for (size_t i = 0; i < owner->implied.count; i++)
+        if (owner->implied.items[i] == result->object)
+            return result->object;
+    PUSH(arena_of(evaluator), owner->implied, result->object);
+    return result->object;
+}
+
 static const char *why_unused(const struct evaluator *evaluator, const struct binding *binding) {
     struct arena *arena = arena_of(evaluator);
     const struct config *config = evaluator->config;
@@ -318,7 +330,7 @@ static const char *why_unused(const struct evaluator *evaluator, const struct bi
     return arena_printf(arena, "no call of %s reads it", name);
 }
 
-bool report_unused_bindings(const struct evaluator *evaluator) {
+bool report_unused_bindings(const struct evaluator *evaluator, bool is_strict) {
     const struct config *config = evaluator->config;
     for (size_t i = 0; i < config->bindings.count; i++) {
         const struct binding *binding = config->bindings.items[i];
@@ -326,9 +338,12 @@ bool report_unused_bindings(const struct evaluator *evaluator) {
             continue;
         const char *name =
             binding_name(arena_of(evaluator), binding->scope, binding->target, binding->param);
-        if (binding->span.source->is_command_line)
+        if (is_strict && binding->span.source->is_command_line)
             diag_error_hint(config->diag, binding->span, why_unused(evaluator, binding),
                             "%s has no effect", name);
+        else if (!is_strict && !binding->span.source->is_command_line)
+            diag_note(config->diag, (struct span){0}, "%s:%zu: %s has no effect",
+                      binding->span.source->name, span_line(binding->span), name);
         else
             diag_warning(config->diag, binding->span, why_unused(evaluator, binding),
                          "%s has no effect", name);

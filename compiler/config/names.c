@@ -17,7 +17,7 @@ const char *import_bound_name(struct arena *arena, const struct statement *impor
                            : arena_copy(arena, import->module, strcspn(import->module, "."));
 }
 
-static bool is_known_module(configurable_table table, const char *module) {
+bool is_known_module(configurable_table table, const char *module) {
     for (; *table; table++)
         if (equal(module, configurable_module(*table)) ||
             ((*table)->other_module && equal(module, (*table)->other_module)))
@@ -42,7 +42,13 @@ static bool enable_feature(struct names *names, const struct statement *import) 
 static bool import_module(struct names *names, const struct statement *import) {
     struct config *config = names->config;
     struct arena *arena = config->diag->arena;
-    if (!is_known_module(config->table, import->module))
+    bool is_known = is_known_module(config->table, import->module);
+    if (!is_known && config->notes_unknown_modules)
+        diag_note(config->diag, (struct span){0},
+                  "ginc loads no Python, so importing %s does nothing", import->module);
+    else if (!is_known)
+        PUSH(arena, config->unknown, import->module);
+    if (!is_known && !config->notes_unknown_modules)
         return !config->skip_unknown &&
                diag_error_hint(config->diag, import->span,
                                "ginc loads no Python; --skip_unknown ignores what it lacks",
@@ -75,13 +81,16 @@ static bool module_ends_with(const char *module, const char *tail, size_t length
 }
 
 const struct configurable *find_configurable(configurable_table table, const char *selector) {
-    const char *name = last_component(selector);
-    size_t length = (size_t)(name - selector);
-    for (; *table; table++) /* no two rows share a name, so no suffix is ambiguous */
-        if (equal(name, (*table)->name) &&
-            (length == 0 || module_ends_with(configurable_module(*table), selector, length - 1) ||
-             module_ends_with((*table)->other_module, selector, length - 1)))
+    size_t whole = strlen(selector);
+    for (; *table; table++) { /* no two rows share a name, so no suffix is ambiguous */
+        size_t own = strlen((*table)->name); /* a method's has its class's before it */
+        if (!module_ends_with(selector, (*table)->name, own))
+            continue;
+        if (own == whole ||
+            module_ends_with(configurable_module(*table), selector, whole - own - 1) ||
+            module_ends_with((*table)->other_module, selector, whole - own - 1))
             return *table;
+    }
     return NULL;
 }
 
@@ -113,8 +122,10 @@ static const struct configurable *find_dynamic(struct names *names, const char *
         return NULL;
     char *path = arena_printf(arena, "%s%s", module, selector + head);
     const struct configurable *found = find_configurable(config->table, path);
+    if (found && strlen(path) == strlen(found->name))
+        return NULL;
     if (found) {
-        *strrchr(path, '.') = '\0';
+        path[strlen(path) - strlen(found->name) - 1] = '\0';
         void **first = map_slot(&config->module_by_name, found->name);
         *first = *first ? *first : path;
     }
@@ -126,8 +137,16 @@ const struct configurable *names_find(struct names *names, const char *selector,
     const struct configurable *found = names->is_dynamic
                                            ? find_dynamic(names, selector)
                                            : find_configurable(config->table, selector);
+    if (!found)
+        PUSH(config->diag->arena, config->unknown, selector);
     if (found || config->skip_unknown)
         return found;
+    const char *module = map_get_bytes(&names->module_by_alias, selector, strcspn(selector, "."));
+    if (config->notes_unknown_modules && names->is_dynamic && module) {
+        diag_error_hint(config->diag, span, "ginc --list shows the names",
+                        "ginc does not support %s%s", module, selector + strcspn(selector, "."));
+        return NULL;
+    }
     found = find_configurable(config->table, last_component(selector));
     if (found && names->is_dynamic)
         diag_error_hint(config->diag, span,

@@ -11,6 +11,7 @@ struct names {
     struct map module_by_alias;
 };
 
+bool is_known_module(configurable_table table, const char *module);
 void names_import(struct names *names, const struct statement *import);
 /* Null if there is none, after an error unless unknown names are to be skipped. */
 const struct configurable *names_find(struct names *names, const char *selector, struct span span);

@@ -16,11 +16,12 @@ struct argument {
 struct object {
     const struct configurable *configurable;
     const char *scope;
-    struct span span;           /* the first reference to it; no place if that was a default */
-    struct argument *arguments; /* by parameter */
-    struct value *result;       /* null while it is being evaluated, and after an error */
-    struct object *caller;      /* while it is being evaluated */
-    struct object *constructed; /* what a singleton called */
+    struct span span;              /* the first reference to it; no place if that was a default */
+    struct argument *arguments;    /* by parameter */
+    struct value *result;          /* null while it is being evaluated, and after an error */
+    struct object *caller;         /* while it is being evaluated */
+    struct object *constructed;    /* what a singleton called */
+    LIST(struct object *) implied; /* what it calls itself, as Python would; see evaluate.h */
     bool is_active;
 };
 

@@ -297,6 +297,8 @@ static void collect_object(struct printer *printer, const struct evaluator *eval
         PUSH(printer->arena, section->lines, line);
         collect_calls(printer, evaluator, object->scope, line.argument.written);
     }
+    for (size_t i = 0; i < object->implied.count; i++)
+        collect_object(printer, evaluator, object->implied.items[i]);
     if (object->constructed)
         collect_object(printer, evaluator, object->constructed);
 }

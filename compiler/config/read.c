@@ -171,6 +171,14 @@ static bool check_nesting(struct config *config, const struct open_file *file,
                       MAX_NESTING);
 }
 
+static const struct source *read_once(struct config *config, const char *path,
+                                      struct span include) {
+    const struct source *known = map_get(config->sources, path);
+    if (known)
+        return source_from_text(config->diag, path, known->text, known->length, include);
+    return *map_slot(config->sources, path) = source_read(config->diag, path, include);
+}
+
 static bool read_file(struct config *config, const char *path, struct span include,
                       const struct open_file *includer) {
     struct open_file file = {.includer = includer, .depth = includer ? includer->depth + 1 : 0};
@@ -187,7 +195,7 @@ static bool read_file(struct config *config, const char *path, struct span inclu
         return false;
     const struct source *source =
         preset ? source_from_text(config->diag, path, preset, strlen(preset), include)
-               : source_read(config->diag, file.path, include);
+               : read_once(config, file.path, include);
     if (!source || !config_spend(config, source->length / INCLUDED_BYTES_PER_STEP, include))
         return false;
     if (!preset)

@@ -65,6 +65,7 @@ static const struct {
     {TYPE_CHECKPOINT, "a checkpoint plan", "checkpoint plans"},
     {TYPE_WARM_START, "a warm start", "warm starts"},
     {TYPE_LOSS, "a loss", "losses"},
+    {TYPE_PART, "a call with '()'", "calls"},
 };
 
 const char *object_type_name(unsigned type) {

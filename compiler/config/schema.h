@@ -39,6 +39,7 @@ enum type {
     TYPE_LAYER = 1 << 24,
     TYPE_MIXER = 1 << 25,
     TYPE_POSITIONS = 1 << 26,
+    TYPE_PART = 1 << 27, /* of another dialect; the parameter's range names those that fit */
 
     /* May be given by name, as in 'adamw'. */
     NAMED_TYPES = TYPE_TASK | TYPE_LOSS | TYPE_OPTIMIZER | TYPE_STRATEGY | TYPE_MIXER,
@@ -48,11 +49,12 @@ struct param {
     const char *name;
     unsigned type;
     const char *fallback; /* gin text; null if the parameter is required */
-    const char *range;    /* "[0, 1)" for numbers, "a|b" for strings, or null */
+    const char *range;    /* "[0, 1)" for numbers, "a|b" for strings and parts, or null */
     const char *doc;
     const char *fallback_macro; /* wins over `fallback` where it is defined */
     const char *path_scope;     /* a string here stands for `@path_scope/Dataset()` */
     enum ginc_on_resume on_resume;
+    bool is_fixed; /* any value but the fallback is refused */
 };
 
 struct configurable {

@@ -1,4 +1,5 @@
 #include "config/print.h"
+#include "dialects/t5x/t5x.h"
 #include "driver/pipeline.h"
 #include "driver/toolchain.h"
 #include "graph/print.h"
@@ -91,9 +92,10 @@ static bool print(struct text *out, struct build *build) {
     case ACTION_RESULTS:
         return print_results(out, build->diag, &build->line->files);
     case ACTION_DESCRIBE:
-        return print_description(out, build->diag, build->line->described);
+        return print_description(out, build->diag, t5x_names, build->line->described);
     case ACTION_LIST:
         print_name_list(out);
+        print_dialect_list(out, "For T5X's configs:", t5x_names);
         return true;
     case ACTION_VERSION:
         text_add(out, "ginc " GINC_VERSION "\n");

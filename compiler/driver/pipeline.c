@@ -1,5 +1,6 @@
 #include "driver/pipeline.h"
 
+#include "dialects/t5x/t5x.h"
 #include "driver/toolchain.h"
 #include "library/library.h"
 #include "ops/ops.h"
@@ -8,11 +9,12 @@
 #include "targets/printer.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
-static bool read_config(struct build *build) {
+static bool read_into(struct build *build, struct config *config) {
     const struct command_line *line = build->line;
-    struct config *config = build->config = config_create(build->diag, library);
+    build->config = config;
     config->skip_unknown = line->skip_unknown;
     for (size_t i = 0; i < line->search_paths.count; i++)
         PUSH(build->diag->arena, config->search_paths, line->search_paths.items[i]);
@@ -21,6 +23,30 @@ static bool read_config(struct build *build) {
     for (size_t i = 0; i < line->bindings.count; i++)
         config_read_flag(config, line->bindings.items[i].text, line->bindings.items[i].offset);
     return config_finalize(config);
+}
+
+/* A config is T5X's only if it fails as ginc's own, so its messages are held back until then. */
+static bool read_config(struct build *build) {
+    struct diag *diag = build->diag, before = *diag;
+    char *messages = NULL;
+    size_t length = 0;
+    diag->out = open_memstream(&messages, &length);
+    bool ok = read_into(build, config_create(diag, library));
+    if (diag->out)
+        fclose(diag->out);
+    diag->out = before.out;
+    bool is_t5x = !ok && uses_t5x_names(build->config);
+    if (!is_t5x && diag->out)
+        fwrite(messages, 1, length, diag->out);
+    free(messages);
+    if (!is_t5x)
+        return ok;
+    diag->errors = before.errors;
+    diag->reported = (struct map){.arena = before.reported.arena};
+    struct config *config = config_create(diag, t5x_names);
+    config->sources = build->config->sources;
+    config->notes_unknown_modules = true;
+    return read_into(build, config);
 }
 
 static bool uses_llvm(const struct command_line *line) {
@@ -36,11 +62,16 @@ static enum gpu_policy gpu_policy(const struct command_line *line) {
 
 static bool evaluate_train(struct build *build) {
     build->evaluator = evaluator_create(build->config);
+    if (build->config->table == t5x_names) {
+        build->train = evaluate_t5x(build->evaluator, gpu_policy(build->line));
+        return build->train && report_unused_bindings(build->evaluator, false);
+    }
     const struct value *result = evaluate_call(build->evaluator, "", &train, (struct span){0});
     build->train = result && build->diag->errors == 0 ? result->object : NULL;
     if (build->train)
-        choose_target(build->evaluator, build->train, gpu_policy(build->line));
-    return build->train && report_unused_bindings(build->evaluator);
+        choose_target(build->evaluator, build->train, arg_size(build->train, "num_microbatches"),
+                      gpu_policy(build->line));
+    return build->train && report_unused_bindings(build->evaluator, true);
 }
 
 static const char *default_model_dir(const struct build *build) {
@@ -56,10 +87,12 @@ static const char *default_model_dir(const struct build *build) {
 }
 
 static bool settle_experiment(struct build *build) {
-    build->experiment = prepare_experiment(build->evaluator, build->train, build->line->data_dir,
-                                           default_model_dir(build));
+    build->experiment = build->config->table == t5x_names
+                            ? prepare_t5x(build->evaluator, build->train, build->line->data_dir)
+                            : prepare_experiment(build->evaluator, build->train,
+                                                 build->line->data_dir, default_model_dir(build));
     if (build->experiment && !build->experiment->target->has_llvm && uses_llvm(build->line))
-        return diag_error_hint(build->diag, arg_span(build->train, "strategy"),
+        return diag_error_hint(build->diag, build->experiment->spans.strategy,
                                "use --run, or give --no_cuda",
                                "--jit and --emit=llvm are for the CPU, and this asks for a GPU");
     return build->experiment;

@@ -12,6 +12,8 @@
 
 enum { LABELS_SHOWN = 8, BYTES_SHOWN = 600 };
 
+static const char training_title[] = "train data:";
+
 static void print_labels(struct text *out, const struct ginc_task *task) {
     text_printf(out, "labels:      %zu (", task->label_count);
     for (size_t i = 0; i < task->label_count && i < LABELS_SHOWN; i++) {
@@ -70,8 +72,10 @@ static bool print_data(struct text *out, const struct experiment *experiment, co
     struct error error;
     struct example_maker maker;
     struct examples examples = {0};
-    bool ok = example_maker_open(&maker, &program, &experiment->task, &error);
-    maker.purpose = source == &experiment->train_data ? FOR_TRAINING : FOR_EVALUATION;
+    bool ok = example_maker_open(&maker, &program,
+                                 source->settings.task ? source->settings.task : &experiment->task,
+                                 &error);
+    maker.purpose = equal(title, training_title) ? FOR_TRAINING : FOR_EVALUATION;
     ok = ok && read_examples(&maker, &source->settings, experiment->data_dir, machine_cores(),
                              &examples, &error);
     if (ok) {
@@ -82,12 +86,12 @@ static bool print_data(struct text *out, const struct experiment *experiment, co
         text_printf(out,
                     ": %zu rows; %zu examples of %.1f tokens on average; %zu cut to %zu tokens\n",
                     examples.totals.rows, examples.starts.count, typical->length,
-                    examples.totals.truncated, program.settings.max_length);
+                    examples.totals.truncated, most_tokens(&maker));
         if (examples.totals.target_tokens) {
             typical->target_length = (double)examples.totals.target_tokens / count;
             text_printf(out, "  targets:   %.1f tokens on average; %zu cut to %zu tokens\n",
                         typical->target_length, examples.totals.truncated_targets,
-                        program.settings.max_target_length);
+                        most_target_tokens(&maker));
         }
         if (examples.totals.unknown_in_targets)
             text_printf(out, "  unknown:   %zu of their tokens, which the model cannot write\n",
@@ -155,10 +159,16 @@ bool print_summary(struct text *out, const struct build *build) {
                    .microbatches = 1,
                    .length = longest,
                    .target_length = (double)experiment->settings.max_target_length};
-    bool ok = print_data(out, experiment, "train data:", &experiment->train_data, &typical);
+    bool ok = print_data(out, experiment, training_title, &experiment->train_data, &typical);
+    for (size_t i = 1; ok && i < experiment->mixture.count; i++)
+        ok = print_data(out, experiment, training_title, &experiment->mixture.items[i], &ignored);
     for (size_t i = 0; ok && i < experiment->eval_data.count; i++)
         ok = print_data(out, experiment, "eval data:", &experiment->eval_data.items[i], &ignored);
 
+    if (experiment->settings.t5x.training.packs) { /* which fills the rows */
+        typical.length = (double)experiment->train_data.settings.task->input_length;
+        typical.target_length = (double)experiment->train_data.settings.task->target_length;
+    }
     /* Padding is worked on like any token, but is never scored. */
     double padded =
         experiment->settings.pads_rows || typical.length > longest ? longest : typical.length;

@@ -198,7 +198,9 @@ static bool build_one(struct diag *diag, struct sweep *sweep, size_t index, bool
     struct build build = {.diag = diag, .line = &line};
     if (!build_until(&build, STAGE_PROGRAM))
         return false;
-    number_folder(&build, "model_dir", &build.experiment->settings.model_dir, index);
+    number_folder(&build,
+                  find_param(build.train->configurable, "model_dir") ? "model_dir" : "output_dir",
+                  &build.experiment->settings.model_dir, index);
     number_folder(&build, "export_dir", &build.experiment->settings.export_dir, index);
     build.experiment->record = record_config(build.evaluator, build.train);
     const char *path = program_name(arena, sweep, index);

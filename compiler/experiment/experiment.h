@@ -43,7 +43,8 @@ struct head {
     struct span span;
     struct objective objective; /* of a sequence head */
     double label_smoothing, z_loss;
-    double scored_share; /* of the tokens, as a rule; any of them may be */
+    bool evaluates_penalties; /* those two count in evaluation too */
+    double scored_share;      /* of the tokens, as a rule; any of them may be */
 };
 
 /* From the start of a file's names to that of the model's. */
@@ -56,8 +57,8 @@ struct warm_start {
     struct ginc_pretrained settings; /* its path is null if there is none */
     const char *folder;              /* where that is while compiling */
     struct span span;
-    bool takes_all;
-    pattern_list included; /* otherwise */
+    bool takes_all, needs_all; /* with the second, the file must have exactly the weights */
+    pattern_list included;     /* otherwise */
     LIST(struct renaming) renamings;
 };
 
@@ -76,6 +77,7 @@ struct experiment {
     struct ginc_settings settings;
     struct data_source train_data;
     LIST(struct data_source) eval_data;
+    LIST(struct data_source) mixture; /* T5X's; `train_data` is then a copy of the first */
     struct ginc_task task;
     struct ginc_tokenizer tokenizer;
     struct tokenizer tokens; /* its sizes and special ids only */

@@ -3,6 +3,8 @@
 #include "passes/passes.h"
 #include "support/random.h"
 
+#include <math.h>
+
 /* transformers' bare encoder has a pooler even where the task uses none, and so has every FNet. */
 static void complete_encoder(struct context context, const struct model *model,
                              struct node *encoded) {
@@ -38,6 +40,7 @@ struct context model_context(const struct experiment *experiment, struct graph *
         .pads_rows = experiment->settings.pads_rows,
         .init_stddev = experiment->model.init_stddev,
         .adapter = experiment->adapter,
+        .follows_t5x = experiment->settings.t5x.root,
     };
 }
 
@@ -103,6 +106,33 @@ static struct graph *build_gradient(const struct experiment *experiment, struct 
     return experiment->recomputes ? verified(recompute_blocks(g), "recomputation") : g;
 }
 
+/* With a deviation of 1. */
+static struct node *draw_noise(struct graph *g, const struct weight *weight, uint64_t seed) {
+    enum { MOST_DRAWS = 6 }; /* all are past the cut about once in 10^8, which gives 0 */
+    const char *name = weight->spec.name;
+    struct node *first = random_normal(g, key(g, name, seed), weight->value.shape);
+    if (weight->spec.distribution == NORMAL)
+        return first;
+    struct node *draws[MOST_DRAWS] = {first}, *squares[MOST_DRAWS];
+    size_t count = weight->spec.distribution == UNIFORM ? 2 : MOST_DRAWS;
+    for (size_t i = 0; i < count; i++) {
+        if (i)
+            draws[i] =
+                random_normal(g, key(g, arena_printf(g->arena, "%s.draw_%zu", name, i), seed),
+                              weight->value.shape);
+        squares[i] = multiply(g, draws[i], draws[i]);
+    }
+    if (weight->spec.distribution == UNIFORM) { /* exp(-(a^2 + b^2) / 2) is uniform on (0, 1) */
+        struct node *uniform = exponential(g, scale(g, add(g, squares[0], squares[1]), -0.5));
+        return scale(g, subtract(g, uniform, constant(g, 0.5)), sqrt(12));
+    }
+    const double deviation_when_cut = 0.87962566;
+    struct node *kept = constant(g, 0), *limit = constant(g, 4);
+    for (size_t i = count; i--;)
+        kept = where_less(g, squares[i], limit, draws[i], kept);
+    return scale(g, kept, 1 / deviation_when_cut);
+}
+
 /* A weight's first values depend on its name and the seed alone. */
 static struct graph *build_init(const struct experiment *experiment, struct weights *weights) {
     struct graph *g = graph_create(experiment->diag, weights, false);
@@ -116,7 +146,7 @@ static struct graph *build_init(const struct experiment *experiment, struct weig
         g->span = weight->span;
         struct node *value = spec.table ? spec.table(g, spec.rows) : constant(g, spec.init_mean);
         if (spec.init_stddev) {
-            struct node *noise = random_normal(g, key(g, spec.name, seed), weight->value.shape);
+            struct node *noise = draw_noise(g, weight, seed);
             value = multiply_add(g, noise, constant(g, spec.init_stddev), value);
         }
         graph_store(g, &weight->value, value);
@@ -136,14 +166,15 @@ static void share_keys(const struct graph *init, const struct graph *gradient) {
     }
 }
 
-static const struct batch_size *largest_batch(const struct experiment *experiment,
-                                              size_t examples) {
+static const struct batch_size *largest_batch(const struct experiment *experiment, size_t examples,
+                                              size_t packed) {
     struct batch_size batch = {
         .examples = (double)examples,
         .microbatches = (double)experiment->settings.num_microbatches,
         .length = (double)experiment->settings.max_length,
         .target_length = (double)experiment->settings.max_target_length,
         .scored_share = 1,
+        .packed = (double)packed,
         .vocabulary = (double)experiment->tokens.vocabulary_size,
     };
     return arena_copy(experiment->arena, &batch, sizeof batch);
@@ -184,11 +215,12 @@ bool build_graphs(const struct experiment *experiment, struct graph_choices choi
         {.name = "forward",
          .doc = "The model without dropout, for evaluation and prediction",
          .graph = forward,
-         .largest = largest_batch(experiment, settings->eval_batch_size)},
+         .largest = largest_batch(experiment, settings->eval_batch_size, 0)},
         {.name = "gradient",
          .doc = "The loss of one microbatch, then the backward pass",
          .graph = gradient,
-         .largest = largest_batch(experiment, settings->batch_size)},
+         .largest =
+             largest_batch(experiment, settings->batch_size, settings->t5x.examples_per_row)},
         {.name = "update", .doc = "The learning rate, clipping and the optimizer", .graph = update},
         {.name = "init",
          .doc = "The first values of the weights that no file gives",

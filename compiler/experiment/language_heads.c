@@ -19,6 +19,7 @@ static struct output_layer predict_tokens(struct context context, const struct m
             "the output layer shares this embedding of width %zu, but the model ends with a width "
             "of %zu",
             model->width, width);
+    context.distribution = context.follows_t5x ? CUT_NORMAL : NORMAL;
     layer.matrix =
         matrix_weight(within(context, model->ties_embeddings ? model->words : heads->lm_matrix),
                       model->vocabulary, width);
@@ -30,16 +31,17 @@ static struct output_layer predict_tokens(struct context context, const struct m
     return layer;
 }
 
-/* Smoothing and the z-loss are for training alone, so that evaluation's loss is the cross-entropy.
- */
+/* Except in T5X, smoothing and the z-loss are for training alone, so that evaluation's loss is the
+ * cross-entropy. */
 static bool add_token_loss(struct graph *g, const struct head *head, struct output_layer layer,
                            const struct port *labels, const struct loss *loss) {
     if (g->diag->errors)
         return false;
     g->scope = "loss";
+    bool penalises = g->is_training || head->evaluates_penalties;
     struct node *losses =
-        vocabulary_loss(g, layer, input(g, labels), g->is_training ? head->label_smoothing : 0,
-                        g->is_training ? head->z_loss : 0);
+        vocabulary_loss(g, layer, input(g, labels), penalises ? head->label_smoothing : 0,
+                        penalises ? head->z_loss : 0);
     add_loss(g, loss, losses, 1);
     add_output(g, "guesses", losses->results[0]);
     return true;

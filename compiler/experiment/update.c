@@ -41,7 +41,8 @@ static struct update *list_updates(struct update shared) {
     for (size_t i = 0; i < g->weights->list.count; i++) {
         updates[i] = shared;
         updates[i].weight = g->weights->list.items[i];
-        if (is_included[i] || !(is_excluded[i] || updates[i].weight->spec.is_vector))
+        if (shared.optimizer->decays_vectors || is_included[i] ||
+            !(is_excluded[i] || updates[i].weight->spec.is_vector))
             updates[i].decay = shared.optimizer->weight_decay;
     }
     return updates;
@@ -53,6 +54,11 @@ static void read_weight(struct update *u, struct node *clip) {
     u->gradient = leaf(u->g, &u->weight->gradient);
     if (clip)
         u->gradient = named(u->g, "clipped", multiply(u->g, u->gradient, clip));
+    if (!u->optimizer->max_delta)
+        return;
+    struct node *most = constant(u->g, u->optimizer->max_delta);
+    struct node *x = maximum(u->g, u->gradient, constant(u->g, -u->optimizer->max_delta));
+    u->gradient = named(u->g, "clamped", where_less(u->g, most, x, most, x));
 }
 
 static void update_weight(const struct update_rule *rule, struct update *u, struct node *clip) {

@@ -56,18 +56,20 @@ static bool match_weight(struct matcher *matcher, struct weight *weight) {
                                   .is_vector = spec.is_vector,
                                   .parts = spec.parts};
     struct error error;
-    bool is_needed = weight->role == ROLE_ENCODER;
+    bool needs_all = experiment->warm_start.needs_all;
+    bool is_needed = weight->role == ROLE_ENCODER || needs_all;
     if (weight->role == ROLE_TABLE)
         return true;
     if (!tensor.name)
         return !is_needed ||
                diag_error_hint(experiment->diag, matcher->span,
-                               "WarmStart.assignment_map renames tensors, and "
-                               "WarmStart.include leaves some fresh",
+                               needs_all ? "its model has another config"
+                                         : "WarmStart.assignment_map renames tensors, and "
+                                           "WarmStart.include leaves some fresh",
                                "'%s' has no tensor for '%s'", experiment->warm_start.settings.path,
                                stored_name(weight));
     if (!safetensors_check(&matcher->file, &tensor, &error))
-        return weight->role == ROLE_HEAD ||
+        return (weight->role == ROLE_HEAD && !needs_all) ||
                diag_error(experiment->diag, matcher->span, "%s", error.text);
     if (weight->role != ROLE_HEAD || matcher->keeps_head)
         weight->warm_start_name = tensor.name;
@@ -129,6 +131,12 @@ static bool compare_configs(struct matcher *matcher) {
                       experiment->model.attention_heads);
 }
 
+/* What the hub's files of T5 may hold, though transformers never reads it. */
+static bool is_spare_in_t5(const char *name) {
+    return ends_with(name, ".embed_tokens.weight") ||
+           ends_with(name, ".EncDecAttention.relative_attention_bias.weight");
+}
+
 /* Tells the user what is loaded, what is fresh, and what is left behind. */
 static bool report(const struct matcher *matcher, const struct weights *weights) {
     const struct experiment *experiment = matcher->experiment;
@@ -156,6 +164,9 @@ static bool report(const struct matcher *matcher, const struct weights *weights)
                                    "start from that run's export, which has them merged in",
                                    "'%s' has LoRA adapters that this model would drop",
                                    experiment->warm_start.settings.path);
+        if (!map_get(&used, name) && warm->needs_all && !is_spare_in_t5(name))
+            return diag_error(diag, matcher->span, "'%s' has '%s', which this model lacks",
+                              warm->settings.path, name);
         if (!map_get(&used, name) && !starts_with(name, "hermite_basis."))
             text_printf(&unused, "%s%s", unused.length ? ", " : "; not used: ", name);
     }

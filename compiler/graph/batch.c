@@ -9,6 +9,10 @@ static double count_examples(const struct batch_size *batch) {
     return ceil(batch->examples / batch->microbatches);
 }
 
+static double count_packed_examples(const struct batch_size *batch) {
+    return count_examples(batch) * fmax(batch->packed, 1);
+}
+
 static double count_tokens(const struct batch_size *batch) {
     return count_examples(batch) * batch->length;
 }
@@ -37,7 +41,7 @@ static double count_own_keys(const struct batch_size *batch) {
 static const struct port example_keys_port = INTEGERS("example_keys", per_example);
 
 const struct dim per_example = {
-    .name = "examples", .rows = count_examples, .keys = &example_keys_port};
+    .name = "examples", .rows = count_packed_examples, .keys = &example_keys_port};
 const struct dim per_distinct_token = {
     .name = "distinct_tokens", .rows = count_distinct_tokens, .parent = &per_token};
 const struct dim per_scored_token = {.name = "scored_tokens",
@@ -60,6 +64,7 @@ static const struct dim per_new_token = TOKENS("new_", count_new_tokens, new_tok
         .ids = INTEGERS(prefix "token_ids", dim), .types = INTEGERS(prefix "token_types", dim),    \
         .positions = INTEGERS(prefix "token_positions", dim),                                      \
         .keys = INTEGERS(prefix "token_keys", dim),                                                \
+        .row_keys = INTEGERS(prefix "token_row_keys", dim),                                        \
         .examples = INTEGERS(prefix "token_examples", dim),                                        \
         .segments = INTEGERS(prefix "token_segments", dim), .mask = {prefix "token_mask", &(dim)}, \
         .slots = INTEGERS(prefix "token_slots", dim),                                              \

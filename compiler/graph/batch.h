@@ -12,6 +12,7 @@ struct batch_size {
     double target_length; /* and in its target, for an encoder-decoder; otherwise 0 */
     double scored_share;  /* of those */
     double vocabulary;
+    double packed; /* if not 0, each of `examples` is a row that may hold so many */
 };
 
 /* A number of rows that each batch brings. It may be zero. */
@@ -34,6 +35,7 @@ struct port {
 struct stream {
     /* By token. */
     struct port ids, types, positions, keys;
+    struct port row_keys; /* one random key for all of a packed row */
     struct port examples; /* the index of its example */
     struct port segments; /* the same, plus GINC_PADDING_BIT if it is padding */
     struct port mask;     /* 0 for padding, else 1 */

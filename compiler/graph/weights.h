@@ -3,11 +3,15 @@
 
 #include "graph/graph.h"
 
+/* Each has the deviation that is asked for. A cut normal is cut at twice its own before that. */
+enum distribution { NORMAL, CUT_NORMAL, UNIFORM };
+
 struct weight_spec {
     const char *name;
     size_t rows, cols;
     bool is_vector; /* a bias or a norm's scale: one row, and never decayed */
     double init_mean, init_stddev;
+    enum distribution distribution;
     const char *joined_name; /* as in struct ginc_weight */
     uint32_t part, parts;
     /* Makes the first values, in place of a random draw. May be null. */

@@ -7,7 +7,23 @@
 #include <string.h>
 
 static const char *kind_name(const struct configurable *row) {
-    return row->type == TYPE_ANY ? "a helper" : object_type_name(row->type);
+    return row->type == TYPE_ANY    ? "a helper"
+           : row->type == TYPE_PART ? "one of T5X's names"
+                                    : object_type_name(row->type);
+}
+
+static bool is_ginc_s(const struct configurable *row) {
+    return find_configurable(library, row->name) == row;
+}
+
+void print_dialect_list(struct text *out, const char *title, configurable_table table) {
+    text_printf(out, "\n%s\n", title);
+    for (; *table; table++)
+        if (!is_ginc_s(*table))
+            text_printf(out, "  %s.%s\n",
+                        (*table)->other_module ? (*table)->other_module
+                                               : configurable_module(*table),
+                        (*table)->name);
 }
 
 void print_name_list(struct text *out) {
@@ -23,8 +39,12 @@ void print_name_list(struct text *out) {
 
 static const char *describe_values(struct arena *arena, const struct param *param) {
     const char *type = describe_type(arena, param->type), *range = param->range;
+    if (param->is_fixed)
+        return "only that";
     if (!range)
         return type;
+    if (param->type & (TYPE_PART | TYPE_FUNCTION))
+        return arena_printf(arena, "%s; of %s", type, range);
     if (strchr("[(", *range))
         return arena_printf(arena, "%s; in %s", type, range);
     struct text out = {.arena = arena};
@@ -45,13 +65,19 @@ static void print_param(struct text *out, const struct configurable *row,
     text_add(out, "\n");
 }
 
-bool print_description(struct text *out, struct diag *diag, const char *name) {
+static const struct configurable *find_in(configurable_table dialect, const char *name) {
+    const struct configurable *row = find_configurable(library, name);
+    return row ? row : find_configurable(dialect, name);
+}
+
+bool print_description(struct text *out, struct diag *diag, configurable_table dialect,
+                       const char *name) {
     name += *name == '@';
     const char *dot = strrchr(name, '.');
-    const struct configurable *row = find_configurable(library, name);
+    const struct configurable *row = find_in(dialect, name);
     const struct param *only = NULL;
     if (!row && dot) {
-        row = find_configurable(library, arena_copy(diag->arena, name, (size_t)(dot - name)));
+        row = find_in(dialect, arena_copy(diag->arena, name, (size_t)(dot - name)));
         only = row ? find_param(row, dot + 1) : NULL;
         if (row && !only)
             return diag_error(diag, (struct span){0}, "%s has no parameter '%s'", row->name,

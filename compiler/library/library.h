@@ -62,6 +62,12 @@ pattern_list arg_patterns(struct arena *arena, const struct object *object, cons
 /* data/ */
 bool prepare_tokenizer(struct experiment *experiment, struct evaluator *evaluator,
                        struct object *root);
+/* Takes over the files' JSON, and tries the tokenizer out. */
+bool adopt_tokenizer(struct experiment *experiment, struct tokenizer_files *files,
+                     struct span span);
+/* `object` is a Dataset. */
+bool read_source(struct experiment *experiment, const struct object *object, const char *name,
+                 struct data_source *source);
 bool prepare_datasets(struct experiment *experiment, const struct object *root);
 /* A setting that the task has no use for is refused rather than ignored. */
 bool check_datasets_suit_task(struct experiment *experiment, const struct object *root);
@@ -94,9 +100,10 @@ bool prepare_precision(struct experiment *experiment, struct object *root);
 void read_optimizer(struct experiment *experiment, const struct object *object);
 bool prepare_schedule(struct experiment *experiment, const struct object *root);
 
-/* targets/: settles train.strategy, given what may be used. */
+/* targets/: settles `root`'s argument "strategy", given what may be used. */
 enum gpu_policy { ANY_DEVICE, CPU_IF_AUTO, CPU_ONLY };
-void choose_target(struct evaluator *evaluator, struct object *root, enum gpu_policy policy);
+void choose_target(struct evaluator *evaluator, struct object *root, size_t microbatches,
+                   enum gpu_policy policy);
 
 /* models/ */
 bool prepare_warm_start(struct experiment *experiment, struct object *root);

@@ -9,6 +9,7 @@
 
 /* 1 and 1.0 are one value, and so are a tuple and a list. */
 static void add_spelling(struct text *out, const struct value *value, unsigned type) {
+    value = value_unraw(value);
     if (value->kind == VALUE_OBJECT) {
         text_printf(out, "@%s()", value->object->configurable->name);
     } else if (value->kind == VALUE_INT && (type & TYPE_FLOAT)) {
@@ -78,6 +79,13 @@ static void add_object(struct arena *arena, struct config_record *record, const 
                                                         object->arguments[i].is_inferred};
         PUSH(arena, record->arguments, argument);
         add_objects_within(arena, record, inner, object->arguments[i].value);
+    }
+    for (size_t i = 0; i < object->implied.count; i++) {
+        const struct object *called = object->implied.items[i];
+        add_object(arena, record,
+                   arena_printf(arena, "%s.%s%s%s", path, called->scope, *called->scope ? "/" : "",
+                                called->configurable->name),
+                   called);
     }
 }
 

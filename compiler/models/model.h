@@ -61,7 +61,8 @@ enum vocabulary_files {
     SENTENCEPIECE_FILES,
     FAIRSEQ_FILES,
     T5_FILES,
-    BYT5_FILES
+    BYT5_FILES,
+    SEQIO_FILES /* a SentencePiece model just as it is */
 };
 
 /* What transformers takes for granted where a model's tokenizer files are silent. */

@@ -83,6 +83,7 @@ static struct layer stack(struct arena *arena, const struct model *model,
     struct layer first = {build_serial, .scope = arena_printf(arena, "%s.embeddings", name),
                           .layers =
                               LAYERS(arena, {build_embedding, .embedding = parts->words}, drop)};
+    drop.has_own_masks = !is_decoder;
     struct layer last = {
         build_serial, .scope = arena_printf(arena, "%s.final", name), .ends_block = true,
         .layers = LAYERS(arena, {build_norm, "final_layer_norm", .norm = parts->norm}, drop)};

@@ -12,6 +12,8 @@ static const void *begin_adafactor(struct graph *g, const struct optimizer *opti
     (void)step;
     struct scalars *scalars = NEW(g->arena, struct scalars);
     struct node *one = constant(g, 1), *t = add(g, input(g, &updates_done_port), one);
+    if (optimizer->step_offset)
+        t = subtract(g, t, constant(g, optimizer->step_offset));
     scalars->take = named(g, "new_share", power(g, divide(g, one, t), optimizer->decay_rate));
     scalars->keep = named(g, "old_share", subtract(g, one, scalars->take));
     return scalars;
@@ -89,7 +91,8 @@ static void update_one(const struct update *u) {
     struct node *change = multiply(g, direction, size);
     if (optimizer->beta_1)
         change = running_mean(u, "exp_avg", change, optimizer->beta_1);
-    struct node *value = u->decay ? step_along(u, scale(g, u->value, u->decay), u->step) : u->value;
+    struct node *rate = optimizer->decay_ignores_rate ? constant(g, -1) : u->step;
+    struct node *value = u->decay ? step_along(u, scale(g, u->value, u->decay), rate) : u->value;
     graph_store(g, &u->weight->value, subtract(g, value, change));
 }
 

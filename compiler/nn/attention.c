@@ -45,6 +45,24 @@ static struct node *remember(struct context context, const struct attention_spec
     return x ? put_rows(g, cache, x, input(g, &keys_of(spec)->new_rows)) : leaf(g, cache);
 }
 
+/* T5X draws one mask for each key and head, which all queries share. That is the same as dropping
+ * whole heads of the values. The product spreads a head's 0 or 1 over its columns. */
+static struct node *drop_values(struct graph *g, const struct attention_spec *spec, struct node *v,
+                                struct node *dropout_key) {
+    size_t width = v->shape.cols, head_size = width / spec->heads;
+    struct node *zero = constant(g, 0), *one = constant(g, 1),
+                *size = constant(g, (double)head_size);
+    struct node *starts = multiply(g, count_up(g, spec->heads, 1), size);
+    struct node *within_head = subtract(g, count_up(g, 1, width), starts);
+    struct node *owners = where_less(g, within_head, size, one, zero);
+    owners = named(g, "head_columns", where_less(g, within_head, zero, zero, owners));
+    struct node *kept =
+        dropout_mask(g, input(g, v->shape.dim->keys), dropout_key, spec->heads, spec->dropout);
+    kept = named(g, "kept_heads", where_less(g, zero, kept, one, zero));
+    kept = named(g, "kept_columns", matmul(g, kept, false, owners, false));
+    return named(g, "kept_value", multiply(g, v, scale(g, kept, 1 / (1 - spec->dropout))));
+}
+
 struct node *build_attention(struct context context, const struct layer *layer, struct node *x) {
     struct graph *g = context.g;
     const struct attention_spec *spec = &layer->attention;
@@ -60,6 +78,10 @@ struct node *build_attention(struct context context, const struct layer *layer, 
                                    .dropout = g->is_training ? (float)spec->dropout : 0,
                                    .scale = spec->is_unscaled};
     struct node *dropout_key = key(g, arena_printf(g->arena, "%s.weights_dropout", g->scope), 0);
+    if (context.follows_t5x && options.dropout) {
+        inputs.v = drop_values(g, spec, inputs.v, dropout_key);
+        options.dropout = 0;
+    }
     struct node *mixed = inputs.k->home ? cached_attention(g, inputs, keys_of(spec), options)
                                         : attention(g, inputs, dropout_key, options);
     struct dense_spec projection = {.width = x->shape.cols, .style = spec->style};

@@ -9,7 +9,8 @@ struct node *matrix_weight(struct context context, size_t rows, size_t cols) {
     return weight(context.g, (struct weight_spec){.name = weight_name(context, "weight"),
                                                   .rows = rows,
                                                   .cols = cols,
-                                                  .init_stddev = context.init_stddev});
+                                                  .init_stddev = context.init_stddev,
+                                                  .distribution = context.distribution});
 }
 
 static struct weight_spec bias_spec(size_t cols) {
@@ -27,6 +28,7 @@ static struct weight_spec matrix_spec(struct dense_spec layer, size_t in, size_t
 static struct node *part_weight(struct context context, struct dense_spec layer, const char *name,
                                 struct weight_spec spec) {
     spec.name = weight_name(context, name);
+    spec.distribution = context.distribution;
     if (layer.parts) {
         spec.joined_name = spec.name;
         spec.name = arena_printf(context.g->arena, "%s.part%u.%s", context.path, layer.part, name);
@@ -105,6 +107,7 @@ struct node *build_ffn(struct context context, const struct layer *layer, struct
     const struct ffn_spec *spec = &layer->ffn;
     struct dense_spec widen = {.width = spec->width, .style = spec->style};
     widen.style.output_stddev = 0;
+    context.distribution = context.follows_t5x ? CUT_NORMAL : NORMAL;
     struct node *hidden = dense(within(context, spec->gate ? spec->gate : spec->up), widen, x);
     hidden =
         named(g, "activation", spec->activation(g, named(g, spec->gate ? "gate" : "up", hidden)));
@@ -112,8 +115,8 @@ struct node *build_ffn(struct context context, const struct layer *layer, struct
         struct node *up = named(g, "up", dense(within(context, spec->up), widen, x));
         hidden = named(g, "gated", multiply(g, hidden, up));
     }
-    hidden = named_dropout(g, arena_printf(g->arena, "%s.hidden_dropout", g->scope), spec->dropout,
-                           hidden);
+    hidden = context_dropout(context, arena_printf(g->arena, "%s.hidden_dropout", g->scope),
+                             spec->dropout, hidden);
     struct dense_spec narrow = {.width = x->shape.cols, .style = spec->style};
     return named(g, "down", dense(within(context, spec->down), narrow, hidden));
 }

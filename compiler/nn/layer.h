@@ -34,6 +34,8 @@ struct context {
     size_t max_length;
     bool pads_rows; /* to that length */
     double init_stddev;
+    enum distribution distribution;
+    bool follows_t5x; /* in its first weights, and in dropout masks that a row's tokens share */
     struct adapter *adapter; /* may be null */
     struct node *encoded;    /* for a decoder's cross-attention, unless that reads the cache */
     enum caching caching;
@@ -141,8 +143,9 @@ struct layer {
     const char *name;  /* which extends the path of its weights */
     const char *scope; /* of its ops. Dropout's keys hash it, so it must never change. */
     struct span span;
-    bool is_pooler;  /* its weights may be new in a run that starts from another's */
-    bool ends_block; /* recomputation may keep its result */
+    bool is_pooler;     /* its weights may be new in a run that starts from another's */
+    bool has_own_masks; /* for each token, even where T5X shares the others */
+    bool ends_block;    /* recomputation may keep its result */
 
     struct layer_list layers; /* inside it */
     union {
@@ -183,6 +186,8 @@ struct node *bias_weight(struct context context, size_t cols);
 layer_builder build_norm, build_activation, build_dropout, build_scale;
 /* Only in training. The mask depends on `name`, so no two may share one. */
 struct node *named_dropout(struct graph *g, const char *name, double rate, struct node *x);
+/* The same, but under T5X all of a packed row's tokens have one mask. */
+struct node *context_dropout(struct context context, const char *name, double rate, struct node *x);
 /* Named for the graph's scope. */
 struct node *dropout(struct graph *g, double rate, struct node *x);
 

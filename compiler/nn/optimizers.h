@@ -18,6 +18,11 @@ struct optimizer {
     bool factored, multiply_by_parameter_scale;
     double decay_rate, min_dim_size_to_factor, epsilon1, epsilon2;
     double clipping_threshold, max_parameter_scale;
+    double step_offset;      /* its running squares count the updates from here */
+    bool decay_ignores_rate; /* as in T5X */
+    /* optax's. */
+    bool decays_vectors;
+    double max_delta; /* clamps each element of the gradient; 0 for no limit */
     /* Ftrl's. */
     double learning_rate_power, beta;
     double l1_regularization_strength, l2_regularization_strength,

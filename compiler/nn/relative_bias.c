@@ -4,6 +4,8 @@
 #include "nn/layer.h"
 #include "support/portable_log.h"
 
+#include <math.h>
+
 /* Among the `count` of one direction. It rounds to float32 wherever transformers does, since that
  * decides some borders. */
 static size_t bucket_of(size_t distance, size_t count, size_t max_distance) {
@@ -52,6 +54,10 @@ struct node *relative_bias(struct context context, const struct attention_spec *
     if (known)
         return known;
     context.path = relative->path;
+    if (context.follows_t5x) {
+        context.distribution = UNIFORM;
+        context.init_stddev = sqrt(2 / (double)(spec->heads + relative->buckets));
+    }
     struct node *table = matrix_weight(context, relative->buckets, spec->heads);
     struct node *bias = scale(g, gather(g, table, bucket_by_distance(context, spec)), factor);
     return *map_slot(&g->tables, name) = named(g, "position_bias", bias);

@@ -35,12 +35,24 @@ struct node *named_dropout(struct graph *g, const char *name, double rate, struc
     return named(g, "dropped", multiply(g, x, mask));
 }
 
+struct node *context_dropout(struct context context, const char *name, double rate,
+                             struct node *x) {
+    struct graph *g = context.g;
+    if (!context.follows_t5x || !g->is_training || rate == 0)
+        return named_dropout(g, name, rate, x);
+    struct node *keys = input(g, &x->shape.dim->stream->row_keys);
+    struct node *mask = dropout_mask(g, keys, key(g, name, 0), x->shape.cols, rate);
+    return named(g, "dropped", multiply(g, x, mask));
+}
+
 struct node *dropout(struct graph *g, double rate, struct node *x) {
     return named_dropout(g, arena_printf(g->arena, "%s.dropout", g->scope), rate, x);
 }
 
 struct node *build_dropout(struct context context, const struct layer *layer, struct node *x) {
-    return dropout(context.g, layer->rate, x);
+    context.follows_t5x &= !layer->has_own_masks;
+    return context_dropout(context, arena_printf(context.g->arena, "%s.dropout", context.g->scope),
+                           layer->rate, x);
 }
 
 struct node *build_scale(struct context context, const struct layer *layer, struct node *x) {

@@ -10,7 +10,9 @@ static struct node *share(struct graph *g, struct node *done, struct node *whole
 static struct node *after_warmup(struct graph *g, const struct schedule_spec *schedule,
                                  struct node *rate) {
     struct node *done = input(g, &updates_done_port), *warmup = input(g, &warmup_steps_port);
-    struct node *rising = named(g, "rising", scale(g, share(g, done, warmup), schedule->peak));
+    struct node *rising =
+        named(g, "rising", scale(g, share(g, done, warmup), schedule->peak - schedule->start));
+    rising = schedule->start ? add(g, rising, constant(g, schedule->start)) : rising;
     return where_less(g, done, warmup, rising, rate);
 }
 

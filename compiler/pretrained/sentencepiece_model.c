@@ -159,7 +159,7 @@ bool describe_sentencepiece(struct arena *arena, struct tokenizer_files *files, 
         for (size_t i = count_extra_ids(files, kind); i--;)
             json_array_append_new(model.pieces,
                                   json_pack("[of]", json_sprintf("<extra_id_%zu>", i), 0.0));
-    } else {
+    } else if (kind != SEQIO_FILES) {
         json_object_update_new(files->config, json_pack("{ss sb}", "unk_token", unknown,
                                                         "split_special_tokens", !is_fairseq));
         add_special_token(files, "unk_token", model.unknown_id);

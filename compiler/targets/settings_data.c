@@ -36,6 +36,8 @@ static void write_more_labels(struct data_writer *w, const struct ginc_dataset *
     end_table(w, MEMBER(data, more_label_count));
 }
 
+static void write_task(struct data_writer *w, struct member member, const struct ginc_task *task);
+
 static void write_dataset(struct data_writer *w, struct member member,
                           const struct ginc_dataset *data) {
     w->begin(w, member, (struct aggregate){0});
@@ -70,7 +72,47 @@ static void write_dataset(struct data_writer *w, struct member member,
     put_spelled(w, MEMBER(data, header), data->header,
                 data->header == GINC_HAS_HEADER ? "GINC_HAS_HEADER" : "GINC_NO_HEADER");
     PUT(w, data, shuffle);
+    if (data->task) {
+        w->begin(w, MEMBER(data, task), TABLE("task", struct ginc_task, NULL));
+        write_task(w, NEXT_ROW, data->task);
+        w->end(w);
+    }
+    PUT(w, data, rate);
+    put_spelled(w, MEMBER(data, use), data->use,
+                data->use == GINC_DECODED ? "GINC_DECODED" : "GINC_TEACHER_FORCED");
     w->end(w);
+}
+
+static void write_t5x(struct data_writer *w, const struct ginc_settings *settings) {
+    static const char *const roots[] = {"GINC_NOT_T5X", "GINC_T5X_TRAIN", "GINC_T5X_EVALUATE",
+                                        "GINC_T5X_INFER"};
+    static const char *const divisors[] = {"GINC_BY_NUMBER", "GINC_BY_REAL_TOKENS",
+                                           "GINC_BY_TOTAL_TOKENS", "GINC_BY_SEQUENCE"};
+    put_spelled(w, MEMBER(settings, t5x.root), settings->t5x.root, roots[settings->t5x.root]);
+    put_spelled(w, MEMBER(settings, t5x.divisor), settings->t5x.divisor,
+                divisors[settings->t5x.divisor]);
+    PUT(w, settings, t5x.first_step);
+    PUT(w, settings, t5x.rounds_weights);
+    PUT(w, settings, t5x.training.name);
+    PUT(w, settings, t5x.training.rows);
+    PUT(w, settings, t5x.training.packs);
+    PUT(w, settings, t5x.training.shuffles);
+    PUT(w, settings, t5x.training.seed);
+    PUT(w, settings, t5x.teacher_forced.name);
+    PUT(w, settings, t5x.teacher_forced.rows);
+    PUT(w, settings, t5x.teacher_forced.packs);
+    PUT(w, settings, t5x.teacher_forced.shuffles);
+    PUT(w, settings, t5x.teacher_forced.seed);
+    PUT(w, settings, t5x.examples_per_row);
+    PUT(w, settings, t5x.divisor_number);
+    PUT(w, settings, t5x.saves_first);
+    PUT(w, settings, t5x.evaluates_first);
+    PUT(w, settings, t5x.decoded_examples);
+    PUT(w, settings, t5x.writes_json);
+    PUT(w, settings, t5x.written_examples);
+    PUT(w, settings, t5x.infer_mode);
+    PUT(w, settings, t5x.shard_id);
+    PUT(w, settings, t5x.num_shards);
 }
 
 static void write_training(struct data_writer *w, const struct ginc_settings *settings,
@@ -116,12 +158,13 @@ static void write_training(struct data_writer *w, const struct ginc_settings *se
     PUT(w, settings, last_skips_padding);
     PUT(w, settings, uses_tf32);
     PUT(w, settings, exports_config);
+    write_t5x(w, settings);
     put_flag(w, MEMBER(settings, check_every_result), checks_results);
     w->end(w);
 }
 
-static void write_task(struct data_writer *w, const struct ginc_task *task) {
-    w->begin(w, MEMBER_OF(struct ginc_head, task), (struct aggregate){0});
+static void write_task(struct data_writer *w, struct member member, const struct ginc_task *task) {
+    w->begin(w, member, (struct aggregate){0});
     put_runtime(w, MEMBER(task, kind), task->kind->name);
     put_strings(w, MEMBER(task, labels), "label_names", task->labels, task->label_count);
     if (task->class_weights) {
@@ -145,6 +188,10 @@ static void write_task(struct data_writer *w, const struct ginc_task *task) {
     PUT(w, task, piece_length);
     PUT(w, task, mean_span_length);
     PUT(w, task, first_sentinel);
+    PUT(w, task, input_length);
+    PUT(w, task, target_length);
+    PUT(w, task, max_new_tokens);
+    PUT(w, task, lacks_targets);
     PUT(w, task, label_count);
     PUT(w, task, text_count);
     w->end(w);
@@ -154,7 +201,7 @@ static void write_heads(struct data_writer *w, const struct experiment *experime
     w->begin(w, PROGRAM(heads), TABLE("heads", struct ginc_head, NULL));
     w->begin(w, NEXT_ROW, (struct aggregate){0});
     put_string(w, MEMBER_OF(struct ginc_head, name), experiment->task.kind->name);
-    write_task(w, &experiment->task);
+    write_task(w, MEMBER_OF(struct ginc_head, task), &experiment->task);
     w->end(w);
     end_table(w, PROGRAM(head_count));
 }
@@ -219,6 +266,12 @@ static void write_sources(struct data_writer *w, const struct experiment *experi
         write_pretrained(w, PROGRAM(warm_start), &experiment->warm_start.settings);
     if (experiment->train_data.settings.path)
         write_dataset(w, PROGRAM(train_data), &experiment->train_data.settings);
+    if (experiment->mixture.count) {
+        w->begin(w, PROGRAM(mixture), TABLE("mixture", struct ginc_dataset, NULL));
+        for (size_t i = 0; i < experiment->mixture.count; i++)
+            write_dataset(w, NEXT_ROW, &experiment->mixture.items[i].settings);
+        end_table(w, PROGRAM(mixture_count));
+    }
     if (experiment->eval_data.count == 0)
         return;
     w->begin(w, PROGRAM(eval_data), TABLE("eval_sets", struct ginc_dataset, NULL));

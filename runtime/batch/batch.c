@@ -1,6 +1,7 @@
 #include "batch/batch.h"
 
 #include "batch/stream.h"
+#include "batch/summed_loss.h"
 #include "batch/task_kind.h"
 #include "support/random.h"
 
@@ -12,6 +13,7 @@ struct batch *batch_create(const struct ginc_program *program, const struct toke
     const struct ginc_settings *settings = &program->settings;
     struct entry_points entries = find_entry_points(program);
     size_t size = is_training ? settings->batch_size : settings->eval_batch_size;
+    size_t per_row = examples_per_row(settings, is_training);
     struct batch *batch = allocate(1, sizeof *batch);
     *batch = (struct batch){
         .program = program,
@@ -22,7 +24,9 @@ struct batch *batch_create(const struct ginc_program *program, const struct toke
         .microbatch_size = microbatch_size(settings, size),
         .microbatch_count = settings->num_microbatches,
         .microbatches = allocate(settings->num_microbatches, sizeof(struct feed)),
-        .chosen = allocate(size, sizeof(size_t)),
+        .chosen = allocate(size * per_row, sizeof(size_t)),
+        .rows = is_training && settings->t5x.root ? allocate(size * per_row, sizeof(size_t)) : NULL,
+        .decoded_scores = allocate(size, sizeof(float)),
         .decoded = allocate(size + settings->num_microbatches, sizeof(id_list)),
         .losses = allocate(program->loss_count, sizeof(struct batch_loss)),
         .streams = token_streams_create(tokenizer->vocabulary_size),
@@ -30,7 +34,7 @@ struct batch *batch_create(const struct ginc_program *program, const struct toke
     };
     for (size_t i = 0; i < batch->microbatch_count; i++)
         batch->microbatches[i] = feed_create(program);
-    batch->examples = batch_dim(batch, "examples", 1);
+    batch->examples = batch_dim(batch, "examples", per_row);
     batch->example_keys = batch_input(batch, "example_keys", batch->examples, 1, GINC_I32);
     batch->task_ports = batch->task->kind->find_ports(batch);
     batch_bind_entry(batch);
@@ -68,7 +72,9 @@ void batch_destroy(struct batch *batch) {
     for (size_t i = 0; i < batch->microbatch_count * batch->microbatch_size; i++)
         free(batch->decoded[i].items);
     free(batch->decoded);
+    free(batch->decoded_scores);
     free(batch->chosen);
+    free(batch->rows);
     free(batch->losses);
     free(batch->task_ports);
     free(batch);
@@ -100,7 +106,11 @@ static void close_microbatch(const struct batch *batch) {
 
 static void add_example(struct batch *batch, const struct examples *examples, uint64_t key) {
     size_t row = batch->examples->count++, index = batch->chosen[row];
+    examples = part_with(examples, &index);
+    if (examples->source && examples->source->task)
+        batch->task = examples->source->task;
     batch->open_feed->examples++;
+    batch->row_key = derive_key(~key, batch->rows ? batch->rows[row] : row);
     batch->example_key = derive_key(key, batch->is_training ? row : index);
     batch->example_keys->ints[row] = (int32_t)batch->example_key;
     batch->task->kind->lay_out(batch, examples, index);
@@ -119,19 +129,27 @@ static void normalize_weights(struct batch_column *weights) {
     weights->total = total;
 }
 
+static bool has_room(const struct batch *batch, size_t microbatch) {
+    return batch->rows ? batch->rows[batch->examples->count] / batch->microbatch_size == microbatch
+                       : batch->open_feed->examples < batch->microbatch_size;
+}
+
 void batch_fill(struct batch *batch, const struct examples *examples, size_t count, uint64_t key) {
     for (size_t i = 0; i < batch->dims.count; i++)
         batch->dims.items[i]->count = 0;
     for (size_t i = 0; i < batch->microbatch_count; i++) {
         open_microbatch(batch, &batch->microbatches[i]);
-        while (batch->examples->count < count &&
-               batch->open_feed->examples < batch->microbatch_size)
+        while (batch->examples->count < count && has_room(batch, i))
             add_example(batch, examples, key);
         close_microbatch(batch);
     }
-    for (size_t i = 0; i < batch->inputs.count; i++)
-        if (batch->inputs.items[i]->is_loss_weights)
-            normalize_weights(batch->inputs.items[i]);
+    for (size_t i = 0; i < batch->inputs.count; i++) {
+        struct batch_column *column = batch->inputs.items[i];
+        if (column->is_loss_weights && batch->rows)
+            weigh_summed_loss(batch, column);
+        else if (column->is_loss_weights)
+            normalize_weights(column);
+    }
     list_distinct_tokens(batch);
 }
 
@@ -165,7 +183,8 @@ double batch_mean_loss(const struct batch *batch) {
     double total = 0;
     for (size_t i = 0; i < batch->program->loss_count; i++) {
         const struct batch_loss *loss = &batch->losses[i];
-        double mean = loss->weighted_sum / (loss->weight_sum > 0 ? loss->weight_sum : 1);
+        double mean =
+            loss->weighted_sum / (loss->weight_sum > 0 && !batch->rows ? loss->weight_sum : 1);
         total += batch->program->losses[i].weight * mean;
     }
     return total;

@@ -49,8 +49,10 @@ struct batch {
     size_t microbatch_size, microbatch_count;
     struct feed *microbatches; /* the last ones may be empty */
     size_t *chosen;            /* the examples' indexes, for the caller to fill in */
+    size_t *rows;              /* likewise, each one's row; null unless it is T5X's training */
 
-    id_list *decoded; /* what an encoder-decoder has made of each, if it was asked to */
+    id_list *decoded;      /* what an encoder-decoder has made of each, if it was asked to */
+    float *decoded_scores; /* and their beams' scores, of this rank's share only */
     ARRAY(struct batch_dim *) dims;
     column_list inputs;
     column_list outputs;       /* which hold values once the device has finished */
@@ -61,7 +63,7 @@ struct batch {
     void *task_ports; /* what the task's `find_ports` returned */
 
     struct feed *open_feed; /* while it is being filled */
-    uint64_t example_key;
+    uint64_t example_key, row_key;
     struct error *error; /* while it is being created; null after the first failure */
 };
 
@@ -83,7 +85,7 @@ double batch_mean_loss(const struct batch *batch);
 /* ---- ports.c: while a batch is being created. A mismatch with the program fails the batch. ----
  */
 
-/* No example may add more than `rows_per_example`. */
+/* No example, or row of packed ones, may add more than `rows_per_example`. */
 struct batch_dim *batch_dim(struct batch *batch, const char *name, size_t rows_per_example);
 /* An input that the caller will fill. */
 struct batch_column *batch_input(struct batch *batch, const char *name, struct batch_dim *dim,

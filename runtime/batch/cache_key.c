@@ -47,15 +47,16 @@ static void describe_dataset(byte_array *key, const struct ginc_dataset *data) {
 static void describe_maker(byte_array *key, const struct example_maker *maker) {
     const struct ginc_program *program = maker->program;
     const struct ginc_task *task = maker->task;
-    char *numbers =
-        format_string("%d %d %zu %zu %zu %zu %zu %zu %d %d", LAYOUT_VERSION, (int)maker->purpose,
-                      program->settings.max_length, program->settings.max_target_length,
-                      task->piece_length, task->text_count, task->label_count, task->doc_stride,
-                      task->is_multi_label, task->has_sentence_task);
+    char *numbers = format_string(
+        "%d %d %zu %zu %zu %zu %zu %zu %d %d", LAYOUT_VERSION, (int)maker->purpose,
+        most_tokens(maker), most_target_tokens(maker), task->piece_length, task->text_count,
+        task->label_count, task->doc_stride, task->is_multi_label, task->has_sentence_task);
     const char *texts[] = {numbers, program->ginc_version, task->kind->name,
                            program->tokenizer.json, program->tokenizer.config};
     add_keys(key, texts, sizeof texts / sizeof texts[0]);
     add_keys(key, task->labels, task->labels ? task->label_count : 0);
+    if (task->input_length)
+        add_key(key, task->lacks_targets ? "T5X's, without targets" : "T5X's");
     append_bytes(key, program->tokenizer.model, program->tokenizer.model_bytes);
     free(numbers);
 }

@@ -161,5 +161,6 @@ bool read_examples(struct example_maker *maker, const struct ginc_dataset *datas
          (is_cached || !cache.path || cache_writer_finish(&cache, examples, error));
     cache_writer_close(&cache);
     examples->stamp = stamp;
+    examples->source = dataset;
     return ok && (examples->starts.count || explain_no_examples(dataset, examples, error));
 }

@@ -53,9 +53,18 @@ void tokenize_row(struct example_maker *maker, const struct row *row) {
     tokenize_up_to(maker, row, SIZE_MAX);
 }
 
+size_t most_tokens(const struct example_maker *maker) {
+    return maker->task->input_length ? maker->task->input_length
+                                     : maker->program->settings.max_length;
+}
+
+size_t most_target_tokens(const struct example_maker *maker) {
+    return maker->task->target_length ? maker->task->target_length
+                                      : maker->program->settings.max_target_length;
+}
+
 size_t text_capacity(const struct example_maker *maker, size_t text_count) {
-    return maker->program->settings.max_length + text_count -
-           maker->tokenizer->templates[text_count - 1].count;
+    return most_tokens(maker) + text_count - maker->tokenizer->templates[text_count - 1].count;
 }
 
 /* Hugging Face's "longest first": the shorter text keeps its tokens, up to half of the capacity. */
@@ -216,6 +225,20 @@ void decode_tokens(const struct tokenizer *tokenizer, const int32_t *ids, size_t
     free(own.items);
 }
 
+struct examples mixture_of(struct examples *parts, size_t count) {
+    struct examples mixture = {.parts = parts, .part_count = count};
+    for (size_t i = 0; i < count; i++)
+        mixture.starts.count += parts[i].starts.count;
+    return mixture;
+}
+
+const struct examples *part_with(const struct examples *examples, size_t *index) {
+    const struct examples *part = examples->parts ? examples->parts : examples;
+    for (; examples->parts && *index >= part->starts.count; part++)
+        *index -= part->starts.count;
+    return part;
+}
+
 struct example example_at(const struct examples *examples, size_t index) {
     const int32_t *sizes = examples->numbers.items + examples->starts.items[index];
     return (struct example){.tokens = sizes + 3,
@@ -257,8 +280,8 @@ struct row_request rows_wanted(const struct ginc_task *task, bool is_labelled) {
     bool has_targets = task->kind->rows == ROWS_WITH_TARGETS;
     return (struct row_request){.kind = task->kind->rows,
                                 .needs_labels = is_labelled && !is_text && !has_targets,
-                                .needs_targets = is_labelled && has_targets,
-                                .keeps_line_ends = is_labelled && is_text,
+                                .needs_targets = is_labelled && has_targets && !task->lacks_targets,
+                                .keeps_line_ends = is_labelled && is_text && !task->input_length,
                                 .label_type = label_type_of(task),
                                 .labels = task->labels,
                                 .label_count = task->labels ? task->label_count : 0};
@@ -269,6 +292,9 @@ void examples_clear(struct examples *examples) {
 }
 
 void examples_free(struct examples *examples) {
+    for (size_t i = 0; i < examples->part_count; i++)
+        examples_free(&examples->parts[i]);
+    free(examples->parts);
     if (examples->mapped_bytes) {
         munmap(examples->numbers.items, examples->mapped_bytes);
     } else {

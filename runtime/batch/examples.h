@@ -25,9 +25,14 @@ struct examples {
     ARRAY(int32_t) numbers; /* each example's three sizes, tokens and extras */
     ARRAY(uint64_t) starts;
     struct totals totals;
-    struct reading_report report; /* set by read_examples */
-    uint64_t stamp;               /* likewise; see stamp_of_files */
-    size_t mapped_bytes;          /* if the two are in a cache file */
+    struct reading_report report;      /* set by read_examples */
+    uint64_t stamp;                    /* likewise; see stamp_of_files */
+    size_t mapped_bytes;               /* if the two are in a cache file */
+    const struct ginc_dataset *source; /* likewise set by read_examples */
+    /* A mixture has only these, and the count of `starts`. Its parts' examples follow each other.
+     */
+    struct examples *parts;
+    size_t part_count;
 };
 
 typedef ARRAY(int32_t) id_list;
@@ -42,6 +47,7 @@ struct example_maker {
     token_list texts[2];                       /* the tokens of the row at hand */
     id_list ids, extras;                       /* of the example that is being made */
     uint32_t second_type_from, text_starts[2]; /* set by frame_texts */
+    size_t joined_texts;                       /* by a task that packs them */
 };
 
 bool example_maker_open(struct example_maker *maker, const struct ginc_program *program,
@@ -82,6 +88,14 @@ struct row_request rows_wanted(const struct ginc_task *task, bool is_labelled);
 void decode_tokens(const struct tokenizer *tokenizer, const int32_t *ids, size_t count,
                    byte_array *text);
 
+/* Of an example's text, and of its target, with their special tokens. */
+size_t most_tokens(const struct example_maker *maker);
+size_t most_target_tokens(const struct example_maker *maker);
+
+struct examples mixture_of(struct examples *parts, size_t count);
+/* The part of a mixture that has the example, whose index there replaces `*index`. Any other set is
+ * its own part. */
+const struct examples *part_with(const struct examples *examples, size_t *index);
 struct example example_at(const struct examples *examples, size_t index);
 void examples_clear(struct examples *examples);
 void examples_free(struct examples *examples);

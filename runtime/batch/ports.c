@@ -19,12 +19,13 @@ void batch_refuse(struct batch *batch, const char *format, ...) {
 }
 
 struct batch_dim *batch_dim(struct batch *batch, const char *name, size_t rows_per_example) {
-    size_t examples = batch->microbatch_count * batch->microbatch_size;
+    size_t rows = batch->microbatch_count * batch->microbatch_size;
+    size_t examples = rows * examples_per_row(&batch->program->settings, batch->is_training);
     struct batch_dim *dim = allocate(1, sizeof *dim);
     *dim = (struct batch_dim){
         .name = format_string("%s", name),
         .index = program_dim(batch->program, name),
-        .capacity = examples * rows_per_example,
+        .capacity = rows * rows_per_example,
         .starts = allocate(examples + 1, sizeof(size_t)),
     };
     return APPEND(batch->dims, dim);

@@ -57,6 +57,7 @@ struct token_stream *batch_stream(struct batch *batch, const char *prefix, size_
         .segments = add_input(batch, prefix, "token_segments", tokens, GINC_I32),
         .mask = add_input(batch, prefix, "token_mask", tokens, GINC_F32),
         .keys = add_input(batch, prefix, "token_keys", tokens, GINC_I32),
+        .row_keys = add_input(batch, prefix, "token_row_keys", tokens, GINC_I32),
         .first = add_input(batch, prefix, "first_tokens", batch->examples, GINC_I32),
         .last = add_input(batch, prefix, "last_tokens", batch->examples, GINC_I32),
     };
@@ -90,6 +91,7 @@ int32_t *token_stream_add(struct token_stream *stream, struct batch *batch,
         stream->segments->ints[t] = is_real ? segment : segment | GINC_PADDING_BIT;
         stream->mask->floats[t] = is_real;
         stream->keys->ints[t] = (int32_t)derive_key(batch->example_key, position);
+        stream->row_keys->ints[t] = (int32_t)batch->row_key;
     }
     return stream->ids->ints + first;
 }

@@ -16,6 +16,7 @@ struct token_stream {
     struct batch_column *segments;  /* "token_segments": that, plus GINC_PADDING_BIT for padding */
     struct batch_column *mask;      /* "token_mask": a float, 0 for padding and otherwise 1 */
     struct batch_column *keys; /* "token_keys": random, from the example's key and the position */
+    struct batch_column *row_keys; /* "token_row_keys": random, and one for a whole packed row */
     /* By example. */
     struct batch_column *first; /* "first_tokens": its first token's row */
     struct batch_column *last;  /* "last_tokens": and that of its last that is not padding */

@@ -27,6 +27,10 @@ struct prediction_field {
     } form;
 };
 
+struct pair_lengths {
+    size_t input, target;
+};
+
 struct ginc_task_kind {
     const char *name;
     enum row_kind rows;
@@ -59,4 +63,6 @@ struct ginc_task_kind {
     /* What its predictions may hold, in order. The list ends with a null name. */
     const struct prediction_field *(*fields)(const struct ginc_task *task);
     size_t largest_top_k; /* 0 if its predictions have no list of scores */
+    /* Of an encoder-decoder's example, as `lay_out` would make it. */
+    struct pair_lengths (*measure)(const struct ginc_task *task, struct example example);
 };

@@ -51,6 +51,9 @@ static const struct command {
     {0},
 };
 
+static const struct command t5x_script = {
+    .name = "train", .operand = "", .run = t5x_script_command};
+
 static void print_help(const struct ginc_program *program, const char *name) {
     printf("Usage: %s [COMMAND] [FILE] [options]\n\n", name);
     for (const struct command *command = commands; command->name; command++)
@@ -222,6 +225,20 @@ static bool check_options_apply(struct session *session, const struct command *c
     return command->run != predict_command || check_predict_options(session);
 }
 
+/* T5X's config settles the lengths for its own splits, and the weights for `evaluate` and `infer`.
+ */
+static bool check_suits_t5x(struct session *session, const struct command *command) {
+    const struct ginc_t5x *t5x = &session->program->settings.t5x;
+    if (t5x->root > GINC_T5X_TRAIN && command != &t5x_script && command->run != config_command)
+        return fail(
+            &session->error,
+            "a program for T5X's evaluate or infer has no '%s'; use that of the training run",
+            command->name);
+    return !(t5x->root && command->run == eval_command && session->options.file) ||
+           fail(&session->error,
+                "with T5X's config, make the file a split of a task, and compile eval.gin");
+}
+
 /* Null after an error. */
 static const struct command *parse_command_line(struct session *session, int argc, char **argv) {
     static const struct option known[] = {
@@ -264,6 +281,8 @@ static const struct command *parse_command_line(struct session *session, int arg
     const struct command *command = commands;
     while (command->name && strcmp(command->name, options->command) != 0)
         command++;
+    if (command->run == train_command && session->program->settings.t5x.root > GINC_T5X_TRAIN)
+        command = &t5x_script;
     if (command->name && *command->operand && optind < argc)
         options->file = argv[optind++];
     if (!command->name)
@@ -272,7 +291,8 @@ static const struct command *parse_command_line(struct session *session, int arg
         fail(&session->error, "unexpected argument '%s'", argv[optind]);
     else if (command->run == export_command && !(options->file && *options->file))
         fail(&session->error, "export needs a folder");
-    else if (check_options_apply(session, command, of_generate))
+    else if (check_suits_t5x(session, command) &&
+             check_options_apply(session, command, of_generate))
         return command;
     return NULL;
 }

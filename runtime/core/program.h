@@ -48,7 +48,20 @@ static inline bool has_sparse_gradient(const struct ginc_program *program,
     return program->tensors[weight->gradient].count != GINC_FIXED;
 }
 
-/* The most examples in one microbatch of a batch of `batch_size`. */
+/* Null past the last. */
+static inline const struct ginc_dataset *training_set(const struct ginc_program *program,
+                                                      size_t index) {
+    if (program->mixture_count)
+        return index < program->mixture_count ? &program->mixture[index] : NULL;
+    return index ? NULL : &program->train_data;
+}
+
+/* A row is one example, unless training packs several into it. */
+static inline size_t examples_per_row(const struct ginc_settings *settings, bool is_training) {
+    return is_training && settings->t5x.examples_per_row ? settings->t5x.examples_per_row : 1;
+}
+
+/* The most rows in one microbatch of a batch of `batch_size`. */
 static inline size_t microbatch_size(const struct ginc_settings *settings, size_t batch_size) {
     return (batch_size + settings->num_microbatches - 1) / settings->num_microbatches;
 }

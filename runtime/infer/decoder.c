@@ -170,7 +170,9 @@ size_t count_decoding_rows(const struct session *session) {
 /* As in transformers, config.json's eos_token_id ends a text. It may be a list. */
 struct search task_search(const struct session *session) {
     const struct ginc_task *task = program_task(session->program);
-    struct search search = {.max_new_tokens = session->program->settings.max_target_length,
+    struct search search = {.max_new_tokens = task->max_new_tokens
+                                                  ? task->max_new_tokens
+                                                  : session->program->settings.max_target_length,
                             .sampling = {.temperature = -1, .top_p = 1},
                             .num_beams = max_size(task->num_beams, 1),
                             .length_penalty = task->num_beams ? task->length_penalty : 1,

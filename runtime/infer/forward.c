@@ -22,9 +22,12 @@ static bool decode_batch(struct session *session, const struct examples *example
         jobs[i] = (struct text_job){.source = example_at(examples, first + begin + i),
                                     .made = decoded[begin + i]};
     struct search search = task_search(session);
+    if (examples->source && examples->source->task)
+        search.max_new_tokens = examples->source->task->max_new_tokens;
     bool ok = ranks_agree(cluster, decode_jobs(session, &search, jobs, own), &session->error);
     for (size_t i = 0; i < own; i++) {
         decoded[begin + i] = jobs[i].made;
+        session->eval_batch->decoded_scores[begin + i] = jobs[i].score;
         free(jobs[i].prompt.items);
     }
     for (size_t i = 0; ok && cluster && i < count; i++)
@@ -43,6 +46,8 @@ bool run_forward(struct session *session, const struct examples *examples, size_
         return decode_batch(session, examples, first, count);
     if (cluster)
         cluster->ops->gather_weights(cluster);
+    if (examples->source && examples->source->use == GINC_DECODED)
+        return decode_batch(session, examples, first, count);
     for (size_t i = 0; i < count; i++)
         batch->chosen[i] = first + i;
     batch_fill(batch, examples, count, 0);

@@ -80,6 +80,29 @@ static bool load_warm_start(struct session *session) {
     return ok;
 }
 
+/* To the nearest bfloat16, with ties to even. */
+static bool round_weights(struct session *session) {
+    const struct ginc_program *program = session->program;
+    struct device *device = session->device;
+    bool ok = true;
+    for (size_t i = 0; ok && i < program->weight_count; i++) {
+        ginc_id id = program->weights[i].value;
+        struct row_range all = {0, program->tensors[id].rows};
+        size_t count = all.end * program->tensors[id].cols;
+        float *values = allocate(count, sizeof *values);
+        ok = device->ops->read(device, id, all, values, &session->error);
+        for (size_t j = 0; j < count; j++) {
+            uint32_t bits;
+            memcpy(&bits, &values[j], sizeof bits);
+            bits = (bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000;
+            memcpy(&values[j], &bits, sizeof bits);
+        }
+        ok = ok && device->ops->write(device, id, all, values, &session->error);
+        free(values);
+    }
+    return ok;
+}
+
 bool load_first_weights(struct session *session) {
     const struct ginc_pretrained *pretrained = &session->program->pretrained;
     struct device *device = session->device;
@@ -92,7 +115,8 @@ bool load_first_weights(struct session *session) {
     for (size_t i = 0; ok && i < pretrained->file_count; i++)
         ok = load_file(session, pretrained, folder, i);
     free(folder);
-    return ok && (!session->program->warm_start.path || load_warm_start(session));
+    return ok && (!session->program->warm_start.path || load_warm_start(session)) &&
+           (!session->program->settings.t5x.rounds_weights || round_weights(session));
 }
 
 static bool was_tokenized_so(const struct session *session, const char *path, const char *stage,

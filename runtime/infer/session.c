@@ -20,7 +20,8 @@ bool session_open(struct session *session, bool trains) {
     const struct cluster *cluster = session->cluster;
     struct device_needs needs = {.threads = session->options.threads,
                                  .decodes = entries.encode
-                                                ? !trains || program_task(program)->text_metrics
+                                                ? !trains || program_task(program)->text_metrics ||
+                                                      program->settings.t5x.root
                                                 : entries.decode && session->generates,
                                  .host_rank = cluster ? cluster->host_rank : 0};
     if (trains && cluster) {
@@ -56,22 +57,23 @@ void say_how_read(const char *path, const struct reading_report *report) {
     free_paths(&notes);
 }
 
-bool load_examples(struct session *session, const struct ginc_dataset *dataset,
-                   struct examples *examples) {
+static bool load_as(struct session *session, const struct ginc_dataset *dataset,
+                    enum purpose purpose, struct examples *examples) {
+    struct example_maker *maker = &session->maker;
     const char *data_dir =
         dataset->path == session->options.file ? NULL : session->options.data_dir;
-    session->maker.purpose =
-        dataset == &session->program->train_data ? FOR_TRAINING : FOR_EVALUATION;
-    if (!read_examples(&session->maker, dataset, data_dir, session->options.threads, examples,
+    maker->purpose = purpose;
+    maker->task = dataset->task ? dataset->task : program_task(session->program);
+    if (!read_examples(maker, dataset, data_dir, session->options.threads, examples,
                        &session->error))
         return false;
     say("%s: %zu rows, %zu tokens; %zu rows cut to %zu tokens", dataset->path,
         examples->totals.rows, examples->totals.tokens, examples->totals.truncated,
-        session->program->settings.max_length);
+        most_tokens(maker));
     if (examples->totals.target_tokens)
         say("%s: %zu tokens of targets; %zu targets cut to %zu tokens", dataset->path,
             examples->totals.target_tokens, examples->totals.truncated_targets,
-            session->program->settings.max_target_length);
+            most_target_tokens(maker));
     if (examples->totals.unknown_in_targets)
         say("%s: note: %zu of the targets' tokens are unknown to the tokenizer, so the model "
             "cannot write those characters",
@@ -81,6 +83,23 @@ bool load_examples(struct session *session, const struct ginc_dataset *dataset,
         say("%s: %zu answers were not at their answer_start, and were found nearby", dataset->path,
             examples->totals.moved_answers);
     return true;
+}
+
+bool load_examples(struct session *session, const struct ginc_dataset *dataset,
+                   struct examples *examples) {
+    return load_as(session, dataset, FOR_EVALUATION, examples);
+}
+
+bool load_training_examples(struct session *session, struct examples *examples) {
+    const struct ginc_program *program = session->program;
+    if (!program->mixture_count)
+        return load_as(session, &program->train_data, FOR_TRAINING, examples);
+    struct examples *parts = allocate(program->mixture_count, sizeof *parts);
+    bool ok = true;
+    for (size_t i = 0; ok && i < program->mixture_count; i++)
+        ok = load_as(session, &program->mixture[i], FOR_TRAINING, &parts[i]);
+    *examples = mixture_of(parts, program->mixture_count);
+    return ok;
 }
 
 bool print_json(struct session *session, json_t *json) {

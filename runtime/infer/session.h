@@ -50,6 +50,7 @@ void session_close(struct session *session);
 /* Reads a labelled data set, and tells the user what it held. */
 bool load_examples(struct session *session, const struct ginc_dataset *dataset,
                    struct examples *examples);
+bool load_training_examples(struct session *session, struct examples *examples);
 /* Prints one line of JSON on standard output, and releases `json`. */
 bool print_json(struct session *session, json_t *json);
 

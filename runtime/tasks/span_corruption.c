@@ -9,7 +9,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { STREAM_OF_SPANS = 1 << 30 };
+enum { STREAM_OF_SPANS = 1 << 30, TEXTS_THAT_T5X_JOINS = 128 };
 
 /* Halves round to even. Each span needs a kept token before it. */
 struct noise count_noise(const struct ginc_task *task, size_t length) {
@@ -47,6 +47,15 @@ static bool add_text(struct example_maker *maker, const struct row *row, struct 
 static void pack(struct example_maker *maker, const struct example *piece,
                  struct examples *examples) {
     pack_pieces(maker, piece, maker->task->piece_length, 2, examples);
+    maker->joined_texts = piece ? maker->joined_texts + 1 : 0;
+    if (maker->task->input_length && maker->joined_texts == TEXTS_THAT_T5X_JOINS)
+        pack(maker, NULL, examples);
+}
+
+static struct pair_lengths measure(const struct ginc_task *task, struct example piece) {
+    struct noise noise = count_noise(task, piece.length);
+    return (struct pair_lengths){.input = piece.length - noise.tokens + noise.spans + 1,
+                                 .target = noise.tokens + noise.spans + 1};
 }
 
 /* What is left to divide into runs that are not empty. */
@@ -100,4 +109,5 @@ const struct ginc_task_kind ginc_span_corruption = {
     .observe = observe_targets,
     .end = end_targets,
     .fields = target_fields,
+    .measure = measure,
 };

@@ -105,10 +105,7 @@ void end_targets(struct task_evaluator *evaluator, json_t *metrics) {
                                          "eval_accuracy", scores->right / scores->tokens));
     if (wanted & GINC_BLEU)
         json_object_set_new(metrics, "eval_bleu", json_real(corpus_bleu(&scores->bleu)));
-    if (wanted & GINC_ROUGE && 2 * scores->rouge.unseen_letters > scores->rouge.letters)
-        say("warning: ROUGE is left out, since it reads only the letters a to z, and the targets "
-            "have mostly others");
-    else if (wanted & GINC_ROUGE)
+    if (wanted & GINC_ROUGE && check_rouge_sees(&scores->rouge))
         json_object_update_new(metrics, json_pack("{sf sf sf}", "eval_rouge1",
                                                   scores->rouge.unigrams * percent, "eval_rouge2",
                                                   scores->rouge.bigrams * percent, "eval_rougeL",

@@ -19,3 +19,5 @@ void write_answer(const struct ginc_task *task, const struct tokenizer *tokenize
                   const id_list *made, byte_array *text);
 /* text_to_text.c: an evaluation example's target, as its file has it. */
 const char *reference_text(struct example example);
+/* Likewise its input, if the task is T5X's. */
+const char *input_text(struct example example);

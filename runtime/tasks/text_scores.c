@@ -142,8 +142,44 @@ static void mark_13a(byte_array *text) {
         space_out(text, pass);
 }
 
+/* The first letter of its Unicode category. */
+static char kind_of(int32_t code) {
+    return utf8proc_category_string(code)[0];
+}
+
+/* mteval-v14's passes are 13a's first three, for any symbol and any punctuation. */
+static void space_out_intl(byte_array *text, enum pass pass) {
+    byte_array out = {0};
+    append_bytes(&out, "", 0);
+    for (const char *at = text->items; *at;) {
+        const char *second = at;
+        char own = kind_of(take_character(&second));
+        const char *end = second;
+        char next = *second ? kind_of(take_character(&end)) : 'N';
+        bool is_pair = pass == STOP_AFTER_NON_DIGIT
+                           ? own != 'N' && next == 'P'
+                           : pass == STOP_BEFORE_NON_DIGIT && own == 'P' && next != 'N';
+        bool is_symbol = pass == SYMBOLS && own == 'S';
+        append_bytes(&out, " ", is_symbol || (is_pair && pass == STOP_BEFORE_NON_DIGIT));
+        append_bytes(&out, at, (size_t)(second - at));
+        append_bytes(&out, " ", is_symbol || is_pair);
+        append_bytes(&out, second, is_pair ? (size_t)(end - second) : 0);
+        append_bytes(&out, " ", is_pair && pass == STOP_AFTER_NON_DIGIT);
+        at = is_pair ? end : second;
+    }
+    free(text->items);
+    *text = out;
+}
+
+static void mark_intl(byte_array *text) {
+    trim_end(text);
+    space_out_intl(text, STOP_AFTER_NON_DIGIT);
+    space_out_intl(text, STOP_BEFORE_NON_DIGIT);
+    space_out_intl(text, SYMBOLS);
+}
+
 void count_for_bleu(struct bleu_counts *counts, const char *text, const char *reference) {
-    struct word_pair pair = split_pair(text, reference, mark_13a);
+    struct word_pair pair = split_pair(text, reference, counts->is_intl ? mark_intl : mark_13a);
     counts->words += pair.own.count;
     counts->reference_words += pair.reference.count;
     for (size_t n = 1; n <= BLEU_ORDERS; n++) {
@@ -203,7 +239,7 @@ static double f_measure(const struct word_pair *pair, size_t n, size_t matches) 
 void add_rouge(struct rouge_scores *sums, const char *text, const char *reference) {
     for (const char *rest = reference; *rest;) {
         int32_t code = take_character(&rest);
-        bool is_letter = utf8proc_category_string(code)[0] == 'L';
+        bool is_letter = kind_of(code) == 'L';
         sums->letters += is_letter;
         sums->unseen_letters += is_letter && code > 'z';
     }
@@ -212,6 +248,14 @@ void add_rouge(struct rouge_scores *sums, const char *text, const char *referenc
     sums->bigrams += f_measure(&pair, 2, count_matches(&pair, 2));
     sums->subsequence += f_measure(&pair, 1, longest_common_subsequence(&pair));
     free_pair(&pair);
+}
+
+bool check_rouge_sees(const struct rouge_scores *sums) {
+    bool sees = 2 * sums->unseen_letters <= sums->letters;
+    if (!sees)
+        say("warning: ROUGE is left out, since it reads only the letters a to z, and the targets "
+            "have mostly others");
+    return sees;
 }
 
 bool have_same_words(const char *text, const char *reference) {

@@ -7,6 +7,7 @@ enum { BLEU_ORDERS = 4 };
 
 /* Of a whole corpus. The arrays are by the n-grams' length, less one. */
 struct bleu_counts {
+    bool is_intl; /* it takes sacreBLEU's "intl" tokens, in place of 13a's */
     size_t words, reference_words;
     size_t matches[BLEU_ORDERS], totals[BLEU_ORDERS];
 };
@@ -23,6 +24,8 @@ struct rouge_scores {
 
 /* As rouge-score's without its stemmer, so only the letters a to z and the digits make words. */
 void add_rouge(struct rouge_scores *sums, const char *text, const char *reference);
+/* False, after a warning, if the references have mostly other letters. */
+bool check_rouge_sees(const struct rouge_scores *sums);
 
 /* Whether they differ in nothing but white space around and between words. */
 bool have_same_words(const char *text, const char *reference);

@@ -1,12 +1,13 @@
 /* From a text to its target. An example's extras are the target's length and its ids. For
- * evaluation its text follows, since the tokens may not spell all of it. */
+ * evaluation its text follows, since the tokens may not spell all of it. T5X's files
+ * also show the input's text, which then comes last. */
 #include "tasks/targets.h"
 
 #include <string.h>
 
 static bool add_target(struct example_maker *maker, const struct row *row,
                        struct examples *examples, struct error *error) {
-    size_t most = maker->program->settings.max_target_length - 1;
+    size_t most = most_target_tokens(maker) - 1;
     token_list *target = &maker->texts[1];
     target->count = 0;
     (maker->tokenizer->cuts_left ? encode_end : encode_start)(
@@ -34,9 +35,16 @@ static bool add_text(struct example_maker *maker, const struct row *row, struct 
                      struct error *error) {
     if (row->numbers)
         return fail(error, "%s: TextToText takes text, not TFRecord files", row->path);
-    if (!frame_row(maker, row, examples, error) ||
-        (maker->purpose != FOR_PREDICTION && !add_target(maker, row, examples, error)))
+    if (!frame_row(maker, row, examples, error))
         return false;
+    if (maker->task->lacks_targets) {
+        APPEND(maker->extras, 0);
+        add_extra_text(maker, "");
+    } else if (maker->purpose != FOR_PREDICTION && !add_target(maker, row, examples, error)) {
+        return false;
+    }
+    if (maker->purpose == FOR_EVALUATION && maker->task->input_length)
+        add_extra_text(maker, row->text[0]);
     commit_example(maker, examples);
     return true;
 }
@@ -44,6 +52,17 @@ static bool add_text(struct example_maker *maker, const struct row *row, struct 
 const char *reference_text(struct example example) {
     const int32_t *text = example.extras + 1 + example.extras[0];
     return read_extra_text(&text);
+}
+
+const char *input_text(struct example example) {
+    const int32_t *text = example.extras + 1 + example.extras[0];
+    read_extra_text(&text);
+    return read_extra_text(&text);
+}
+
+static struct pair_lengths measure(const struct ginc_task *task, struct example example) {
+    (void)task;
+    return (struct pair_lengths){.input = example.length, .target = (size_t)example.extras[0]};
 }
 
 static void show_answer(const struct example_maker *maker, struct example example,
@@ -67,4 +86,5 @@ const struct ginc_task_kind ginc_text_to_text = {
     .observe = observe_targets,
     .end = end_targets,
     .fields = target_fields,
+    .measure = measure,
 };

@@ -5,6 +5,7 @@
 #include "train/commands.h"
 #include "train/ranks.h"
 #include "train/report.h"
+#include "train/t5x_evaluation.h"
 
 #include <stdlib.h>
 
@@ -55,6 +56,8 @@ static json_t *evaluate_set(struct session *session, const struct examples *exam
 }
 
 json_t *evaluate(struct session *session, const struct eval_sets *sets) {
+    if (sets->datasets->use != GINC_USUAL_USE)
+        return evaluate_as_t5x(session, sets);
     json_t *all = json_object();
     for (size_t i = 0; i < sets->count; i++) {
         json_t *metrics = evaluate_set(session, &sets->examples[i]), *value;

@@ -7,6 +7,8 @@ struct eval_sets {
     const struct ginc_dataset *datasets;
     struct examples *examples;
     size_t count;
+    const char *folder; /* for T5X's files, which name this step; null for none */
+    size_t step;
 };
 
 bool load_eval_sets(struct session *session, struct eval_sets *sets);

@@ -25,11 +25,18 @@ static bool add_input(json_t *inputs, const char *data_dir, const struct ginc_da
     return ok;
 }
 
+static bool add_training_inputs(json_t *inputs, struct session *session) {
+    bool ok = true;
+    for (size_t i = 0; ok && training_set(session->program, i); i++)
+        ok = add_input(inputs, session->options.data_dir, training_set(session->program, i),
+                       &session->error);
+    return ok;
+}
+
 char *list_data_hashes(struct session *session, bool wants_training, const struct eval_sets *sets) {
     const struct options *options = &session->options;
     json_t *inputs = json_object(), *hash;
-    bool ok = !wants_training ||
-              add_input(inputs, options->data_dir, &session->program->train_data, &session->error);
+    bool ok = !wants_training || add_training_inputs(inputs, session);
     for (size_t i = 0; ok && i < sets->count; i++)
         ok = add_input(inputs, options->file ? NULL : options->data_dir, &sets->datasets[i],
                        &session->error);
@@ -70,7 +77,7 @@ json_t *make_manifest(struct session *session, size_t total_steps) {
     const struct ginc_program *program = session->program;
     const char *data_dir = session->options.data_dir;
     json_t *inputs = json_object();
-    bool ok = add_input(inputs, data_dir, &program->train_data, &session->error);
+    bool ok = add_training_inputs(inputs, session);
     for (size_t i = 0; ok && i < program->eval_data_count; i++)
         ok = add_input(inputs, data_dir, &program->eval_data[i], &session->error);
     if (!ok) {

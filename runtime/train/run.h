@@ -27,5 +27,7 @@ struct run {
 /* Until the run ends, a signal comes, or --stop_after is reached. */
 bool train_until_stopped(struct run *run);
 bool has_run_ended(const struct run *run);
+/* Whether a metric is an evaluation's. */
+bool is_score(const char *key);
 /* Removes the evaluations' metrics, but for those that `spared` has too. It may be null. */
 void drop_scores(json_t *metrics, const json_t *spared);

@@ -5,6 +5,7 @@
 #include "storage/checkpoints.h"
 #include "train/logs.h"
 #include "train/manifest.h"
+#include "train/t5x_files.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -177,6 +178,9 @@ bool run_folder_claim(struct run_folder *folder, struct session *session) {
     sweep_checkpoints(folder->path, !folder->has_checkpoint);
     if (!folder->has_checkpoint)
         remove_history(folder->path);
+    if (session->program->settings.t5x.root &&
+        !prepare_t5x_folder(session, folder->path, !folder->has_checkpoint))
+        return false;
     step_list left = list_checkpoints(folder->path);
     free(left.items);
     if (!folder->has_checkpoint && left.count)

@@ -206,6 +206,44 @@ bool save_and_rotate(struct session *session, const struct run_state *state, siz
     return ok;
 }
 
+/* Two optimizers may name some of their state alike. */
+static bool check_no_other_state(struct session *session, const char *folder) {
+    struct safetensors file;
+    if (!safetensors_open(&file, folder, "optimizer.safetensors", &session->error))
+        return false;
+    struct optimizer_state state = list_optimizer_state(session);
+    size_t stored =
+        json_object_size(file.header) - (json_object_get(file.header, "__metadata__") != NULL);
+    bool ok = stored <= state.tensors.count ||
+              fail(&session->error, "'%s' has the state of another optimizer", folder);
+    free_optimizer_state(&state);
+    safetensors_close(&file);
+    return ok;
+}
+
+bool load_first_state(struct session *session, struct run_state *state) {
+    const struct ginc_program *program = session->program;
+    struct error *error = &session->error;
+    state->step = program->settings.t5x.first_step;
+    if (!load_first_weights(session))
+        return false;
+    if (program->warm_start.file_count < 2) /* the second is the optimizer's */
+        return true;
+    char *folder = warm_start_folder(session);
+    struct digest hash;
+    bool ok =
+        hash_inside(folder, program->warm_start.files[1].name, &hash, error) &&
+        (!strcmp(hash.text, program->warm_start.files[1].sha256) ||
+         fail(error, "'%s' is not the checkpoint that this program was compiled with", folder)) &&
+        ((check_no_other_state(session, folder) && read_optimizer_state(session, folder)) ||
+         fail(error,
+              "%s; T5X restores the optimizer too, so it must be the same. That run's "
+              "export has the weights alone",
+              error->text));
+    free(folder);
+    return ok;
+}
+
 bool load_checkpoint(struct session *session, size_t step, struct run_state *state) {
     struct error *error = &session->error;
     if (!load_checkpoint_weights(session, step))

@@ -32,6 +32,8 @@ bool write_tensors(struct session *session, const char *folder);
  * that are not finite. */
 bool save_and_rotate(struct session *session, const struct run_state *state, size_t steps_per_epoch,
                      step_list *steps);
+/* The first weights; and from a checkpoint that T5X's config restores, the step and optimizer. */
+bool load_first_state(struct session *session, struct run_state *state);
 /* The checkpoint must have been found sound.  */
 bool load_checkpoint(struct session *session, size_t step, struct run_state *state);
 /* Removes all but the newest few, and the best, from the folder and from `steps`. */

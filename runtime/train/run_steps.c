@@ -21,11 +21,16 @@ bool has_run_ended(const struct run *run) {
     return !run->state.awaits_evaluation && (is_last_step(run) || is_out_of_patience(run));
 }
 
+/* Periods count from the first step, which is 0 unless T5X's config has restored another. */
+static size_t steps_taken(const struct run *run) {
+    return run->state.step - run->session->program->settings.t5x.first_step;
+}
+
 /* The loss is the mean since the last time. */
 static bool log_loss(struct run *run, enum log_kinds kind, size_t period, struct loss_mean *mean) {
     mean->sum += run->trainer.loss;
     mean->steps++;
-    if (run->state.step % period != 0 && !is_last_step(run))
+    if (steps_taken(run) % period != 0 && !is_last_step(run))
         return true;
     double loss = mean->sum / (double)mean->steps;
     *mean = (struct loss_mean){0};
@@ -53,7 +58,7 @@ static size_t evaluation_period(const struct run *run) {
 
 static bool is_evaluation_due(const struct run *run) {
     size_t period = evaluation_period(run);
-    bool is_turn = period ? run->state.step % period == 0 : !is_device_ahead(&run->trainer);
+    bool is_turn = period ? steps_taken(run) % period == 0 : !is_device_ahead(&run->trainer);
     return run->eval_sets.count &&
            (is_last_step(run) || (is_turn && steady_seconds() >= run->earliest_check));
 }
@@ -66,7 +71,8 @@ static size_t next_pause(const struct run *run) {
     size_t stop = run->session->options.stop_after;
     size_t pause = stop < run->trainer.total_steps ? stop : run->trainer.total_steps;
     for (size_t i = 0; i < sizeof periods / sizeof *periods; i++) {
-        size_t next = periods[i] ? (run->state.step / periods[i] + 1) * periods[i] : pause;
+        size_t next =
+            periods[i] ? run->state.step + periods[i] - steps_taken(run) % periods[i] : pause;
         pause = next < pause ? next : pause;
     }
     return pause;
@@ -144,12 +150,16 @@ static bool track_best(struct run *run, json_t *metrics) {
     return save(run);
 }
 
+bool is_score(const char *key) {
+    return strstr(key, "eval_") || strstr(key, "_eval/");
+}
+
 void drop_scores(json_t *metrics, const json_t *spared) {
     const char *key;
     const json_t *value;
     void *next;
     json_object_foreach_safe(metrics, next, key, value) {
-        if (strstr(key, "eval_") && !json_object_get(spared, key))
+        if (is_score(key) && !json_object_get(spared, key))
             json_object_del(metrics, key);
     }
 }
@@ -159,6 +169,8 @@ static bool evaluate_now(struct run *run) {
     struct session *session = run->session;
     struct run_state *state = &run->state;
     run->earliest_check = steady_seconds() + session->program->settings.throttle_secs;
+    run->eval_sets.folder = run->folder.path;
+    run->eval_sets.step = state->step;
     json_t *metrics = evaluate(session, &run->eval_sets);
     if (!metrics)
         return stop_signal() ||
@@ -185,6 +197,12 @@ static bool take_steps(struct run *run) {
     struct run_state *state = &run->state;
     run->earliest_check = steady_seconds() + first_delay(settings);
     state->awaits_evaluation |= run->trainer.total_steps == 0 && run->eval_sets.count;
+    if (settings->t5x.root && !run->is_saved) {
+        state->awaits_evaluation =
+            run->eval_sets.count && (settings->t5x.evaluates_first || is_last_step(run));
+        if (settings->t5x.saves_first && !save(run))
+            return false;
+    }
     for (;;) {
         if (state->awaits_evaluation && !evaluate_now(run))
             return false;
@@ -195,7 +213,8 @@ static bool take_steps(struct run *run) {
             return false;
         if (!advance(run))
             return false;
-        bool is_due = settings->checkpoint_steps && state->step % settings->checkpoint_steps == 0;
+        bool is_due =
+            settings->checkpoint_steps && steps_taken(run) % settings->checkpoint_steps == 0;
         if ((is_due || is_last_step(run)) && !save(run))
             return false;
     }

@@ -84,6 +84,8 @@ bool trainer_open(struct trainer *trainer, struct session *session,
     if (!trainer->schedule_calls)
         return fail(error, "cannot run this program: 'update' does not work out 'learning_rate'");
     count_steps(trainer, settings);
+    if (examples->parts)
+        trainer->rows = row_stream_create(examples, settings->t5x.training);
     trainer->loop_size =
         settings->steps_per_loop && !settings->check_every_result ? settings->steps_per_loop : 1;
     trainer->loop = allocate(trainer->loop_size, sizeof *trainer->loop);
@@ -112,10 +114,12 @@ void trainer_close(struct trainer *trainer) {
     if (trainer->next_batch)
         batch_destroy(trainer->next_batch);
     free(trainer->loop);
+    row_stream_destroy(&trainer->rows);
 }
 
 /* An epoch's last batch may be short. Nothing carries over into the next epoch. */
-static void choose_batch(const struct trainer *trainer, struct batch *batch, size_t updates_done) {
+static size_t choose_from_epoch(const struct trainer *trainer, struct batch *batch,
+                                size_t updates_done) {
     const struct ginc_program *program = trainer->device->program;
     size_t total = trainer->examples->starts.count, size = program->settings.batch_size;
     size_t epoch = updates_done / trainer->steps_per_epoch;
@@ -125,8 +129,25 @@ static void choose_batch(const struct trainer *trainer, struct batch *batch, siz
     for (size_t i = 0; i < count; i++)
         batch->chosen[i] =
             program->train_data.shuffle ? shuffled_index(order, total, first + i) : first + i;
+    return count;
+}
+
+static size_t choose_rows(struct row_stream *stream, struct batch *batch, size_t batches_done) {
+    size_t count = 0;
+    seek_row(stream, batches_done * stream->plan.rows);
+    for (size_t row = 0; row < stream->plan.rows; row++)
+        for (size_t end = count + draw_row(stream, batch->chosen + count); count < end; count++)
+            batch->rows[count] = row;
+    return count;
+}
+
+static void choose_batch(struct trainer *trainer, struct batch *batch, size_t updates_done) {
+    const struct ginc_settings *settings = &trainer->device->program->settings;
+    size_t count = trainer->rows.mixture
+                       ? choose_rows(&trainer->rows, batch, updates_done - settings->t5x.first_step)
+                       : choose_from_epoch(trainer, batch, updates_done);
     batch_fill(batch, trainer->examples, count,
-               derive_key(seed_key(program->settings.seed, FOR_EXAMPLES), updates_done));
+               derive_key(seed_key(settings->seed, FOR_EXAMPLES), updates_done));
 }
 
 /* Of the batch, an update needs only the rows that sparse gradients have. */

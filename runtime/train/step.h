@@ -1,6 +1,7 @@
 /* step.h: one update. Which examples it takes, and all its randomness, follow from its number. */
 #pragma once
 
+#include "batch/row_stream.h"
 #include "infer/session.h"
 
 #define ENDLESS ((size_t)INT64_MAX)
@@ -16,6 +17,7 @@ struct step {
 struct trainer {
     struct device *device;
     const struct examples *examples;
+    struct row_stream rows;  /* only for a mixture */
     struct batch *batch;     /* of the last step */
     struct cluster *cluster; /* may be null */
     size_t schedule_calls;   /* the update's first calls, which find the learning rate */

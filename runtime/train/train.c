@@ -14,7 +14,8 @@
 
 static bool check_past_rates(struct run *run) {
     uint64_t hash = 0;
-    for (size_t done = 0; done < run->state.step; done++)
+    for (size_t done = run->session->program->settings.t5x.first_step; done < run->state.step;
+         done++)
         hash = hash_rate(hash, learning_rate_at(&run->trainer, done));
     return hash == run->state.rates_hash ||
            fail(&run->session->error,
@@ -27,7 +28,7 @@ static bool check_past_rates(struct run *run) {
 static bool restore(struct run *run) {
     run->is_saved = run->folder.has_checkpoint;
     if (!run->folder.has_checkpoint)
-        return load_first_weights(run->session);
+        return load_first_state(run->session, &run->state);
     return load_checkpoint(run->session, run->folder.newest_step, &run->state) &&
            (!run->folder.is_lengthened || check_past_rates(run));
 }
@@ -40,7 +41,8 @@ static void announce(const struct run *run) {
     if (total == ENDLESS)
         say("training until stopped on %s, in %s", device, run->folder.path);
     else
-        say("training for %zu steps on %s, in %s", total, device, run->folder.path);
+        say("training for %zu steps on %s, in %s",
+            total - run->session->program->settings.t5x.first_step, device, run->folder.path);
 }
 
 static bool return_to_best(struct run *run) {
@@ -64,7 +66,7 @@ static void date_results(const struct run_state *state, json_t *results) {
     const char *key;
     const json_t *value;
     json_object_foreach(results, key, value) {
-        has_scores |= strstr(key, "eval_") != NULL;
+        has_scores |= is_score(key);
     }
     if (state->evaluated_step == SIZE_MAX)
         drop_scores(results, NULL);
@@ -130,8 +132,11 @@ static json_t *continue_run(struct run *run) {
 static bool check_data_unchanged(const struct run *run) {
     struct session *session = run->session;
     const char *data_dir = session->options.data_dir;
-    bool ok = check_unchanged(&session->program->train_data, data_dir, run->trainer.examples->stamp,
-                              &session->error);
+    const struct examples *examples = run->trainer.examples;
+    const struct examples *parts = examples->parts ? examples->parts : examples;
+    bool ok = true;
+    for (size_t i = 0; ok && training_set(session->program, i); i++)
+        ok = check_unchanged(parts[i].source, data_dir, parts[i].stamp, &session->error);
     for (size_t i = 0; ok && i < run->eval_sets.count; i++)
         ok = check_unchanged(&run->eval_sets.datasets[i], data_dir,
                              run->eval_sets.examples[i].stamp, &session->error);
@@ -184,7 +189,7 @@ bool train_command(struct session *session) {
         .eval_sets = {.datasets = program->eval_data, .count = program->eval_data_count}};
     session->options.profiles |= program->settings.debug;
     /* All data is read before anything is written, so bad input leaves no trace. */
-    bool ok = session_open(session, true) && load_examples(session, data, &examples) &&
+    bool ok = session_open(session, true) && load_training_examples(session, &examples) &&
               (!task->kind->check_training_set ||
                task->kind->check_training_set(task, &examples, data->path, &session->error)) &&
               load_eval_sets(session, &run.eval_sets) &&

@@ -45,7 +45,7 @@ static bool restore(struct replay *replay) {
     struct run_state state = {0};
     bool ok = starts_from_checkpoint(&session->options)
                   ? load_checkpoint(session, session->options.from_step, &state)
-                  : load_first_weights(session);
+                  : load_first_state(session, &state);
     replay->step = state.step;
     run_state_free(&state);
     if (ok)
@@ -174,7 +174,7 @@ bool verify_command(struct session *session) {
     struct examples examples = {0};
     static const struct eval_sets no_sets; /* evaluation changes no weight */
     struct trainer trainer = {0};
-    bool ok = session_open(session, true) && load_examples(session, data, &examples) &&
+    bool ok = session_open(session, true) && load_training_examples(session, &examples) &&
               trainer_open(&trainer, session, &examples);
     ok = check_ranks_ready(session, ok, &examples, &no_sets) &&
          (is_follower(session) ? follow_rank_0 : lead_replay)(session, &trainer);

@@ -28,7 +28,7 @@ static const char *operative_text(struct config *config) {
     struct text out = {.arena = config->diag->arena};
     struct evaluator *evaluator = evaluator_create(config);
     const struct value *root = evaluate_call(evaluator, "", &train, (struct span){0});
-    if (!root || !report_unused_bindings(evaluator))
+    if (!root || !report_unused_bindings(evaluator, true))
         return NULL;
     print_object_json(&(struct text){.arena = out.arena}, root->object);
     print_operative(&out, evaluator, root->object, false);

@@ -97,6 +97,7 @@ def test_scores_of_awkward_texts(tmp_path):
     execute("cc", *includes, *sources, "-o", printer, "-ljansson", "-lutf8proc", "-lm")
     parts = [*"ab12.,-'\"&;/!?() \n\t", " ", " ", "the ", "The ", "&amp;", "&quot;", "&lt;", "-\n"]
     parts += ["<skipped>", "ü", "\xa0", "\u2009", "\x1c", "\x85", "İ", "\u212a", "3.5", "...", "語"]
+    parts += [*"€+«½"]
     rng = random.Random(0)
     corpora = []
     for _ in range(2000 if RUNS_ALL else 300):
@@ -105,7 +106,8 @@ def test_scores_of_awkward_texts(tmp_path):
         corpora.append([["".join(row) for row in side] for side in (changed, rows)])
     found = json_lines(run(printer, stdin="".join(json.dumps(c) + "\n" for c in corpora)))
     for scores, corpus in zip(found, corpora, strict=True):
-        assert scores == pytest.approx(tool_scores(*corpus), rel=1e-9), corpus
+        intl = sacrebleu.corpus_bleu(corpus[0], corpus[1:], tokenize="intl").score
+        assert scores == pytest.approx(tool_scores(*corpus) | {"intl": intl}, rel=1e-9), corpus
 
 
 @pytest.mark.skipif(not RUNS_ALL, reason="only with --all")

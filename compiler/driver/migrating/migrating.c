@@ -32,7 +32,7 @@ static const char page_head[] =
     "  and the gradient is clipped to a global norm of 1.\n"
     "- Weights come from safetensors, under transformers' names. TensorFlow and Flax checkpoints "
     "are\n"
-    "  not read.\n"
+    "  not read, except [T5X's](t5x.md#paths-and-checkpoints).\n"
     "- Data comes from [local files](data.md). TFDS and SeqIO are not supported.\n";
 
 static size_t count_names(const struct migration *row) {

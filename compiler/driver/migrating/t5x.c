@@ -67,8 +67,9 @@ static const struct migration rows[] = {
 
 const struct migration_guide t5x_guide = {
     .trainer = "T5X",
-    .introduction = "ginc reads T5X's gin syntax and flags, but has [its own "
-                    "configurables](reference.md), among them [T5](generation.md).",
+    .introduction =
+        "ginc [compiles T5X's own configs](t5x.md). These flags and helpers also go with "
+        "ginc's own names.",
     .rows = rows,
     .row_count = COUNT_OF(rows),
 };

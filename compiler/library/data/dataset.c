@@ -107,8 +107,8 @@ static bool read_columns(struct experiment *experiment, const struct object *obj
     return true;
 }
 
-static bool read_source(struct experiment *experiment, const struct object *object,
-                        const char *name, struct data_source *source) {
+bool read_source(struct experiment *experiment, const struct object *object, const char *name,
+                 struct data_source *source) {
     struct arena *arena = experiment->arena;
     struct ginc_dataset *settings = &source->settings;
     size_t count;

@@ -7,8 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Tries the tokenizer out, to learn its sizes and to refuse what the runtime would. */
-static bool adopt(struct experiment *experiment, struct tokenizer_files *files, struct span span) {
+/* Trying it out gives its sizes, and refuses what the runtime would. */
+bool adopt_tokenizer(struct experiment *experiment, struct tokenizer_files *files,
+                     struct span span) {
     json_object_update_missing_new(
         files->config, json_pack("{ss sI}", "tokenizer_class", "PreTrainedTokenizerFast",
                                  "model_max_length", (json_int_t)experiment->settings.max_length));
@@ -135,7 +136,7 @@ bool prepare_tokenizer(struct experiment *experiment, struct evaluator *evaluato
     if (ok && object && experiment->model.decoder.build && frame_with_end(&files))
         json_object_del(files.config, "tokenizer_class");
     if (ok && check_warm_tokenizer(experiment, &files, span))
-        return adopt(experiment, &files, span);
+        return adopt_tokenizer(experiment, &files, span);
     json_decref(files.json);
     json_decref(files.config);
     return false;

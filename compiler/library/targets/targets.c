@@ -200,10 +200,11 @@ static bool is_left_open(const struct object *root) {
            !arg_is_bound(arg_object(strategy, "device"), "gemm");
 }
 
-static void use_found_gpus(struct evaluator *evaluator, struct object *root, size_t found) {
+static void use_found_gpus(struct evaluator *evaluator, struct object *root, size_t microbatches,
+                           size_t found) {
     struct diag *diag = evaluator->config->diag;
     size_t count = GINC_HAS_NCCL ? found : 1;
-    while (arg_size(root, "num_microbatches") % count)
+    while (microbatches % count)
         count--;
     if (count == 1) {
         infer_call(evaluator, arg_object(root, "strategy"), "device", &gpu);
@@ -218,10 +219,11 @@ static void use_found_gpus(struct evaluator *evaluator, struct object *root, siz
               count < found ? "; a train.num_microbatches that they divide would use all" : "");
 }
 
-void choose_target(struct evaluator *evaluator, struct object *root, enum gpu_policy policy) {
+void choose_target(struct evaluator *evaluator, struct object *root, size_t microbatches,
+                   enum gpu_policy policy) {
     size_t found = policy == ANY_DEVICE && is_left_open(root) ? count_usable_gpus() : 0;
     if (policy == CPU_ONLY)
         use_cpu(evaluator, root);
     else if (found)
-        use_found_gpus(evaluator, root, found);
+        use_found_gpus(evaluator, root, microbatches, found);
 }

@@ -36,7 +36,9 @@ static void plan_entry(struct replica *replica, const struct ginc_entry *entry,
         entry == replica->entries.gradient ? settings->batch_size : settings->eval_batch_size;
     struct request largest = {.kind = RUN_CALLS,
                               .entry = entry,
-                              .examples = microbatch_size(settings, batch_size),
+                              .examples =
+                                  microbatch_size(settings, batch_size) *
+                                  examples_per_row(settings, entry == replica->entries.gradient),
                               .longest = longest_example(settings)};
     memcpy(largest.counts, frame.counts, sizeof largest.counts);
     queue_request(replica, &largest);

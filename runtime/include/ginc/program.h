@@ -405,6 +405,10 @@ struct ginc_dataset {
     bool is_other_file;              /* `path` is not one of those, so they are detected again */
     const char *const *target_paths; /* files whose lines are the targets of those of `path` */
     size_t target_path_count;
+    /* The rest is for T5X's tasks, of which one program may have several. */
+    const struct ginc_task *task;
+    double rate; /* its weight in a mixture */
+    enum { GINC_USUAL_USE, GINC_TEACHER_FORCED, GINC_DECODED } use;
 };
 
 extern const struct ginc_piece_library ginc_sentencepiece;
@@ -423,6 +427,8 @@ extern const struct ginc_task_kind ginc_text_classification, ginc_regression,
 
 /* The bits of a task's `text_metrics`. */
 enum { GINC_BLEU = 1, GINC_ROUGE = 2, GINC_EXACT_MATCH = 4 };
+/* Those that only T5X's tasks have. Their BLEU takes sacreBLEU's "intl" tokens. */
+enum { GINC_ACCURACY = 8, GINC_SEQUENCE_ACCURACY = 16, GINC_SQUAD = 32 };
 
 struct ginc_task {
     const struct ginc_task_kind *kind;
@@ -445,6 +451,10 @@ struct ginc_task {
     size_t piece_length;
     double mean_span_length;
     uint32_t first_sentinel; /* the others count down from it */
+    /* Only T5X's tasks have these. The lengths include the end token, and are at most the
+     * settings'. */
+    size_t input_length, target_length, max_new_tokens;
+    bool lacks_targets;
 };
 
 struct ginc_head {
@@ -457,6 +467,38 @@ extern const struct ginc_strategy ginc_one_device, ginc_multi_worker,
     ginc_mirrored,         /* NCCL */
     ginc_gpu_multi_worker; /* both */
 extern const struct ginc_device ginc_cpu, ginc_gpu;
+
+enum ginc_loss_divisor {
+    GINC_BY_NUMBER,
+    GINC_BY_REAL_TOKENS,
+    GINC_BY_TOTAL_TOKENS,
+    GINC_BY_SEQUENCE /* by the examples, after each one's loss is divided by its length */
+};
+
+/* How T5X draws a batch: as rows, into which it may pack several examples. */
+struct ginc_row_plan {
+    const char *name; /* of the task or the mixture */
+    size_t rows;
+    bool packs, shuffles;
+    uint64_t seed;
+};
+
+/* What a program that was compiled from T5X's config does otherwise. */
+struct ginc_t5x {
+    enum { GINC_NOT_T5X, GINC_T5X_TRAIN, GINC_T5X_EVALUATE, GINC_T5X_INFER } root;
+    size_t first_step;   /* of the restored checkpoint; periods count from it */
+    bool rounds_weights; /* to bfloat16, as they are restored */
+    struct ginc_row_plan training, teacher_forced;
+    size_t examples_per_row; /* at most, in training */
+    enum ginc_loss_divisor divisor;
+    double divisor_number;
+    bool saves_first, evaluates_first;
+    size_t decoded_examples; /* of each task; 0 for all */
+    bool writes_json;
+    size_t written_examples;
+    const char *infer_mode;
+    size_t shard_id, num_shards;
+};
 
 struct ginc_settings {
     const char *model_dir;
@@ -496,6 +538,7 @@ struct ginc_settings {
     bool last_skips_padding;  /* as in GPT-2's classifier: the last token is not one with that id */
     bool uses_tf32;           /* a GPU may round the operands of float32 products to TF32 */
     size_t max_target_length; /* of an encoder-decoder's second stream; otherwise 0 */
+    struct ginc_t5x t5x;
 };
 
 enum ginc_on_resume {
@@ -557,6 +600,9 @@ struct ginc_program {
     const struct ginc_entry *entries;
     size_t entry_count;
     size_t copy_bytes, cache_bytes;
+    /* T5X's training draws from these. `train_data` is then a copy of the first. */
+    const struct ginc_dataset *mixture;
+    size_t mixture_count;
 };
 
 int ginc_main(const struct ginc_program *program, int argc, char **argv);

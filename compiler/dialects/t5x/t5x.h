@@ -1,0 +1,15 @@
+/* t5x.h: T5X's gin names, which lower into the same experiment as ginc's own. None of ginc's
+ * defaults holds here. docs/t5x.md says what differs from T5X. */
+#pragma once
+
+#include "library/library.h"
+
+extern const configurable_table t5x_names;
+
+/* Whether a config that was read with ginc's names has met a module or a name of T5X's. */
+bool uses_t5x_names(const struct config *config);
+/* Calls whichever of train, evaluate and infer has a model, and all that T5X's Python would call.
+ * Null after an error. */
+struct object *evaluate_t5x(struct evaluator *evaluator, enum gpu_policy policy);
+struct experiment *prepare_t5x(struct evaluator *evaluator, struct object *root,
+                               const char *data_dir);
