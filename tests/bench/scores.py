@@ -89,7 +89,7 @@ def compare_answers(data: Path, folder: Path) -> None:
         article["paragraphs"] = article["paragraphs"][::5]
     (folder / "squad.json").write_text(json.dumps(squad))
     settings = {"task": "question-answering", "eval_data": "squad.json", "max_length": 384}
-    ours = score(ginc(READER, settings, "eval", "--model_dir=none"), "f1", folder)
+    ours = score(ginc(READER, settings, "eval"), "f1", folder)
     theirs = score([sys.executable, PEERS / "squad_peer.py", READER, "squad.json"], "f1", folder)
     print_row("squad1, f1", [ours], [theirs])
 
