@@ -68,6 +68,11 @@ static const struct value *members_of(const struct object *mixture) {
     return value_unraw(arg(mixture, "tasks"));
 }
 
+/* config.gin sorts a dict, and must give the same program. */
+static struct value **in_order(struct arena *arena, const struct value *members) {
+    return members->kind == VALUE_DICT ? sorted_dict_items(arena, members) : members->items;
+}
+
 static bool check_members(const struct t5x *t5x, const struct object *mixture) {
     const struct value *members = members_of(mixture);
     bool ok = value_is_container(members) && members->count;
@@ -96,9 +101,9 @@ static bool imply_task(const struct t5x *t5x, const char *name, struct span span
                           "the mixture '%s' holds itself, or mixtures nest too deeply", name);
     const struct value *members = members_of(task);
     bool ok = check_members(t5x, task);
+    struct value **items = ok ? in_order(t5x->arena, members) : NULL;
     for (size_t i = 0; ok && i < members->count; i += 1 + (members->kind == VALUE_DICT))
-        ok = imply_task(t5x, value_unraw(members->items[i])->text, arg_span(task, "tasks"),
-                        depth + 1);
+        ok = imply_task(t5x, value_unraw(items[i])->text, arg_span(task, "tasks"), depth + 1);
     return ok;
 }
 
@@ -146,8 +151,7 @@ static void add_task(struct arena *arena, task_list *tasks, struct mixed_task ta
     PUSH(arena, *tasks, task);
 }
 
-/* A nested mixture divides its rate among its members. config.gin sorts a dict, so the order is by
- * name. */
+/* A nested mixture divides its rate among its members. */
 static bool flatten(const struct t5x *t5x, const char *name, const char *split, task_list *tasks) {
     const struct object *object = find_task(t5x, name, (struct span){0});
     if (object->configurable == &text_task) {
@@ -156,7 +160,7 @@ static bool flatten(const struct t5x *t5x, const char *name, const char *split, 
     }
     const struct value *members = members_of(object);
     bool has_rates = members->kind == VALUE_DICT;
-    struct value **items = has_rates ? sorted_dict_items(t5x->arena, members) : members->items;
+    struct value **items = in_order(t5x->arena, members);
     for (size_t i = 0; i < members->count; i += 1 + has_rates) {
         task_list inner = {0};
         if (!flatten(t5x, value_unraw(items[i])->text, split, &inner))
