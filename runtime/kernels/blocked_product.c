@@ -8,8 +8,9 @@ enum {
        multiply-adds. */
     A_COST = 4,
     B_COST = 12,
-    /* A small B is in cache anyway. This favours cuts by rows, which keep A with its thread. */
-    A_COST_BY_SMALL_B = 16,
+    /* And of a float of A whose row of C is split between threads. Its line must reach both, and
+       each one's hardware prefetcher takes lines of C from the other. */
+    SHARING_COST = 32,
 };
 
 size_t worthwhile_threads(const struct job *job) {
@@ -22,41 +23,52 @@ static size_t count_passes(const struct job *job) {
 }
 
 /* The values in a block of B. That block when packed, and the next as floats, take three quarters
- * of the cache. */
-static size_t block_size(const struct product_method *method) {
-    return tuning.cache_bytes / 4 * 3 / (sizeof(float) / method->values_per_word + sizeof(float));
+ * of the cache. A transposed A is packed again for each block, which costs more than a block's
+ * spilling from a small cache does. */
+static size_t block_size(const struct job *job, const struct product_method *method) {
+    enum { SMALLEST_BY_PACKED_A = 768 << 10 };
+    size_t bytes =
+        max_size(tuning.cache_bytes, job->call->options.transpose_a ? SMALLEST_BY_PACKED_A : 0);
+    return bytes / 4 * 3 / (sizeof(float) / method->values_per_word + sizeof(float));
 }
 
 /* How many panels of B, each TILE_COLS wide, fit in one packed block. */
 static size_t most_panels(const struct job *job, const struct product_method *method) {
     size_t depth = round_up(divide_up(depth_of(job), count_passes(job)), SUM_LANES);
-    return min_size(block_size(method) / max_size(depth, 1), MOST_BLOCK_COLS) / TILE_COLS;
+    return min_size(block_size(job, method) / max_size(depth, 1), MOST_BLOCK_COLS) / TILE_COLS;
 }
 
-/* Tries a few grids of `down` by `across` tasks, and keeps the one that should end first. */
+/* Takes the grid of `down` by `across` tasks if it should end before the best so far. */
+static void try_cut(struct job *job, size_t down, size_t across, size_t *best) {
+    size_t tiles = divide_up(job->rows, TILE_ROWS), threads = worthwhile_threads(job);
+    down = min_size(down, tiles);
+    size_t rows = divide_up(tiles, down) * TILE_ROWS;
+    size_t cols = divide_up(divide_up(job->cols, TILE_COLS), across) * TILE_COLS;
+    bool splits_rows = across > 1 && down % threads != 0;
+    size_t cost =
+        divide_up(across * down, threads) * (rows * cols + A_COST * rows + B_COST * cols) +
+        (splits_rows ? SHARING_COST * rows : 0);
+    if (cost < *best) {
+        *best = cost;
+        job->row_parts = down;
+        job->col_parts = across;
+    }
+}
+
 void cut_blocked_product(struct job *job, const struct product_method *method) {
-    size_t tiles = divide_up(job->rows, TILE_ROWS), panels = divide_up(job->cols, TILE_COLS);
+    size_t panels = divide_up(job->cols, TILE_COLS), threads = worthwhile_threads(job);
     size_t fewest_cols = divide_up(panels, most_panels(job, method));
     size_t fewest_rows = divide_up(job->rows, BLOCK_ROWS), best = SIZE_MAX;
-    size_t threads = worthwhile_threads(job);
-    size_t a_cost = depth_of(job) * job->cols <= block_size(method) ? A_COST_BY_SMALL_B : A_COST;
     job->row_parts = fewest_rows;
     job->col_parts = fewest_cols;
+    if (!threads)
+        return;
+    try_cut(job, round_up(fewest_rows, threads), fewest_cols, &best);
     for (size_t across = fewest_cols; across < fewest_cols + threads && across <= panels;
          across++) {
         size_t rounds = divide_up(across * fewest_rows, threads);
-        for (size_t extra = 0; extra < 3; extra++) {
-            size_t down = min_size((rounds + extra) * threads / across, tiles);
-            size_t rows = divide_up(tiles, down) * TILE_ROWS;
-            size_t cols = divide_up(panels, across) * TILE_COLS;
-            size_t cost =
-                divide_up(across * down, threads) * (rows * cols + a_cost * rows + B_COST * cols);
-            if (cost < best) {
-                best = cost;
-                job->row_parts = down;
-                job->col_parts = across;
-            }
-        }
+        for (size_t extra = 0; extra < 3; extra++)
+            try_cut(job, (rounds + extra) * threads / across, across, &best);
     }
 }
 
@@ -171,7 +183,7 @@ static void run_pass(const struct job *job, struct product_workspace *workspace,
                                        .bottom = min_size(done.bottom + TILE_ROWS, block.bottom),
                                        .left = block.left,
                                        .right = block.right};
-            workspace->ahead.count = 0;
+            clear_lookahead(&workspace->ahead);
             if (is_last)
                 look_ahead_to_epilogue(job, &workspace->ahead, done);
             look_ahead_to(&workspace->ahead, take_rows(&next_a, a_share));
@@ -191,6 +203,7 @@ void run_blocked_product(const struct job *job, size_t task, struct product_work
                          const struct product_method *method) {
     size_t passes = count_passes(job);
     bool is_last_task = ends_stretch(job->row_parts * job->col_parts, job->threads, task);
+    workspace->ahead.count = 0;
     for (size_t i = 0; i < passes; i++)
         run_pass(job, workspace, method, find_pass(job, task, i),
                  i + 1 < passes ? find_pass(job, task, i + 1)

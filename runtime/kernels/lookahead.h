@@ -60,6 +60,14 @@ INLINE void fetch_patch(struct patch patch) {
         fetch_row(patch, row);
 }
 
+/* By now the tile has pushed the list out of the first-level cache. Stores would bring it back a
+ * line at a time, so this asks for all of it at once. */
+INLINE void clear_lookahead(struct lookahead *ahead) {
+    for (size_t i = 0; i < ahead->count; i += LINE_BYTES / sizeof(uintptr_t))
+        __builtin_prefetch(ahead->lines + i);
+    ahead->count = 0;
+}
+
 /* Appends the patch's lines to the list. Rows that do not fit are left out. */
 INLINE void look_ahead_to(struct lookahead *ahead, struct patch patch) {
     typedef uintptr_t addresses __attribute__((vector_size(LINES_AT_ONCE * sizeof(uintptr_t))));
@@ -87,6 +95,12 @@ INLINE void spread_over(struct lookahead *ahead, size_t fetches) {
 
 INLINE void fetch_line(uintptr_t address) {
     __builtin_prefetch((const void *)address); // NOLINT(performance-no-int-to-ptr)
+}
+
+/* Prefetches what load_from would read. The row may be past the patch's end. */
+INLINE void fetch_from(struct patch patch, size_t row, size_t col, enum ginc_dtype dtype) {
+    fetch_line((uintptr_t)patch.first + row * patch.stride * sizeof(float) +
+               col * ginc_dtype_bytes(dtype));
 }
 
 /* Prefetches a patch a line at a time. Past its end, it stays on the last row. */

@@ -4,32 +4,46 @@
 #include "kernels/thin_product.h"
 #include "kernels/unpacked_product.h"
 
-INLINE void pack_plain_b(float *panels, struct patch b, enum ginc_dtype dtype) {
-    size_t cols = cols_of(b, dtype), whole = cols / TILE_COLS * TILE_COLS;
-    for (size_t i = 0; i < b.rows; i++) {
-        fetch_row(b, i + ROWS_AHEAD);
-        for (size_t j = 0; j < whole; j += TILE_COLS) {
+/* So many rows of B, from `first` on, for the panels that are whole. */
+INLINE void pack_rows(float *panels, struct patch b, size_t first, size_t rows,
+                      enum ginc_dtype dtype) {
+    for (size_t j = 0; j + TILE_COLS <= cols_of(b, dtype); j += TILE_COLS) {
+        float *to = panels + j * b.rows + first * TILE_COLS;
+        UNROLL for (size_t i = 0; i < rows; i++) {
             UNROLL for (size_t v = 0; v < TILE_COLS; v += LANES) {
-                vec_store(panels + j * b.rows + i * TILE_COLS + v, load_from(b, i, j + v, dtype));
+                vec_store(to + i * TILE_COLS + v, load_from(b, first + i, j + v, dtype));
+                if (v % LINE_FLOATS == 0)
+                    fetch_from(b, first + i + rows, j + v, dtype);
             }
         }
-        for (size_t j = whole; j < cols; j += LANES)
+    }
+}
+
+/* Panels often lie whole pages apart, so a row at a time would put every store in one cache set. */
+INLINE void pack_plain_b(float *panels, struct patch b, enum ginc_dtype dtype) {
+    enum { ROWS_AT_ONCE = 8 };
+    size_t cols = cols_of(b, dtype), whole = cols / TILE_COLS * TILE_COLS, done = 0;
+    for (; done + ROWS_AT_ONCE <= b.rows; done += ROWS_AT_ONCE)
+        pack_rows(panels, b, done, ROWS_AT_ONCE, dtype);
+    for (; done < b.rows; done++)
+        pack_rows(panels, b, done, 1, dtype);
+    for (size_t j = whole; j < cols; j += LANES)
+        for (size_t i = 0; i < b.rows; i++)
             vec_store(
                 panels + whole * b.rows + i * TILE_COLS + j - whole,
                 vec_select(vec_first((ptrdiff_t)(cols - j)), load_from(b, i, j, dtype), (vec){0}));
-    }
 }
 
 INLINE void pack_transposed_b(float *panels, struct patch b, enum ginc_dtype dtype) {
     size_t depth = cols_of(b, dtype);
     for (size_t i = 0; i < b.rows; i += LANES) {
         float *to = panels + i / TILE_COLS * TILE_COLS * depth + i % TILE_COLS;
-        for (size_t next = i + LANES; next < i + 2 * (size_t)LANES; next++)
-            fetch_row(b, next);
         for (size_t k = 0; k < depth; k += LANES) {
             vec square[LANES];
             UNROLL for (size_t r = 0; r < LANES; r++) {
                 square[r] = i + r < b.rows ? load_from(b, i + r, k, dtype) : (vec){0};
+                if (k % LINE_FLOATS == 0)
+                    fetch_from(b, i + r + LANES, k, dtype);
             }
             vec_transpose(square);
             UNROLL for (size_t r = 0; r < LANES; r++) {

@@ -5,7 +5,7 @@
 #include <stddef.h>
 
 /* Smaller blocks than these would cost more than spilling into the third level does. */
-enum { SMALLEST_CACHE = 768 << 10, LARGEST_CACHE = 2 << 20 };
+enum { SMALLEST_CACHE = 512 << 10, LARGEST_CACHE = 2 << 20 };
 
 struct tuning {
     size_t cache_bytes; /* of a core's second-level cache, but between the two sizes above */

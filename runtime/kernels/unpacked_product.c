@@ -60,6 +60,13 @@ INLINE struct product tile_at(const struct product *product, size_t top, size_t 
     return tile;
 }
 
+/* A tile of under four rows has too few sums to hide a multiply-add's latency, so the last tile
+ * takes some rows from the one before. */
+INLINE size_t next_tile_rows(size_t rows_left) {
+    enum { FEWEST_ROWS = 4 };
+    return rows_left <= TILE_ROWS ? rows_left : min_size(rows_left - FEWEST_ROWS, TILE_ROWS);
+}
+
 /* Each tile prefetches an equal share of `next`. */
 static void multiply_steps(const struct product *product, struct patch next) {
     size_t tiles = divide_up(product->rows, TILE_ROWS) * divide_up(product->cols, TILE_COLS);
@@ -67,16 +74,16 @@ static void multiply_steps(const struct product *product, struct patch next) {
         divide_up(next.rows * divide_up(next.cols * sizeof(float), LINE_BYTES), max_size(tiles, 1));
     struct fetcher fetcher = {next};
     for (size_t left = 0; left < product->cols; left += TILE_COLS) {
-        for (size_t top = 0; top < product->rows; top += TILE_ROWS) {
+        for (size_t top = 0, rows = 0; top < product->rows; top += rows) {
+            rows = next_tile_rows(product->rows - top);
             for (size_t i = 0; i < share; i++)
                 fetch_next(&fetcher);
-            if (top + TILE_ROWS <= product->rows && left + TILE_COLS <= product->cols) {
+            if (rows == TILE_ROWS && left + TILE_COLS <= product->cols) {
                 struct product whole = tile_at(product, top, left, TILE_ROWS, TILE_COLS);
                 multiply_fixed(&whole, TILE_ROWS, TILE_VECTORS, FLOATS);
             } else {
                 struct product edge =
-                    tile_at(product, top, left, min_size(TILE_ROWS, product->rows - top),
-                            min_size(TILE_COLS, product->cols - left));
+                    tile_at(product, top, left, rows, min_size(TILE_COLS, product->cols - left));
                 multiply_tile(&edge);
             }
         }
