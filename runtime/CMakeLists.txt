@@ -1,7 +1,8 @@
 # The build tree is laid out like an installation, so that ginc finds its runtime in either.
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/ginc")
-configure_file(include/ginc/program.h "${PROJECT_BINARY_DIR}/include/ginc/program.h" COPYONLY)
-configure_file(include/ginc/gpu.h "${PROJECT_BINARY_DIR}/include/ginc/gpu.h" COPYONLY)
+foreach(header program.h settings.h gpu.h)
+    configure_file(include/ginc/${header} "${PROJECT_BINARY_DIR}/include/ginc/${header}" COPYONLY)
+endforeach()
 
 # ginc/program.h exports what it declares.
 set(CMAKE_C_VISIBILITY_PRESET hidden)
