@@ -64,6 +64,8 @@ struct ginc_kernel {
     const struct gpu_batcher *batcher;         /* and this, if its calls may be launched together */
     /* The memory that a task reads first. A kernel that has this also prefetches `upcoming`. */
     struct patch (*first_read)(const struct job *job, size_t task);
+    /* For a product whose bits depend on a library: its version, and the code that it chose. */
+    void (*describe_library)(char *text, size_t size);
 };
 
 /* The tensor whose name stands for the call in profiles. */

@@ -188,6 +188,12 @@ static size_t workspace_bytes(const struct job *job, size_t max_length) {
     return sizeof(struct workspace);
 }
 
+static void describe_onednn(char *text, size_t size) {
+    const dnnl_version_t *version = dnnl_version();
+    snprintf(text, size, "oneDNN %d.%d.%d, %s", version->major, version->minor, version->patch,
+             dnnl_cpu_isa2str(dnnl_get_effective_cpu_isa()));
+}
+
 const struct ginc_kernel ginc_matmul_onednn = {
     .name = "matmul_onednn",
     .result_count = 1,
@@ -196,4 +202,5 @@ const struct ginc_kernel ginc_matmul_onednn = {
     .workspace_bytes = workspace_bytes,
     .flops = product_flops,
     .reads_narrow_b = true,
+    .describe_library = describe_onednn,
 };

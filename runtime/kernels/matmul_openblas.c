@@ -4,6 +4,7 @@
 #include "kernels/kernel.h"
 
 #include <cblas.h>
+#include <stdio.h>
 
 /* A task's block of C is at most BLOCK square, which repays OpenBLAS's packing. Its edges are at
  * multiples of UNIT, a cache line of floats. Changing either may change the bits. */
@@ -45,10 +46,15 @@ static void run_block(const struct job *job, size_t task, void *workspace) {
     finish_block(job, block);
 }
 
+static void describe_openblas(char *text, size_t size) {
+    snprintf(text, size, "%s", openblas_get_config());
+}
+
 const struct ginc_kernel ginc_matmul_openblas = {
     .name = "matmul_openblas",
     .result_count = 1,
     .cut = cut_fixed,
     .run = run_block,
     .flops = product_flops,
+    .describe_library = describe_openblas,
 };

@@ -74,19 +74,17 @@ static json_t *list_arguments(const struct ginc_argument *rows) {
     return arguments;
 }
 
-/* The program's Cpu.gemm, from the names of its kernels. Null on other devices. */
-static const char *find_gemm(const struct session *session) {
-    static const char prefix[] = "matmul_";
-    const struct ginc_entry *entry = session->device->entries.forward;
-    if (session->program->settings.num_gpus || session->program->settings.uses_tpu)
-        return NULL;
+static const char gemm_prefix[] = "matmul_";
+
+/* The kernel that the program's Cpu.gemm chose. Null for ginc's own in float32. */
+static const struct ginc_kernel *find_gemm(const struct ginc_entry *entry) {
     for (size_t i = 0; i < entry->call_count; i++) {
         const struct ginc_call *call = &entry->calls[i];
-        const char *name = (call->matmul ? call->matmul : call->kernel)->name;
-        if (!strncmp(name, prefix, strlen(prefix)))
-            return name + strlen(prefix);
+        const struct ginc_kernel *kernel = call->matmul ? call->matmul : call->kernel;
+        if (!strncmp(kernel->name, gemm_prefix, strlen(gemm_prefix)))
+            return kernel;
     }
-    return "ginc";
+    return NULL;
 }
 
 json_t *make_manifest(struct session *session, size_t total_steps) {
@@ -110,9 +108,16 @@ json_t *make_manifest(struct session *session, size_t total_steps) {
     struct error ignored; /* a chroot may have no /proc */
     bool has_hash = sha256_of_file("/proc/self/exe", &hash, &ignored) ||
                     sha256_of_file(session->options.name, &hash, &ignored);
-    return json_pack("{ss ss ss ss* ss* ss* ss? so sI so}", "ginc_version", program->ginc_version,
-                     "c_compiler", program->c_compiler, "target", program->march, "gemm",
-                     find_gemm(session), "gpus",
+    bool is_on_cpu = !program->settings.num_gpus && !program->settings.uses_tpu;
+    const struct ginc_kernel *gemm = is_on_cpu ? find_gemm(session->device->entries.forward) : NULL;
+    const char *gemm_name = gemm ? gemm->name + strlen(gemm_prefix) : "ginc";
+    char library[256] = "";
+    if (gemm && gemm->describe_library)
+        gemm->describe_library(library, sizeof library);
+    return json_pack("{ss ss ss ss* ss* ss* ss* ss? so sI so}", "ginc_version",
+                     program->ginc_version, "c_compiler", program->c_compiler, "target",
+                     program->march, "gemm", is_on_cpu ? gemm_name : NULL, "gemm_library",
+                     *library ? library : NULL, "gpus",
                      program->settings.num_gpus ? session->device->name : NULL, "tpus",
                      program->settings.uses_tpu ? session->device->name : NULL, "program_sha256",
                      has_hash ? hash.text : NULL, "inputs_sha256", inputs, "total_steps",

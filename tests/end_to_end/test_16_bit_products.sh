@@ -58,6 +58,7 @@ test_onednn_learns_and_gives_its_own_bits_on_any_thread_count() {
     holds '.[0].eval_accuracy == 1' two.json
     ./two.bin --model_dir=one --threads=1 >one.json 2>err
     same_weights one two
+    holds '.[0].gemm_library | test("^oneDNN [23]([.][0-9]+){2}, cpu_isa_.")' two/manifest.json
     exits 1 "oneDNN has no static library" ginc model.gin --static
     needs_llvm
     ginc model.gin --jit -- --model_dir=jit >jit.json 2>err

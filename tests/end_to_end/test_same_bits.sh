@@ -59,6 +59,7 @@ test_openblas_gives_its_own_bits_on_any_thread_count() { # sanitized
     train_into two --gin.Cpu.gemm=OpenBLAS
     ./two.bin --model_dir=one --threads=1 >/dev/null 2>&1
     same_weights one two
+    contains two/manifest.json '"gemm_library": "OpenBLAS 0.'
 }
 
 # The same on every machine and from any build of ginc. A change to the arithmetic changes it.
