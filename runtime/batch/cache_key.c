@@ -11,7 +11,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { SMALLEST_CACHED_BYTES = 8 << 20, LAYOUT_VERSION = 8 };
+enum { SMALLEST_CACHED_BYTES = 8 << 20, LAYOUT_VERSION = 9 };
 
 static void add_key(byte_array *key, const char *text) {
     append_bytes(key, text ? text : "\1", text ? strlen(text) + 1 : 1);

@@ -42,6 +42,7 @@ struct file_reader {
         char separator;
         size_t width;       /* with the unnamed columns at the end */
         size_t overflowing; /* rows that fill those */
+        size_t gaps;        /* blank lines before a row, in a table of one column to predict */
         size_t empty_rows;  /* that are still to be given, before `record` */
         bool is_empty_row, awaits_turn;
         bool follows_blank, has_blanks;

@@ -55,12 +55,16 @@ static bool convert_numbers(struct file_reader *file, struct row *row, struct er
     RESERVE(file->values, row->labels.count);
     float *value = file->values.items;
     row->values = value;
-    FOR_EACH_TEXT (text, row->labels)
-        if (!parse_number(text, file->table.separator == ';', value++))
+    FOR_EACH_TEXT (text, row->labels) {
+        int flag = file->request.takes_groups ? parse_flag(text) : -1; /* alike, or not */
+        if (flag >= 0)
+            *value++ = (float)flag;
+        else if (!parse_number(text, file->table.separator == ';', value++))
             return bad_row(file, error,
                            "the target '%.60s' is not a plain number, with a decimal point and no "
                            "marks for thousands",
                            text);
+    }
     return row->labels.count ? check_marks(file, row, error)
                              : bad_row(file, error, "the target is empty");
 }

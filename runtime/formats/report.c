@@ -123,6 +123,8 @@ path_list list_reading_notes(const struct reading_report *report) {
         size_t count;
         const char *what;
     } counts[] = {
+        {report->gaps, "warning: blank lines, which get no prediction, so later ones move up "
+                       "(write \"\" for an empty text)"},
         {report->unlabelled, "rows with no label for this head"},
         {report->doubts.overlapping,
          "entities that overlap an earlier or longer one (only tags leave them out)"},

@@ -78,7 +78,8 @@ static bool open_next_file(struct row_reader *reader, struct error *error) {
 static void finish_file(struct row_reader *reader) {
     json_t *own = file_settings(&reader->file), *value;
     reader->report.overflowing += reader->file.table.overflowing;
-    reader->file.table.overflowing = 0;
+    reader->report.gaps += reader->file.table.gaps;
+    reader->file.table.overflowing = reader->file.table.gaps = 0;
     if (!reader->settings)
         reader->settings = json_incref(own);
     const char *name;

@@ -148,6 +148,7 @@ struct reading_report {
     size_t skipped, malformed; /* rows, under skip_labels and bad_rows */
     size_t blank;              /* rows with a label, but no text */
     size_t overflowing;        /* rows that fill a column with no name */
+    size_t gaps;               /* blank lines that may have been empty cells */
     size_t unlabelled;         /* rows that a head leaves out */
     struct span_doubts doubts;
     struct lost_spans lost;

@@ -150,15 +150,19 @@ static enum read_result read_table_record(struct file_reader *file, struct error
     const struct record *record = &file->record;
     bool keeps_empty = is_for_prediction(file) && !file->columns.has_word_on_each_row;
     file->table.follows_blank = false;
-    for (;;) {
+    for (size_t gaps = 0;;) {
         enum read_result result =
             read_record(file->input, file->table.separator, &file->record, error);
         file->is_bad_row = result == READ_FAILED && record->is_malformed;
         if (result != READ_OK)
             return result;
         bool is_filled = count_filled(record) || (keeps_empty && record->has_quotes);
-        if (is_filled && !(file->columns.has_header && repeats(record, &file->names)))
+        if (is_filled && !(file->columns.has_header && repeats(record, &file->names))) {
+            file->table.gaps += gaps;
             return READ_OK;
+        }
+        /* In a sheet of one column, this is how a spreadsheet saves an empty cell. */
+        gaps += keeps_empty && file->table.width == 1 && record->bytes.count <= 1;
         file->table.follows_blank |= !is_filled;
         file->table.empty_rows += keeps_empty && !is_filled && record->bytes.count > 1;
     }

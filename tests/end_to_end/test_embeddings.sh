@@ -175,6 +175,34 @@ test_columns_go_by_name_and_else_by_order() { # sanitized
     reads 'rows.jsonl:2: this row has 4 texts' '.negative = [.negative] + if input_line_number == 2 then ["a"] else [] end'
 }
 
+test_true_and_false_are_scores_of_one_and_zero() { # sanitized
+    make_search
+    jq -c '.label = (input_line_number % 2)' pairs.jsonl >numbers.jsonl
+    jq -c '.label = (.label == 1)' numbers.jsonl >flags.jsonl
+    for task in TextEmbedding Reranking; do
+        for rows in numbers flags; do
+            train_into "$task-$rows" "--gin.train.task=@$task()" \
+                --gin.train.{train_data=$rows.jsonl,eval_data=None,num_steps=2}
+        done
+        same_weights "$task-numbers" "$task-flags"
+    done
+}
+
+test_predict_warns_of_a_blank_line_that_may_be_a_cell() { # sanitized
+    make_search
+    ginc model.gin -o embedder --gin.train.num_steps=0 --run >out 2>err
+    printf 'text\r\n\r\na\r\n\r\nb\r\n\r\n' >gaps.csv
+    exits 0 'so later ones move up (write "" for an empty text): 2' ./embedder predict gaps.csv
+    same "$(wc -l <out)" 2
+    printf 'text\na\n""\nb\n\n' >quoted.csv
+    printf 'id,text\n1,a\n\n,\n3,b\n' >wide.csv
+    for file in quoted.csv wide.csv; do
+        ./embedder predict $file >out 2>err
+        same "$(wc -l <out)" 3
+        lacks err warning
+    done
+}
+
 test_what_cannot_work_is_refused() { # sanitized
     make_search
     # refuses MESSAGE GIN...
