@@ -18,13 +18,14 @@ size_t worthwhile_threads(const struct job *job) {
     return min_size(job->threads, job->rows * job->cols * depth_of(job) / SMALLEST_TASK);
 }
 
+/* A transposed A is packed again for each block of B, so its blocks are shallower, and wider. */
 static size_t count_passes(const struct job *job) {
-    return max_size(divide_up(depth_of(job), BLOCK_DEPTH), 1);
+    size_t most = job->call->options.transpose_a ? BLOCK_DEPTH * 2 / 3 : BLOCK_DEPTH;
+    return max_size(divide_up(depth_of(job), most), 1);
 }
 
 /* The values in a block of B. That block when packed, and the next as floats, take three quarters
- * of the cache. A transposed A is packed again for each block, which costs more than a block's
- * spilling from a small cache does. */
+ * of the cache. Beside a transposed A, a wide block is worth spilling from a small cache. */
 static size_t block_size(const struct job *job, const struct product_method *method) {
     enum { SMALLEST_BY_PACKED_A = 768 << 10 };
     size_t bytes =
