@@ -42,7 +42,8 @@ test_no_flipped_bit_changes_the_weights() {
     local entry=(cache/ginc/examples/*) bits bit stride=1201
     cp "${entry[0]}" sound.entry
     bits=$((8 * $(wc -c <sound.entry)))
-    ! runs_all || stride=31
+    # Each bit costs a reading of the large file, which the sanitizers make slow.
+    ! runs_all || stride=$((${GINC_SANITIZE:-0} ? 311 : 31))
     for bit in $(seq 0 $stride $bits) $((bits - 33)) $((bits - 1)); do
         flip_bit "${entry[0]}" $((bit % bits))
         exits 0 "are damaged, and will be made again" ./sound.bin --model_dir=mended --overwrite
