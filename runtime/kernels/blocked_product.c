@@ -36,7 +36,8 @@ static size_t block_size(const struct job *job, const struct product_method *met
 /* How many panels of B, each TILE_COLS wide, fit in one packed block. */
 static size_t most_panels(const struct job *job, const struct product_method *method) {
     size_t depth = round_up(divide_up(depth_of(job), count_passes(job)), SUM_LANES);
-    return min_size(block_size(job, method) / max_size(depth, 1), MOST_BLOCK_COLS) / TILE_COLS;
+    size_t cols = min_size(block_size(job, method) / max_size(depth, 1), MOST_BLOCK_COLS);
+    return max_size(cols / TILE_COLS, 1);
 }
 
 /* Takes the grid of `down` by `across` tasks if it should end before the best so far. */
