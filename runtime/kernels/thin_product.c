@@ -141,8 +141,7 @@ INLINE void add_steps(const struct job *job, struct ginc_block strip, size_t fir
         UNROLL for (size_t i = 0; i < steps; i++) {
             vec across = load_from(from, i, (size_t)j, dtype);
             if ((size_t)j * width % LINE_BYTES == 0)
-                fetch_line((uintptr_t)ahead.first + i * ahead.stride * sizeof(float) +
-                           (size_t)j * width);
+                fetch_from(ahead, i, (size_t)j, dtype);
             UNROLL for (size_t r = 0; r < rows; r++) {
                 sums[r] = vec_fma(vec_splat(row_of(a, r)[first + i]), across, sums[r]);
             }
