@@ -148,6 +148,14 @@ static void look_ahead_to_epilogue(const struct job *job, struct lookahead *ahea
     }
 }
 
+/* The columns of the block's B that its first row of tiles can pack. */
+static size_t cols_packed_by_tiles(const struct job *job, const struct product_method *method,
+                                   struct ginc_block block) {
+    bool can_pack = method->multiply_and_pack && !job->call->options.transpose_b &&
+                    job->operands[B].dtype == GINC_F32 && block.bottom - block.top >= TILE_ROWS;
+    return can_pack ? (block.right - block.left) / TILE_COLS * TILE_COLS : 0;
+}
+
 /* Each row of tiles prefetches an equal share of what `next` reads. `next` is all zeros if this is
  * the thread's last pass. */
 static void run_pass(const struct job *job, struct product_workspace *workspace,
@@ -155,7 +163,11 @@ static void run_pass(const struct job *job, struct product_workspace *workspace,
     struct view c = job->operands[C];
     struct ginc_block block = pass.block;
     bool flips_a = job->call->options.transpose_a, is_last = pass.end == depth_of(job);
-    method->pack_b(job, workspace->b, patch_of_b(job, pass));
+    struct pass packed_now = pass;
+    packed_now.block.left += cols_packed_by_tiles(job, method, block);
+    size_t skipped = packed_now.block.left - block.left;
+    method->pack_b(job, workspace->b + skipped * (pass.end - pass.start),
+                   patch_of_b(job, packed_now));
     struct product row = {
         .cols = block.right - block.left,
         .depth = divide_up(pass.end - pass.start, method->values_per_word),
@@ -165,7 +177,7 @@ static void run_pass(const struct job *job, struct product_workspace *workspace,
         .adds = pass.start > 0 || job->adds,
     };
     struct patch next_b = next.end ? patch_of_b(job, next) : job->upcoming;
-    size_t tiles_down = max_size(divide_up(block.bottom - block.top, TILE_ROWS), 1);
+    size_t tiles_down = max_size((block.bottom - block.top) / TILE_ROWS, 1);
     size_t b_share = divide_up(next_b.rows, tiles_down);
     size_t strip_rows = flips_a ? STRIP_ROWS : TILE_ROWS;
     for (size_t strip = block.top; strip < block.bottom; strip += strip_rows) {
@@ -194,7 +206,10 @@ static void run_pass(const struct job *job, struct product_workspace *workspace,
             row.rows = done.bottom - top;
             row.a = first_a + (top - strip) / TILE_ROWS * A_PANEL;
             row.c = row_of(c, top) + block.left;
-            method->multiply(&row, &workspace->ahead);
+            if (skipped && top == block.top)
+                method->multiply_and_pack(&row, &workspace->ahead, patch_of_b(job, pass));
+            else
+                method->multiply(&row, &workspace->ahead);
             if (is_last)
                 finish_block(job, done);
         }

@@ -36,6 +36,9 @@ struct product_method {
     void (*ready_a)(const struct job *job, struct product_workspace *workspace, struct patch a,
                     struct product *tile);
     void (*multiply)(const struct product *product, struct lookahead *ahead);
+    /* May be NULL. It stands in for `pack_b` and the first `multiply`, if B is plain floats. */
+    void (*multiply_and_pack)(const struct product *product, struct lookahead *ahead,
+                              struct patch plain);
 };
 
 void cut_blocked_product(struct job *job, const struct product_method *method);

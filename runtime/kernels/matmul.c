@@ -83,7 +83,13 @@ static void ready_a(const struct job *job, struct product_workspace *workspace, 
     tile->a_depth_stride = 1;
 }
 
-static const struct product_method in_floats = {1, pack_b, ready_a, multiply_panels};
+static const struct product_method in_floats = {
+    .values_per_word = 1,
+    .pack_b = pack_b,
+    .ready_a = ready_a,
+    .multiply = multiply_panels,
+    .multiply_and_pack = multiply_and_pack,
+};
 
 static void cut_product(struct job *job) {
     if (is_thin_product(job))

@@ -122,7 +122,12 @@ static void ready_a(const struct job *job, struct product_workspace *workspace, 
     tile->a_depth_stride = 1;
 }
 
-static const struct product_method in_pairs = {2, pack_b, ready_a, multiply_pair_panels};
+static const struct product_method in_pairs = {
+    .values_per_word = 2,
+    .pack_b = pack_b,
+    .ready_a = ready_a,
+    .multiply = multiply_pair_panels,
+};
 
 static void cut_product(struct job *job) {
     cut_blocked_product(job, &in_pairs);

@@ -10,6 +10,41 @@ void multiply_panels(const struct product *product, struct lookahead *ahead) {
     multiply_row_of_tiles(product, ahead, FLOATS, multiply_tile);
 }
 
+/* One whole tile at `c`, which copies its columns of B from `from` to `panel`. */
+INLINE void multiply_and_pack_tile(const struct product *product, struct lookahead *ahead, float *c,
+                                   float *panel, const float *from, size_t stride) {
+    enum { ROWS_AHEAD = 16 };
+    const float *a = product->a;
+    size_t a_row = product->a_row_stride, a_step = product->a_depth_stride;
+    size_t place = ahead->place, pace = ahead->pace;
+    vec sums[TILE_ROWS][TILE_VECTORS];
+    start_sums(sums, c, product);
+    for (size_t left = product->depth; left; left--, place += pace) {
+        fetch_line(ahead->lines[place >> PLACE_BITS]);
+        vec across[TILE_VECTORS];
+        UNROLL for (size_t v = 0; v < TILE_VECTORS; v++) {
+            if (v * LANES % LINE_FLOATS == 0)
+                fetch_line((uintptr_t)(from + v * LANES) + ROWS_AHEAD * stride * sizeof(float));
+            across[v] = vec_load(from + v * LANES);
+            vec_store(panel + v * LANES, across[v]);
+        }
+        add_outer_product(sums, a, a_row, across, FLOATS);
+        a += a_step, from += stride, panel += TILE_COLS;
+    }
+    store_sums(c, sums, product);
+    ahead->place = place;
+}
+
+void multiply_and_pack(const struct product *product, struct lookahead *ahead, struct patch plain) {
+    size_t whole = product->cols / TILE_COLS * TILE_COLS;
+    spread_over(ahead, whole / TILE_COLS * product->depth);
+    for (size_t j = 0; j < whole; j += TILE_COLS)
+        multiply_and_pack_tile(product, ahead, product->c + j,
+                               (float *)product->b + j * product->depth, plain.first + j,
+                               plain.stride);
+    multiply_edges(product, whole, multiply_tile);
+}
+
 void multiply_in_place(const struct product *product) {
     struct product tile = *product;
     for (size_t left = 0; left < product->cols; left += TILE_COLS) {

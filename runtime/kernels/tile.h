@@ -31,7 +31,11 @@ void multiply_tile(const struct product *product);
 /* At most TILE_ROWS rows, by any number of columns. `b` is panels of [depth, TILE_COLS], and `a`
  * has a depth stride of 1, or is one panel of [depth, TILE_ROWS]. Prefetches `ahead` as it goes. */
 void multiply_panels(const struct product *product, struct lookahead *ahead);
-/* The same, where each element of `a` and `b` is a pair of bfloat16s, as in vec_dot_pairs. */
+/* The same for TILE_ROWS rows, where only a last, partial panel is packed yet. It reads the others
+ * from `plain` [depth, cols], and packs them as it goes, which hides that behind the arithmetic. */
+void multiply_and_pack(const struct product *product, struct lookahead *ahead, struct patch plain);
+/* As multiply_panels, where each element of `a` and `b` is a pair of bfloat16s, as in
+ * vec_dot_pairs. */
 void multiply_pair_panels(const struct product *product, struct lookahead *ahead);
 /* Any size, with no packing: for operands that are in cache. */
 void multiply_in_place(const struct product *product);

@@ -90,15 +90,28 @@ INLINE void multiply_any_tile(const struct product *product, enum arithmetic ari
     }
 }
 
-/* One step along the depth: sums[i, :] += a[i] b[:]. */
-INLINE void add_outer_product(vec sums[TILE_ROWS][TILE_VECTORS], const float *a, size_t a_row,
-                              const float *b, bool fetches_b, enum arithmetic arithmetic) {
-    vec across[TILE_VECTORS];
-    UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
-        across[v] = vec_load(b + v * LANES);
-        if (fetches_b && v * sizeof(vec) % LINE_BYTES == 0)
-            fetch_line((uintptr_t)(b + v * LANES) + STEPS_AHEAD * sizeof across);
+/* These two take a whole tile at `c`. */
+INLINE void start_sums(vec sums[TILE_ROWS][TILE_VECTORS], const float *c,
+                       const struct product *product) {
+    UNROLL for (int i = 0; i < TILE_ROWS; i++) {
+        UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+            sums[i][v] = product->adds ? vec_load(c + i * product->c_stride + v * LANES) : (vec){0};
+        }
     }
+}
+
+INLINE void store_sums(float *c, vec sums[TILE_ROWS][TILE_VECTORS], const struct product *product) {
+    size_t c_row = product->c_stride;
+    UNROLL for (int i = 0; i < TILE_ROWS; i++) {
+        UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+            vec_store(c + i * c_row + v * LANES, sums[i][v]);
+        }
+    }
+}
+
+/* One step along the depth: sums[i, :] += a[i] across[:]. */
+INLINE void add_outer_product(vec sums[TILE_ROWS][TILE_VECTORS], const float *a, size_t a_row,
+                              const vec *across, enum arithmetic arithmetic) {
     UNROLL for (int i = 0; i < TILE_ROWS; i++) {
         vec factor = splat_factor(a + i * a_row, arithmetic);
         UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
@@ -108,6 +121,18 @@ INLINE void add_outer_product(vec sums[TILE_ROWS][TILE_VECTORS], const float *a,
                 sums[i][v] = add_term(sums[i][v], factor, across[v], arithmetic);
         }
     }
+}
+
+/* The same, from a row of a panel. */
+INLINE void add_step(vec sums[TILE_ROWS][TILE_VECTORS], const float *a, size_t a_row,
+                     const float *b, bool fetches_b, enum arithmetic arithmetic) {
+    vec across[TILE_VECTORS];
+    UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+        across[v] = vec_load(b + v * LANES);
+        if (fetches_b && v * sizeof(vec) % LINE_BYTES == 0)
+            fetch_line((uintptr_t)(b + v * LANES) + STEPS_AHEAD * sizeof across);
+    }
+    add_outer_product(sums, a, a_row, across, arithmetic);
 }
 
 /* Steps along the depth for each line of the lookahead that is prefetched. */
@@ -121,30 +146,22 @@ INLINE void multiply_whole_panels(const struct product *product, struct lookahea
                                   size_t a_row, size_t a_step, bool fetches_b,
                                   enum arithmetic arithmetic) {
     const float *b = product->b;
-    size_t place = 0, pace = ahead->pace, depth = product->depth, c_row = product->c_stride;
+    size_t place = 0, pace = ahead->pace, depth = product->depth;
     size_t steps = steps_per_fetch(arithmetic);
     float *c = product->c;
     for (size_t panels = product->cols / TILE_COLS; panels; panels--, c += TILE_COLS) {
         vec sums[TILE_ROWS][TILE_VECTORS];
-        UNROLL for (int i = 0; i < TILE_ROWS; i++) {
-            UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
-                sums[i][v] = product->adds ? vec_load(c + i * c_row + v * LANES) : (vec){0};
-            }
-        }
+        start_sums(sums, c, product);
         const float *a = product->a;
         for (size_t left = depth / steps; left; left--, place += pace) {
             fetch_line(ahead->lines[place >> PLACE_BITS]);
             UNROLL for (size_t step = 0; step < steps; step++, a += a_step, b += TILE_COLS) {
-                add_outer_product(sums, a, a_row, b, fetches_b, arithmetic);
+                add_step(sums, a, a_row, b, fetches_b, arithmetic);
             }
         }
         for (size_t left = depth % steps; left; left--, a += a_step, b += TILE_COLS)
-            add_outer_product(sums, a, a_row, b, false, arithmetic);
-        UNROLL for (int i = 0; i < TILE_ROWS; i++) {
-            UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
-                vec_store(c + i * c_row + v * LANES, sums[i][v]);
-            }
-        }
+            add_step(sums, a, a_row, b, false, arithmetic);
+        store_sums(c, sums, product);
     }
 }
 
@@ -154,6 +171,17 @@ INLINE void multiply_whole_tiles(const struct product *product, struct lookahead
         multiply_whole_panels(product, ahead, product->a_row_stride, 1, fetches_b, arithmetic);
     else
         multiply_whole_panels(product, ahead, 1, TILE_ROWS, fetches_b, arithmetic);
+}
+
+/* The rest of a row of tiles, after `done` columns. */
+INLINE void multiply_edges(const struct product *product, size_t done,
+                           void (*multiply_edge)(const struct product *)) {
+    for (struct product edge = *product; done < product->cols; done += TILE_COLS) {
+        edge.cols = min_size(TILE_COLS, product->cols - done);
+        edge.b = product->b + done * product->depth;
+        edge.c = product->c + done;
+        multiply_edge(&edge);
+    }
 }
 
 /* As multiply_panels. `multiply_edge` takes the tiles that are not whole. */
@@ -166,10 +194,5 @@ INLINE void multiply_row_of_tiles(const struct product *product, struct lookahea
         multiply_whole_tiles(product, ahead, true, arithmetic);
     else if (done)
         multiply_whole_tiles(product, ahead, false, arithmetic);
-    for (struct product edge = *product; done < product->cols; done += TILE_COLS) {
-        edge.cols = min_size(TILE_COLS, product->cols - done);
-        edge.b = product->b + done * product->depth;
-        edge.c = product->c + done;
-        multiply_edge(&edge);
-    }
+    multiply_edges(product, done, multiply_edge);
 }
