@@ -1,6 +1,7 @@
 /* ginc's matrix product: C [m, n] = A [m, k] B [k, n], where A and B may be stored transposed. It
  * sets C, unless the job `adds`. A is read in place, unless it is transposed. */
 #include "kernels/blocked_product.h"
+#include "kernels/skinny_product.h"
 #include "kernels/thin_product.h"
 #include "kernels/unpacked_product.h"
 
@@ -91,28 +92,42 @@ static const struct product_method in_floats = {
     .multiply_and_pack = multiply_and_pack,
 };
 
-static void cut_product(struct job *job) {
+static void cut_blocked(struct job *job) {
+    cut_blocked_product(job, &in_floats);
+}
+
+static void run_blocked(const struct job *job, size_t task, void *workspace) {
+    run_blocked_product(job, task, workspace, &in_floats);
+}
+
+/* All four give the same bits, so the choice is one of speed alone. */
+static const struct ginc_kernel *kernel_for(const struct job *job) {
+    static const struct ginc_kernel thin = {
+        .cut = cut_thin_product, .run = run_thin_product, .first_read = first_thin_read};
+    static const struct ginc_kernel skinny = {
+        .cut = cut_skinny_product, .run = run_skinny_product, .first_read = first_skinny_read};
+    static const struct ginc_kernel unpacked = {.cut = cut_unpacked_product,
+                                                .run = run_unpacked_product,
+                                                .first_read = first_unpacked_read};
+    static const struct ginc_kernel blocked = {
+        .cut = cut_blocked, .run = run_blocked, .first_read = first_block_of_b};
     if (is_thin_product(job))
-        cut_thin_product(job);
-    else if (is_better_unpacked(job))
-        cut_unpacked_product(job);
-    else
-        cut_blocked_product(job, &in_floats);
+        return &thin;
+    if (is_skinny_product(job))
+        return &skinny;
+    return is_better_unpacked(job) ? &unpacked : &blocked;
+}
+
+static void cut_product(struct job *job) {
+    kernel_for(job)->cut(job);
 }
 
 static void run_product(const struct job *job, size_t task, void *workspace) {
-    if (is_thin_product(job))
-        run_thin_product(job, task);
-    else if (is_better_unpacked(job))
-        run_unpacked_product(job, task);
-    else
-        run_blocked_product(job, task, workspace, &in_floats);
+    kernel_for(job)->run(job, task, workspace);
 }
 
 static struct patch first_b(const struct job *job, size_t task) {
-    if (is_thin_product(job))
-        return first_thin_read(job, task);
-    return is_better_unpacked(job) ? first_unpacked_read(job, task) : first_block_of_b(job, task);
+    return kernel_for(job)->first_read(job, task);
 }
 
 const struct ginc_kernel ginc_matmul = {

@@ -1,14 +1,14 @@
 /* C [m, n] = A [m, k] B [k, n], for a small m. It sets C. A task has a strip of its columns. */
 #include "kernels/thin_product.h"
 
-#include "kernels/lookahead.h"
+#include "kernels/blocked_product.h"
 
-enum { C, A, B };
 enum {
     MOST_ROWS = 6,
     MOST_PANELS = 2,
     SMALLEST_TASK = 1 << 13, /* floats of B */
     STEPS_AT_ONCE = 8,       /* rows of a plain B that are read side by side */
+    LONGEST_STRIP = 1 << 15, /* so that its sums fit in the workspace */
 };
 
 bool is_thin_product(const struct job *job) {
@@ -19,8 +19,9 @@ bool is_thin_product(const struct job *job) {
 void cut_thin_product(struct job *job) {
     size_t worthwhile = job->operands[A].cols * job->cols / SMALLEST_TASK;
     job->row_parts = job->rows > 0;
-    job->col_parts =
+    size_t threads =
         max_size(min_size(min_size(job->threads, worthwhile), job->cols / SUM_LANES), 1);
+    job->col_parts = round_up(max_size(divide_up(job->cols, LONGEST_STRIP), 1), threads);
 }
 
 static struct ginc_block strip_of(const struct job *job, size_t task) {
@@ -122,82 +123,87 @@ INLINE void multiply_transposed(const struct job *job, struct ginc_block strip, 
     }
 }
 
-/* For a plain B: adds the product with `steps` of its rows, from `first` on. C stays in cache. The
+/* For a plain B: adds the product with `steps` of its rows, from `first` on, to `to`. The
  * CPU's own prefetchers follow the rows side by side, and `ahead` reaches those that come next. */
-INLINE void add_steps(const struct job *job, struct ginc_block strip, size_t first, size_t steps,
-                      struct patch ahead, size_t rows, enum ginc_dtype dtype) {
-    struct view a = job->operands[A], b = job->operands[B], c = job->operands[C];
+INLINE void add_steps(const struct job *job, struct ginc_block strip, struct view to, size_t first,
+                      size_t steps, struct patch ahead, size_t rows, enum ginc_dtype dtype) {
+    struct view a = job->operands[A], b = job->operands[B];
     struct patch from = patch_of(
         b, (struct ginc_block){
                .top = first, .bottom = first + steps, .left = strip.left, .right = strip.right});
     size_t width = ginc_dtype_bytes(dtype);
-    float *to = row_of(c, 0) + strip.left;
-    ptrdiff_t cols = (ptrdiff_t)(strip.right - strip.left);
-    for (ptrdiff_t j = 0; j < cols; j += LANES) {
+    for (size_t j = 0; j < to.cols; j += LANES) {
         vec sums[MOST_ROWS];
         UNROLL for (size_t r = 0; r < rows; r++) {
-            sums[r] = vec_load_some(to + r * c.cols + j, first ? cols - j : 0);
+            sums[r] = first ? vec_load(row_of(to, r) + j) : (vec){0};
         }
         UNROLL for (size_t i = 0; i < steps; i++) {
-            vec across = load_from(from, i, (size_t)j, dtype);
-            if ((size_t)j * width % LINE_BYTES == 0)
-                fetch_from(ahead, i, (size_t)j, dtype);
+            vec across = load_from(from, i, j, dtype);
+            if (j * width % LINE_BYTES == 0)
+                fetch_from(ahead, i, j, dtype);
             UNROLL for (size_t r = 0; r < rows; r++) {
                 sums[r] = vec_fma(vec_splat(row_of(a, r)[first + i]), across, sums[r]);
             }
         }
         UNROLL for (size_t r = 0; r < rows; r++) {
-            vec_store_some(to + r * c.cols + j, sums[r], cols - j);
+            vec_store(row_of(to, r) + j, sums[r]);
         }
     }
 }
 
-INLINE void multiply_plain(const struct job *job, struct ginc_block strip, size_t rows,
+/* The strip is summed in the workspace. In C itself, each core's hardware prefetcher would keep
+ * taking lines from the next core's strip. */
+INLINE void multiply_plain(const struct job *job, struct ginc_block strip,
+                           struct product_workspace *workspace, size_t rows,
                            enum ginc_dtype dtype) {
-    struct view b = job->operands[B];
+    size_t cols = strip.right - strip.left;
+    struct view b = job->operands[B], c = job->operands[C];
+    struct view sums = {.data = workspace->b, .rows = rows, .cols = round_up(cols, LANES)};
     struct patch rest = patch_of(
         b, (struct ginc_block){.bottom = b.rows, .left = strip.left, .right = strip.right});
     size_t k = 0;
     for (; k + STEPS_AT_ONCE <= b.rows; k += STEPS_AT_ONCE) {
         take_rows(&rest, STEPS_AT_ONCE);
-        add_steps(job, strip, k, STEPS_AT_ONCE,
+        add_steps(job, strip, sums, k, STEPS_AT_ONCE,
                   rest.rows || !job->upcoming.rows ? rest : job->upcoming, rows, dtype);
     }
     for (; k < b.rows; k++)
-        add_steps(job, strip, k, 1, rest, rows, dtype);
+        add_steps(job, strip, sums, k, 1, rest, rows, dtype);
+    store_block(row_of(c, 0) + strip.left, c.cols, sums.data, sums.cols, rows, cols);
 }
 
 /* Inlined with a constant `rows`, which keeps the sums in registers. */
-INLINE void multiply_rows(const struct job *job, struct ginc_block strip, size_t rows,
-                          enum ginc_dtype dtype) {
+INLINE void multiply_rows(const struct job *job, struct ginc_block strip, void *workspace,
+                          size_t rows, enum ginc_dtype dtype) {
     if (job->call->options.transpose_b)
         multiply_transposed(job, strip, rows, dtype);
     else
-        multiply_plain(job, strip, rows, dtype);
+        multiply_plain(job, strip, workspace, rows, dtype);
 }
 
-INLINE void multiply_as(const struct job *job, struct ginc_block strip, enum ginc_dtype dtype) {
+INLINE void multiply_as(const struct job *job, struct ginc_block strip, void *workspace,
+                        enum ginc_dtype dtype) {
     if (job->rows == 1)
-        multiply_rows(job, strip, 1, dtype);
+        multiply_rows(job, strip, workspace, 1, dtype);
     else if (job->rows == 2)
-        multiply_rows(job, strip, 2, dtype);
+        multiply_rows(job, strip, workspace, 2, dtype);
     else if (job->rows == 3)
-        multiply_rows(job, strip, 3, dtype);
+        multiply_rows(job, strip, workspace, 3, dtype);
     else if (job->rows == 4)
-        multiply_rows(job, strip, 4, dtype);
+        multiply_rows(job, strip, workspace, 4, dtype);
     else if (job->rows == 5)
-        multiply_rows(job, strip, 5, dtype);
+        multiply_rows(job, strip, workspace, 5, dtype);
     else
-        multiply_rows(job, strip, MOST_ROWS, dtype);
+        multiply_rows(job, strip, workspace, MOST_ROWS, dtype);
 }
 
-void run_thin_product(const struct job *job, size_t task) {
+void run_thin_product(const struct job *job, size_t task, void *workspace) {
     struct ginc_block strip = strip_of(job, task);
     if (job->operands[B].dtype == GINC_BF16)
-        multiply_as(job, strip, GINC_BF16);
+        multiply_as(job, strip, workspace, GINC_BF16);
     else if (job->operands[B].dtype == GINC_F16)
-        multiply_as(job, strip, GINC_F16);
+        multiply_as(job, strip, workspace, GINC_F16);
     else
-        multiply_as(job, strip, GINC_F32);
+        multiply_as(job, strip, workspace, GINC_F32);
     finish_block(job, strip);
 }

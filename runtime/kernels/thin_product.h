@@ -7,5 +7,5 @@
 
 bool is_thin_product(const struct job *job);
 void cut_thin_product(struct job *job);
-void run_thin_product(const struct job *job, size_t task);
+void run_thin_product(const struct job *job, size_t task, void *workspace);
 struct patch first_thin_read(const struct job *job, size_t task);

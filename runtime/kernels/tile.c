@@ -78,6 +78,13 @@ void copy_block(float *to, size_t to_stride, const float *from, size_t from_stri
     }
 }
 
+void store_block(float *to, size_t to_stride, const float *from, size_t from_stride, size_t rows,
+                 size_t cols) {
+    for (size_t i = 0; i < rows; i++, to += to_stride, from += from_stride)
+        for (size_t j = 0; j < cols; j += LANES)
+            vec_store_some(to + j, vec_load(from + j), (ptrdiff_t)(cols - j));
+}
+
 /* At most LANES by LANES, in registers. */
 INLINE void transpose_square(float *to, size_t to_stride, const float *from, size_t from_stride,
                              size_t rows, size_t cols) {

@@ -11,6 +11,9 @@ enum {
      * 6 x 4 sums, 4 and 1 fit their 32. */
     TILE_ROWS = 6,
     TILE_COLS = TILE_VECTORS * LANES,
+    /* A tile that is one vector wide needs so many sums to hide a multiply-add's latency. With
+     * more, rows that lie whole pages apart would not fit in a set of the first-level cache. */
+    SKINNY_ROWS = 8,
 };
 
 /* c[rows, cols] = a[rows, depth] b[depth, cols]. Strides count floats. Rows of `b` are read in
@@ -46,3 +49,6 @@ void copy_block(float *to, size_t to_stride, const float *from, size_t from_stri
                 size_t cols);
 void transpose_block(float *to, size_t to_stride, const float *from, size_t from_stride,
                      size_t rows, size_t cols);
+/* The reverse of copy_block: it reads whole vectors, and writes nothing past the end of a row. */
+void store_block(float *to, size_t to_stride, const float *from, size_t from_stride, size_t rows,
+                 size_t cols);

@@ -145,6 +145,23 @@ TEST(float32_adds_in_order_whatever_the_tuning) {
     check_kernel(&ginc_matmul, 0);
 }
 
+/* Each of these has a kernel of its own, and is longer than that kernel takes at a time. */
+TEST(float32_adds_in_order_in_long_thin_products) {
+    const size_t sizes[][3] = {{6, 100001, 3}, {21, 3, 8300}, {300, 8, 131}, {10, 601, 200}};
+    uint64_t seed = 3;
+    for (size_t turn = 0; turn < 8 * sizeof sizes / sizeof *sizes; turn++) {
+        const size_t *size = sizes[turn / 8];
+        check_trial(&ginc_matmul,
+                    (struct trial){.rows = size[0],
+                                   .cols = size[1],
+                                   .depth = size[2],
+                                   .options = {.transpose_a = turn & 1, .transpose_b = turn & 2},
+                                   .adds = turn & 4,
+                                   .lowest_power = -4},
+                    0, &seed);
+    }
+}
+
 TEST(bfloat16_adds_the_rounded_operands_in_order) {
     check_kernel(&ginc_matmul_bfloat16, 0);
 }
@@ -184,6 +201,7 @@ int main(void) {
         return SKIPPED;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(float32_adds_in_order_whatever_the_tuning),
+        cmocka_unit_test(float32_adds_in_order_in_long_thin_products),
         cmocka_unit_test(bfloat16_adds_the_rounded_operands_in_order),
         cmocka_unit_test(onednn_multiplies_the_rounded_operands),
         cmocka_unit_test(tiny_operands_count_as_zero),
