@@ -2,6 +2,7 @@
  * sets C, unless the job `adds`. A is read in place, unless it is transposed. */
 #include "kernels/blocked_product.h"
 #include "kernels/skinny_product.h"
+#include "kernels/swapped_product.h"
 #include "kernels/thin_product.h"
 #include "kernels/unpacked_product.h"
 
@@ -100,12 +101,14 @@ static void run_blocked(const struct job *job, size_t task, void *workspace) {
     run_blocked_product(job, task, workspace, &in_floats);
 }
 
-/* All four give the same bits, so the choice is one of speed alone. */
+/* All of these give the same bits, so the choice is one of speed alone. */
 static const struct ginc_kernel *kernel_for(const struct job *job) {
     static const struct ginc_kernel thin = {
         .cut = cut_thin_product, .run = run_thin_product, .first_read = first_thin_read};
     static const struct ginc_kernel skinny = {
         .cut = cut_skinny_product, .run = run_skinny_product, .first_read = first_skinny_read};
+    static const struct ginc_kernel swapped = {
+        .cut = cut_swapped_product, .run = run_swapped_product, .first_read = first_swapped_read};
     static const struct ginc_kernel unpacked = {.cut = cut_unpacked_product,
                                                 .run = run_unpacked_product,
                                                 .first_read = first_unpacked_read};
@@ -115,6 +118,8 @@ static const struct ginc_kernel *kernel_for(const struct job *job) {
         return &thin;
     if (is_skinny_product(job))
         return &skinny;
+    if (is_better_swapped(job))
+        return &swapped;
     return is_better_unpacked(job) ? &unpacked : &blocked;
 }
 

@@ -4,6 +4,7 @@
 #include "kernels/unpacked_product.h"
 
 #include "kernels/blocked_product.h"
+#include "kernels/strided_tile.h"
 
 enum {
     MOST_ROWS = 64,
@@ -13,8 +14,6 @@ enum {
     MOST_COLS = 16,
     STEPS = 64, /* of the depth, at a time */
     LONGEST_STRIP = 256,
-    STEPS_PER_FETCH = 2,
-    FEWEST_ROWS = 4, /* a shorter tile has too few sums to hide a multiply-add's latency */
 };
 
 static bool has_few_cols(const struct job *job) {
@@ -54,81 +53,6 @@ struct patch first_unpacked_read(const struct job *job, size_t task) {
     return take_rows(&all, STEPS);
 }
 
-/* One tile of c = a b, whose depth is a multiple of STEPS_PER_FETCH. It prefetches as it goes. */
-INLINE void multiply_strided(const struct product *tile, struct lookahead *ahead, size_t a_row,
-                             size_t a_step, int rows, int vectors) {
-    const float *a = tile->a, *b = tile->b;
-    float *c = tile->c;
-    size_t b_step = tile->b_stride, c_row = tile->c_stride, place = ahead->place,
-           pace = ahead->pace;
-    vec sums[SKINNY_ROWS][TILE_VECTORS];
-    UNROLL for (int i = 0; i < rows; i++) {
-        UNROLL for (int v = 0; v < vectors; v++) {
-            sums[i][v] = tile->adds ? vec_load(c + i * c_row + v * LANES) : (vec){0};
-        }
-    }
-    for (size_t left = tile->depth / STEPS_PER_FETCH; left; left--, place += pace) {
-        fetch_line(ahead->lines[place >> PLACE_BITS]);
-        UNROLL for (int step = 0; step < STEPS_PER_FETCH; step++, a += a_step, b += b_step) {
-            vec across[TILE_VECTORS];
-            UNROLL for (int v = 0; v < vectors; v++) {
-                across[v] = vec_load(b + v * LANES);
-            }
-            UNROLL for (int i = 0; i < rows; i++) {
-                vec factor = vec_splat(a[i * a_row]);
-                UNROLL for (int v = 0; v < vectors; v++) {
-                    vec_accumulate(&sums[i][v], factor, across[v]);
-                }
-            }
-        }
-    }
-    ahead->place = place;
-    UNROLL for (int i = 0; i < rows; i++) {
-        UNROLL for (int v = 0; v < vectors; v++) {
-            vec_store(c + i * c_row + v * LANES, sums[i][v]);
-        }
-    }
-}
-
-INLINE void multiply_sized(const struct product *tile, struct lookahead *ahead, int rows,
-                           int vectors) {
-    if (tile->a_row_stride == 1)
-        multiply_strided(tile, ahead, 1, tile->a_depth_stride, rows, vectors);
-    else
-        multiply_strided(tile, ahead, tile->a_row_stride, 1, rows, vectors);
-}
-
-static void multiply_skinny(const struct product *tile, struct lookahead *ahead) {
-    multiply_sized(tile, ahead, SKINNY_ROWS, 1);
-}
-
-static void multiply_whole(const struct product *tile, struct lookahead *ahead) {
-    multiply_sized(tile, ahead, TILE_ROWS, TILE_VECTORS);
-}
-
-static void multiply_short(const struct product *tile, struct lookahead *ahead) {
-    multiply_sized(tile, ahead, FEWEST_ROWS, TILE_VECTORS);
-}
-
-static void multiply_edge(const struct product *tile, struct lookahead *ahead) {
-    for (size_t left = tile->depth / STEPS_PER_FETCH; left; left--, ahead->place += ahead->pace)
-        fetch_line(ahead->lines[ahead->place >> PLACE_BITS]);
-    multiply_tile(tile);
-}
-
-/* Called through a pointer, each loop has all the registers to itself. */
-typedef void tile_function(const struct product *tile, struct lookahead *ahead);
-
-static tile_function *function_for(const struct product *tile) {
-    if (tile->rows == SKINNY_ROWS)
-        return multiply_skinny;
-    if (tile->cols < TILE_COLS || tile->depth % STEPS_PER_FETCH)
-        return multiply_edge;
-    return tile->rows == TILE_ROWS     ? multiply_whole
-           : tile->rows == FEWEST_ROWS ? multiply_short
-                                       : multiply_edge;
-}
-
 /* The last tile may take some rows from the one before, so that it has FEWEST_ROWS. A skinny tile
  * stores whole vectors, so each row of c must be one. */
 static size_t next_tile_rows(const struct product *product, size_t rows_left) {
@@ -154,7 +78,7 @@ static void multiply_steps(const struct product *product, struct lookahead *ahea
             tile.rows = next_tile_rows(product, product->rows - top);
             tile.a = product->a + top * tile.a_row_stride;
             tile.c = product->c + top * tile.c_stride + left;
-            function_for (&tile)(&tile, ahead);
+            multiply_strided_tile(&tile, ahead);
         }
     }
 }

@@ -145,20 +145,23 @@ TEST(float32_adds_in_order_whatever_the_tuning) {
     check_kernel(&ginc_matmul, 0);
 }
 
-/* Each of these has a kernel of its own, and is longer than that kernel takes at a time. */
+/* A product with a short side has a kernel of its own. These are longer than it takes at a time. */
 TEST(float32_adds_in_order_in_long_thin_products) {
-    const size_t sizes[][3] = {{6, 100001, 3}, {21, 3, 8300}, {300, 8, 131}, {10, 601, 200}};
+    const size_t sizes[][3] = {{6, 100002, 4}, {21, 2, 8300},   {300, 8, 130}, {10, 602, 200},
+                               {8, 46, 4200},  {31, 190, 1100}, {64, 1700, 18}};
     uint64_t seed = 3;
     for (size_t turn = 0; turn < 8 * sizeof sizes / sizeof *sizes; turn++) {
         const size_t *size = sizes[turn / 8];
-        check_trial(&ginc_matmul,
-                    (struct trial){.rows = size[0],
-                                   .cols = size[1],
-                                   .depth = size[2],
-                                   .options = {.transpose_a = turn & 1, .transpose_b = turn & 2},
-                                   .adds = turn & 4,
-                                   .lowest_power = -4},
-                    0, &seed);
+        struct trial t = {.rows = size[0],
+                          .cols = size[1],
+                          .depth = size[2],
+                          .options = {.transpose_a = turn & 1, .transpose_b = turn & 2},
+                          .adds = turn & 4,
+                          .lowest_power = -4};
+        check_trial(&ginc_matmul, t, 0, &seed);
+        t.b_dtype = turn / 8 % 2 ? GINC_F16 : GINC_BF16;
+        if (!t.adds && !t.options.transpose_a)
+            check_trial(&ginc_matmul, t, 0, &seed);
     }
 }
 
