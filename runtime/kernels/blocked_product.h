@@ -2,8 +2,9 @@
  * depth is k.
  *
  * A task packs a block of B into panels that stay in the second-level cache, and runs the register
- * tile down A. Meanwhile the tile prefetches what comes next: rows of A and C, the fused loop's
- * inputs, and the next block of B. In a thread's last task, that block belongs to the next product.
+ * tile down A. If B is plain floats, the first row of tiles does that packing. Meanwhile the tile
+ * prefetches what comes next: rows of A and C, the fused loop's inputs, and the next block of B. In
+ * a thread's last task, that block belongs to the next product.
  */
 #pragma once
 

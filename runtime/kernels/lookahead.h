@@ -9,7 +9,7 @@
 enum {
     LINE_BYTES = 64,
     LINE_FLOATS = LINE_BYTES / sizeof(float),
-    MOST_LINES_AHEAD = 1024,
+    MOST_LINES_AHEAD = 2560,
     LINES_AT_ONCE = 4, /* addresses that one vector store appends to the list */
     PLACE_BITS = 16,
 };

@@ -1,4 +1,4 @@
-/* skinny_product.h: products with at most one vector of columns, as in LoRA or a classifier. */
+/* skinny_product.h: tall and skinny products, as in LoRA or in a classifier. */
 #pragma once
 
 #include "kernels/kernel.h"

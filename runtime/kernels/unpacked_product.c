@@ -12,12 +12,16 @@ enum {
     PAGE_FLOATS = 1024,
     MOST_ROWS_BY_PAGES = 16,
     MOST_COLS = 16,
-    STEPS = 64, /* of the depth, at a time */
     LONGEST_STRIP = 256,
 };
 
 static bool has_few_cols(const struct job *job) {
     return job->call->options.transpose_a && job->cols <= MOST_COLS;
+}
+
+/* Of the depth, at a time. Tiles share the lines of a transposed A, so fewer must stay in cache. */
+static size_t steps_at_once(const struct job *job) {
+    return has_few_cols(job) ? 64 : 128;
 }
 
 bool is_better_unpacked(const struct job *job) {
@@ -50,7 +54,7 @@ static struct patch large_patch(const struct job *job, struct ginc_block strip) 
 
 struct patch first_unpacked_read(const struct job *job, size_t task) {
     struct patch all = large_patch(job, strip_of(job, task));
-    return take_rows(&all, STEPS);
+    return take_rows(&all, steps_at_once(job));
 }
 
 /* The last tile may take some rows from the one before, so that it has FEWEST_ROWS. A skinny tile
@@ -62,13 +66,10 @@ static size_t next_tile_rows(const struct product *product, size_t rows_left) {
     return rows_left <= TILE_ROWS ? rows_left : min_size(rows_left - FEWEST_ROWS, TILE_ROWS);
 }
 
-static void multiply_steps(const struct product *product, struct lookahead *ahead,
-                           struct patch next) {
+static void multiply_steps(const struct product *product, struct lookahead *ahead) {
     size_t down = 0;
     for (size_t left = product->rows; left; down++)
         left -= next_tile_rows(product, left);
-    ahead->count = 0;
-    look_ahead_to(ahead, next);
     spread_over(ahead,
                 down * divide_up(product->cols, TILE_COLS) * (product->depth / STEPS_PER_FETCH));
     struct product tile = *product;
@@ -89,7 +90,8 @@ void run_unpacked_product(const struct job *job, size_t task, void *memory) {
     struct product_workspace *workspace = memory;
     struct view a = job->operands[A], b = job->operands[B], c = job->operands[C];
     struct ginc_block strip = strip_of(job, task);
-    bool flips_a = job->call->options.transpose_a, is_apart = depth_of(job) > STEPS;
+    size_t steps = steps_at_once(job);
+    bool flips_a = job->call->options.transpose_a, is_apart = depth_of(job) > steps;
     float *result = row_of(c, strip.top) + strip.left;
     struct product product = {.rows = strip.bottom - strip.top,
                               .cols = strip.right - strip.left,
@@ -102,14 +104,22 @@ void run_unpacked_product(const struct job *job, size_t task, void *memory) {
     if (is_apart && job->adds)
         copy_block(product.c, product.c_stride, result, c.cols, product.rows, product.cols);
     struct patch rest = large_patch(job, strip);
-    for (size_t start = 0; rest.rows; start += STEPS) {
-        product.depth = take_rows(&rest, STEPS).rows;
+    for (size_t start = 0; rest.rows; start += steps) {
+        product.depth = take_rows(&rest, steps).rows;
         product.a =
             row_of(a, 0) + strip.top * product.a_row_stride + start * product.a_depth_stride;
         product.b = row_of(b, start) + strip.left;
         product.adds = start > 0 || job->adds;
         struct patch next = rest.rows ? rest : job->upcoming;
-        multiply_steps(&product, &workspace->ahead, take_rows(&next, STEPS));
+        next = take_rows(&next, steps);
+        workspace->ahead.count = 0;
+        if (rest.rows && !flips_a)
+            look_ahead_to(&workspace->ahead, (struct patch){.first = product.a + steps,
+                                                            .rows = product.rows,
+                                                            .cols = next.rows,
+                                                            .stride = a.cols});
+        look_ahead_to(&workspace->ahead, next);
+        multiply_steps(&product, &workspace->ahead);
     }
     if (is_apart)
         store_block(result, c.cols, product.c, product.c_stride, product.rows, product.cols);

@@ -1,6 +1,6 @@
-/* unpacked_product.h: the matrix product for a narrow C, such as a LoRA matrix's gradient. Packing
- * the large operand would then take as long as multiplying it, so the register tile reads both in
- * place. */
+/* unpacked_product.h: the matrix product for a C with a short side, such as a LoRA matrix's
+ * gradient. Packing the large operand would then take as long as multiplying it, so the register
+ * tile reads both in place. */
 #pragma once
 
 #include "kernels/kernel.h"
