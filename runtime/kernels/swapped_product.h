@@ -6,5 +6,5 @@
 
 bool is_better_swapped(const struct job *job);
 void cut_swapped_product(struct job *job);
-void run_swapped_product(const struct job *job, size_t task, void *workspace);
+void run_swapped_product(const struct job *job, size_t task, void *memory);
 struct patch first_swapped_read(const struct job *job, size_t task);

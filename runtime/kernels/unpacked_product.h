@@ -7,5 +7,5 @@
 
 bool is_better_unpacked(const struct job *job);
 void cut_unpacked_product(struct job *job);
-void run_unpacked_product(const struct job *job, size_t task, void *workspace);
+void run_unpacked_product(const struct job *job, size_t task, void *memory);
 struct patch first_unpacked_read(const struct job *job, size_t task);
