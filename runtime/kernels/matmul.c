@@ -1,5 +1,5 @@
 /* ginc's matrix product: C [m, n] = A [m, k] B [k, n], where A and B may be stored transposed. It
- * sets C, unless the job `adds`. A is read in place, unless it is transposed. */
+ * sets C, unless the job `adds`. A product with a short side goes to a kernel of its own. */
 #include "kernels/blocked_product.h"
 #include "kernels/skinny_product.h"
 #include "kernels/swapped_product.h"

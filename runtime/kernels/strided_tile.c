@@ -1,39 +1,24 @@
 #include "kernels/strided_tile.h"
 
+#include "kernels/tile_loops.h"
+
 /* One tile of c = a b, whose depth is a multiple of STEPS_PER_FETCH. It prefetches as it goes. */
 INLINE void multiply_strided(const struct product *tile, struct lookahead *ahead, size_t a_row,
                              size_t a_step, int rows, int vectors) {
     const float *a = tile->a, *b = tile->b;
     float *c = tile->c;
-    size_t b_step = tile->b_stride, c_row = tile->c_stride, place = ahead->place,
-           pace = ahead->pace;
+    size_t b_step = tile->b_stride, place = ahead->place, pace = ahead->pace;
+    struct tile_size size = {rows, vectors};
     vec sums[SKINNY_ROWS][TILE_VECTORS];
-    UNROLL for (int i = 0; i < rows; i++) {
-        UNROLL for (int v = 0; v < vectors; v++) {
-            sums[i][v] = tile->adds ? vec_load(c + i * c_row + v * LANES) : (vec){0};
-        }
-    }
+    start_sums(sums, size, c, tile);
     for (size_t left = tile->depth / STEPS_PER_FETCH; left; left--, place += pace) {
         fetch_line(ahead->lines[place >> PLACE_BITS]);
         UNROLL for (int step = 0; step < STEPS_PER_FETCH; step++, a += a_step, b += b_step) {
-            vec across[TILE_VECTORS];
-            UNROLL for (int v = 0; v < vectors; v++) {
-                across[v] = vec_load(b + v * LANES);
-            }
-            UNROLL for (int i = 0; i < rows; i++) {
-                vec factor = vec_splat(a[i * a_row]);
-                UNROLL for (int v = 0; v < vectors; v++) {
-                    vec_accumulate(&sums[i][v], factor, across[v]);
-                }
-            }
+            add_step(sums, size, a, a_row, b, false, FLOATS);
         }
     }
     ahead->place = place;
-    UNROLL for (int i = 0; i < rows; i++) {
-        UNROLL for (int v = 0; v < vectors; v++) {
-            vec_store(c + i * c_row + v * LANES, sums[i][v]);
-        }
-    }
+    store_sums(c, sums, size, tile);
 }
 
 INLINE void multiply_sized(const struct product *tile, struct lookahead *ahead, int rows,

@@ -18,7 +18,7 @@ INLINE void multiply_and_pack_tile(const struct product *product, struct lookahe
     size_t a_row = product->a_row_stride, a_step = product->a_depth_stride;
     size_t place = ahead->place, pace = ahead->pace;
     vec sums[TILE_ROWS][TILE_VECTORS];
-    start_sums(sums, c, product);
+    start_sums(sums, WHOLE_TILE, c, product);
     for (size_t left = product->depth; left; left--, place += pace) {
         fetch_line(ahead->lines[place >> PLACE_BITS]);
         vec across[TILE_VECTORS];
@@ -28,10 +28,10 @@ INLINE void multiply_and_pack_tile(const struct product *product, struct lookahe
             across[v] = vec_load(from + v * LANES);
             vec_store(panel + v * LANES, across[v]);
         }
-        add_outer_product(sums, a, a_row, across, FLOATS);
+        add_outer_product(sums, WHOLE_TILE, a, a_row, across, FLOATS);
         a += a_step, from += stride, panel += TILE_COLS;
     }
-    store_sums(c, sums, product);
+    store_sums(c, sums, WHOLE_TILE, product);
     ahead->place = place;
 }
 

@@ -90,31 +90,38 @@ INLINE void multiply_any_tile(const struct product *product, enum arithmetic ari
     }
 }
 
-/* These two take a whole tile at `c`. */
-INLINE void start_sums(vec sums[TILE_ROWS][TILE_VECTORS], const float *c,
+struct tile_size {
+    int rows, vectors;
+};
+
+#define WHOLE_TILE ((struct tile_size){TILE_ROWS, TILE_VECTORS})
+
+/* These two take a tile of whole vectors at `c`. */
+INLINE void start_sums(vec sums[][TILE_VECTORS], struct tile_size size, const float *c,
                        const struct product *product) {
-    UNROLL for (int i = 0; i < TILE_ROWS; i++) {
-        UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+    UNROLL for (int i = 0; i < size.rows; i++) {
+        UNROLL for (int v = 0; v < size.vectors; v++) {
             sums[i][v] = product->adds ? vec_load(c + i * product->c_stride + v * LANES) : (vec){0};
         }
     }
 }
 
-INLINE void store_sums(float *c, vec sums[TILE_ROWS][TILE_VECTORS], const struct product *product) {
+INLINE void store_sums(float *c, vec sums[][TILE_VECTORS], struct tile_size size,
+                       const struct product *product) {
     size_t c_row = product->c_stride;
-    UNROLL for (int i = 0; i < TILE_ROWS; i++) {
-        UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+    UNROLL for (int i = 0; i < size.rows; i++) {
+        UNROLL for (int v = 0; v < size.vectors; v++) {
             vec_store(c + i * c_row + v * LANES, sums[i][v]);
         }
     }
 }
 
 /* One step along the depth: sums[i, :] += a[i] across[:]. */
-INLINE void add_outer_product(vec sums[TILE_ROWS][TILE_VECTORS], const float *a, size_t a_row,
-                              const vec *across, enum arithmetic arithmetic) {
-    UNROLL for (int i = 0; i < TILE_ROWS; i++) {
+INLINE void add_outer_product(vec sums[][TILE_VECTORS], struct tile_size size, const float *a,
+                              size_t a_row, const vec *across, enum arithmetic arithmetic) {
+    UNROLL for (int i = 0; i < size.rows; i++) {
         vec factor = splat_factor(a + i * a_row, arithmetic);
-        UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+        UNROLL for (int v = 0; v < size.vectors; v++) {
             if (arithmetic == FLOATS)
                 vec_accumulate(&sums[i][v], factor, across[v]);
             else
@@ -123,16 +130,16 @@ INLINE void add_outer_product(vec sums[TILE_ROWS][TILE_VECTORS], const float *a,
     }
 }
 
-/* The same, from a row of a panel. */
-INLINE void add_step(vec sums[TILE_ROWS][TILE_VECTORS], const float *a, size_t a_row,
+/* The same, from a row of B. */
+INLINE void add_step(vec sums[][TILE_VECTORS], struct tile_size size, const float *a, size_t a_row,
                      const float *b, bool fetches_b, enum arithmetic arithmetic) {
     vec across[TILE_VECTORS];
-    UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+    UNROLL for (int v = 0; v < size.vectors; v++) {
         across[v] = vec_load(b + v * LANES);
         if (fetches_b && v * sizeof(vec) % LINE_BYTES == 0)
             fetch_line((uintptr_t)(b + v * LANES) + STEPS_AHEAD * sizeof across);
     }
-    add_outer_product(sums, a, a_row, across, arithmetic);
+    add_outer_product(sums, size, a, a_row, across, arithmetic);
 }
 
 /* Steps along the depth for each line of the lookahead that is prefetched. */
@@ -151,17 +158,17 @@ INLINE void multiply_whole_panels(const struct product *product, struct lookahea
     float *c = product->c;
     for (size_t panels = product->cols / TILE_COLS; panels; panels--, c += TILE_COLS) {
         vec sums[TILE_ROWS][TILE_VECTORS];
-        start_sums(sums, c, product);
+        start_sums(sums, WHOLE_TILE, c, product);
         const float *a = product->a;
         for (size_t left = depth / steps; left; left--, place += pace) {
             fetch_line(ahead->lines[place >> PLACE_BITS]);
             UNROLL for (size_t step = 0; step < steps; step++, a += a_step, b += TILE_COLS) {
-                add_step(sums, a, a_row, b, fetches_b, arithmetic);
+                add_step(sums, WHOLE_TILE, a, a_row, b, fetches_b, arithmetic);
             }
         }
         for (size_t left = depth % steps; left; left--, a += a_step, b += TILE_COLS)
-            add_step(sums, a, a_row, b, false, arithmetic);
-        store_sums(c, sums, product);
+            add_step(sums, WHOLE_TILE, a, a_row, b, false, arithmetic);
+        store_sums(c, sums, WHOLE_TILE, product);
     }
 }
 
